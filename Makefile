@@ -1,0 +1,30 @@
+PYTHON ?= python3
+UV := .tools/uv/bin/uv
+BIN := .venv/bin
+
+.PHONY: run test lint bench install manifests
+
+run: install
+	$(BIN)/extender serve --demo
+
+test: install
+	$(BIN)/pytest -n 2 $(TESTS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m bench $(ONLY)
+
+manifests: install
+	$(BIN)/python -m tests.support.chart > deploy/manifests.yaml
+
+install: $(UV)
+	$(UV) sync --locked --quiet --python $(PYTHON)
+
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv==0.13.15

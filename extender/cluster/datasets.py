@@ -1,0 +1,67 @@
+"""Fluid Datasets, and the volume claims that lead to them."""
+
+from typing import NamedTuple
+
+from extender.kube import objects
+
+WORKER_PREFIX = "fluid.io/s-"
+FUSE_PREFIX = "fluid.io/f-"
+REFERENCE_SCHEME = "dataset://"
+_LONGEST_LABEL = 62  # beyond this, Fluid puts the Dataset's UID in place of its name
+
+
+class Dataset(NamedTuple):
+    key: str
+    suffix: str  # what follows the prefix in its node labels
+    affinity: objects.NodeSelector | None
+
+
+class _Link(NamedTuple):
+    name: str  # of the Dataset in the claim's own namespace
+    physical: str | None  # key of the Dataset that it refers to
+    suffix: str | None
+
+
+class _Known(NamedTuple):
+    uid: str
+    physical: str | None
+    affinity: objects.NodeSelector | None
+
+
+class Datasets:
+    def __init__(self) -> None:
+        self.claims: dict[str, _Link | None] = {}  # None for a claim that is not Fluid's
+        self.known: dict[str, _Known] = {}
+
+    def set_claim(self, claim: objects.PersistentVolumeClaim) -> None:
+        labels = claim.metadata.labels
+        suffix = next((key.removeprefix(WORKER_PREFIX) for key in labels if key.startswith(WORKER_PREFIX)), None)
+        manager = labels.get("fluid.io/managed-by") or labels.get("fluid.io/wrapped-by")
+        referred = labels.get("fluid.io/dataset.referring-name")
+        physical = referred and f"{labels.get('fluid.io/dataset.referring-namespace', claim.namespace)}/{referred}"
+        is_fluids = suffix or manager or physical
+        self.claims[claim.key] = _Link(manager or claim.metadata.name, physical, suffix) if is_fluids else None
+
+    def set_dataset(self, dataset: objects.Dataset) -> None:
+        points = (mount.mount_point for mount in dataset.spec.mounts)
+        reference = next((point for point in points if point.startswith(REFERENCE_SCHEME)), None)
+        physical = reference and "/".join(reference.removeprefix(REFERENCE_SCHEME).split("/")[:2])
+        self.known[dataset.key] = _Known(dataset.metadata.uid, physical, dataset.spec.node_affinity.required)
+
+    def name_behind(self, namespace: str, claim_name: str) -> str:
+        link = self.claims.get(f"{namespace}/{claim_name}")
+        return link.name if link else claim_name
+
+    def behind(self, namespace: str, claim_name: str) -> Dataset | None:
+        """The dataset whose workers hold the claim's data."""
+        link = self.claims.get(f"{namespace}/{claim_name}")
+        if link is None:
+            return None
+        own_key = f"{namespace}/{link.name}"
+        own = self.known.get(own_key)
+        key = link.physical or (own and own.physical) or own_key
+        known = self.known.get(key)
+        suffix = key.replace("/", "-")
+        if len(WORKER_PREFIX + suffix) > _LONGEST_LABEL:
+            suffix = (known and known.uid) or (link.suffix if key == own_key else None) or suffix
+        return Dataset(key, suffix, known.affinity if known else None)

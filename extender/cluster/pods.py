@@ -1,0 +1,162 @@
+"""Pods, reduced on arrival to small records. What replicas have in common is stored once."""
+
+import sys
+from array import array
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+
+from extender.cluster.demand import Demand, demand_of
+from extender.kube import objects
+from extender.kube.objects import condition, epoch
+
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+UNIT_STAMP = "scheduler-extender/unit"
+PREVIOUS_COST = "scheduler-extender/previous-deletion-cost"
+POD_ENI = "k8s.aliyun.com/pod-eni"
+REVISION_LABEL = "pod-template-hash"
+_IGNORED_BY_TERWAY = "k8s.aliyun.com/ignore-by-terway"
+
+
+class Marks(NamedTuple):
+    """The annotations that we manage on a pod; None where one is absent."""
+
+    stamp: str | None
+    cost: str | None
+    previous_cost: str | None
+
+    def as_annotations(self) -> dict[str, str | None]:
+        return dict(zip((UNIT_STAMP, DELETION_COST, PREVIOUS_COST), self, strict=True))
+
+
+class Workload(NamedTuple):
+    namespace: str
+    kind: str
+    name: str
+
+
+class Pending(NamedTuple):
+    """What only matters until the pod is bound."""
+
+    spec: objects.PodSpec
+    nominated_node: str
+    unschedulable_message: str
+
+
+class Pod(msgspec.Struct, eq=False, gc=False):
+    """Hidden from the garbage collector, whose pass over 150,000 of these would stall the verbs."""
+
+    uid: str
+    namespace: str
+    name: str
+    version: str
+    node: str
+    labels: Mapping[str, str]
+    annotation_hashes: bytes  # policies may ask for any annotation, and whole ones are too big to keep
+    marks: Marks
+    workload: Workload | None
+    demand: Demand
+    priority: int
+    needs_ip: bool
+    anti_affinity: tuple[objects.PodAffinityTerm, ...]
+    created: float
+    scheduled: float | None  # set only by a binding
+    running_since: float
+    started: bool
+    ready: bool
+    terminating: bool
+    finished: bool
+    failed: bool
+    pending: Pending | None
+    row: int = 0
+    usage_slot: int = 0
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def spec(self) -> objects.PodSpec:
+        assert self.pending, "only a pod that awaits a node keeps its spec"
+        return self.pending.spec
+
+    @property
+    def placed_at(self) -> float:
+        return self.scheduled or self.created
+
+    @property
+    def is_daemon(self) -> bool:
+        return self.workload is not None and self.workload.kind == "DaemonSet"
+
+    def has_annotations(self, wanted: Mapping[str, str]) -> bool:
+        return all(hash(pair) in array("q", self.annotation_hashes) for pair in wanted.items())
+
+
+def hashes_of(annotations: Mapping[str, str]) -> bytes:
+    return array("q", [hash(pair) for pair in annotations.items()]).tobytes()
+
+
+@lru_cache(maxsize=8192)
+def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    return {sys.intern(key): sys.intern(value) for key, value in pairs}
+
+
+_shared_marks = lru_cache(maxsize=4096)(Marks)
+
+
+@lru_cache(maxsize=8192)
+def _workload(namespace: str, owners: tuple[objects.Owner, ...], revision: str | None) -> Workload | None:
+    """A Deployment's ReplicaSets are one workload. Each is named after it and the revision."""
+    if not owners:
+        return None
+    owner = max(owners, key=lambda one: one.controller)
+    if owner.kind == "ReplicaSet" and owner.name.endswith(f"-{revision}"):
+        return Workload(namespace, "Deployment", owner.name.removesuffix(f"-{revision}"))
+    return Workload(namespace, owner.kind, owner.name)
+
+
+def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool = False) -> Pod:
+    """Raises ValueError for a bad quantity. With `to_place`, the pod counts as awaiting a node."""
+    metadata, spec, status = pod.metadata, pod.spec, pod.status
+    annotations, namespace = metadata.annotations, sys.intern(pod.namespace)
+    node = "" if to_place else sys.intern(spec.node_name)
+    scheduling = condition(status.conditions, "PodScheduled")
+    created = epoch(metadata.creation_timestamp, created_default)
+    scheduled = epoch(scheduling.last_transition_time) if scheduling.holds else None
+    running_since, started = scheduled or created, status.phase in ("Running", "Succeeded")
+    for container in status.init_container_statuses + status.container_statuses:
+        run = container.state.running or container.state.terminated
+        if run and epoch(run.started_at) > 0:
+            started = True
+            if container.restart_count == 0:
+                running_since = max(running_since, epoch(run.started_at))
+    return Pod(
+        uid=pod.uid,
+        namespace=namespace,
+        name=metadata.name,
+        version=metadata.resource_version,
+        node=node,
+        labels=_shared_labels(tuple(metadata.labels.items())),
+        annotation_hashes=hashes_of(annotations),
+        marks=_shared_marks(
+            annotations.get(UNIT_STAMP), annotations.get(DELETION_COST), annotations.get(PREVIOUS_COST)
+        ),
+        workload=_workload(namespace, metadata.owner_references, metadata.labels.get(REVISION_LABEL)),
+        demand=demand_of(spec),
+        priority=max(-(2**31), min(spec.priority, 2**31)),
+        needs_ip=not (
+            spec.host_network or annotations.get(POD_ENI) == "true" or metadata.labels.get(_IGNORED_BY_TERWAY) == "true"
+        ),
+        anti_affinity=spec.affinity.pod_anti_affinity.required,
+        created=created,
+        scheduled=scheduled,
+        running_since=running_since,
+        started=started,
+        ready=condition(status.conditions, "Ready").holds,
+        terminating=metadata.deletion_timestamp is not None,
+        finished=status.phase in ("Succeeded", "Failed"),
+        failed=status.phase == "Failed",
+        pending=None if node else Pending(spec, status.nominated_node_name, scheduling.message),
+    )

@@ -1,0 +1,105 @@
+"""All ResourcePolicies: which one governs a pod, and in which unit each bound pod sits."""
+
+from collections.abc import Mapping
+
+import pydantic
+
+from extender.cluster.nodes import Nodes
+from extender.cluster.pods import Pod
+from extender.cluster.policy import Policy, Seat, carries_marks_of
+from extender.cluster.policy_spec import PolicySpec
+from extender.documents import describe
+from extender.kube import objects
+
+# A pod bound this recently may still be waiting for its unit's labels, from us or from a previous process.
+STAMPING_WINDOW = 300
+
+_Shelf = tuple[str, tuple[str, str] | None]  # a namespace, and one label of a selector
+
+
+def parse_policy(source: objects.ResourcePolicy) -> Policy:
+    """Raises ValueError with what is wrong."""
+    try:
+        spec = PolicySpec.model_validate(source.spec or {})
+    except pydantic.ValidationError as error:
+        raise ValueError(describe(error)) from None
+    return Policy(source.namespace, source.metadata.name, objects.epoch(source.metadata.creation_timestamp), spec)
+
+
+class Policies:
+    def __init__(self, nodes: Nodes) -> None:
+        self._nodes = nodes
+        self._shelves: dict[_Shelf, list[Policy]] = {}
+        self._shelf_of: dict[str, _Shelf] = {}
+        self.sources: dict[str, objects.ResourcePolicy] = {}  # broken ones too, for their status
+        self.valid: dict[str, Policy] = {}
+        self.seats: dict[Pod, Seat] = {}
+
+    def replace(self, key: str, policy: Policy | None) -> Policy | None:
+        """Returns the policy that had the key before."""
+        if old := self.valid.pop(key, None):
+            shelf = self._shelf_of.pop(key)
+            self._shelves[shelf].remove(old)
+            if not self._shelves[shelf]:
+                del self._shelves[shelf]
+        if policy:
+            # Filed under its rarest label, so that a look-up meets few policies however many there are.
+            choices: list[_Shelf] = [(policy.namespace, pair) for pair in policy.spec.selector.items()]
+            shelf = min(choices or [(policy.namespace, None)], key=lambda one: len(self._shelves.get(one, ())))
+            self._shelves.setdefault(shelf, []).append(policy)
+            self.valid[key], self._shelf_of[key] = policy, shelf
+        return old
+
+    def matching(self, namespace: str, labels: Mapping[str, str]) -> list[Policy]:
+        """The winner comes first."""
+        found = [
+            policy
+            for pair in (None, *labels.items())
+            for policy in self._shelves.get((namespace, pair), ())
+            if policy.selects(labels)
+        ]
+        return sorted(found, key=lambda policy: policy.precedence) if len(found) > 1 else found
+
+    def governing(self, pod: Pod) -> Policy | None:
+        return next(iter(self.matching(pod.namespace, pod.labels)), None) if self.valid else None
+
+    def unseat(self, pod: Pod) -> Seat | None:
+        if seat := self.seats.pop(pod, None):
+            seat.policy.count_member(seat.position, pod, -1)
+        return seat
+
+    def seat(self, pod: Pod, promised: str | None, now: float) -> None:
+        """`promised` is the stamp of the unit that we chose for the pod, if we remember one."""
+        policy = self.governing(pod)
+        if policy and (index := self._unit_of(policy, pod, promised, now)) is not None:
+            self.seats[pod] = policy.seats[index]
+            policy.count_member(index, pod, 1)
+
+    def standing(self, pod: Pod) -> Seat | None:
+        """For scale-in order: its seat, or if it lacks every unit's labels, the first unit on its node."""
+        if pod in self.seats or not (policy := self.governing(pod)):
+            return self.seats.get(pod)
+        return next((policy.seats[index] for index in self.units_on(policy, pod.row)), None)
+
+    def units_on(self, policy: Policy, row: int) -> list[int]:
+        labels, is_virtual = self._nodes.details[row].labels, bool(self._nodes.virtual[row])
+        return [index for index, unit in enumerate(policy.spec.units) if unit.takes_node(labels, is_virtual)]
+
+    def _unit_of(self, policy: Policy, pod: Pod, promised: str | None, now: float) -> int | None:
+        units, stamp = policy.spec.units, pod.marks.stamp
+        if not self._nodes.present[pod.row]:
+            return next((index for index, one in enumerate(policy.stamps) if one == (stamp or promised)), None)
+        on_node = self.units_on(policy, pod.row)
+        carried = [index for index in on_node if carries_marks_of(pod, units[index])]
+        for index in carried if stamp else on_node:
+            if policy.stamps[index] == (stamp or promised):
+                return index
+        if not carried and not stamp and (pod.scheduled or 0) >= max(policy.created, now - STAMPING_WINDOW, 1):
+            carried = [
+                index
+                for index in on_node
+                if all(pod.labels.get(key, value) == value for key, value in units[index].labels.items())
+            ]
+        elif not stamp and len(carried) > 1:
+            carried = [index for index in carried if units[index].labels.items() <= pod.labels.items()] or carried
+        return policy.first_with_room(carried, pod)

@@ -1,0 +1,154 @@
+"""One ResourcePolicy, and the count of who holds a seat in each of its units."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import msgspec
+
+from extender.cluster.pods import Marks, Pod, hashes_of
+from extender.cluster.policy_spec import CLASS_DEFAULTS, PolicySpec, Unit
+from extender.kube.selectors import selects
+
+Group = tuple[str | None, ...]  # a pod's values of matchLabelKeys
+
+_FIRST_UNIT_COST = 100  # counted down from here, so that appending a unit rewrites no pod
+
+
+@dataclass(slots=True)
+class Tally:
+    """The pods that count against one unit's caps."""
+
+    pods: set[Pod] = field(default_factory=set)
+    requests: Counter[str] = field(default_factory=Counter)
+
+
+_NOBODY = Tally()
+
+
+@dataclass(eq=False)
+class Policy:
+    namespace: str
+    name: str
+    created: float
+    spec: PolicySpec
+
+    def __post_init__(self) -> None:
+        self.members: list[set[Pod]] = [set() for _ in self.spec.units]
+        self.terminating = [0] * len(self.spec.units)
+        self._tallies: dict[tuple[int, Group, bool], Tally] = {}
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def precedence(self) -> tuple[int, float, str]:
+        """Lowest wins: the most specific selector, then the oldest."""
+        return -len(self.spec.selector) - len(self.spec.match_expressions), self.created, self.name
+
+    @cached_property
+    def stamps(self) -> list[str]:
+        """For each unit, the annotation value that ties a pod to it."""
+        seen: Counter[str] = Counter()
+        stamps = []
+        for unit in self.spec.units:
+            stamps.append(f"{self.name}/{unit.fingerprint}" + "+" * seen[unit.fingerprint])
+            seen[unit.fingerprint] += 1
+        return stamps
+
+    @cached_property
+    def seats(self) -> "list[Seat]":
+        return [Seat(self, position) for position in range(len(self.spec.units))]
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return selects(self.spec.pod_selector, labels)
+
+    def missing_labels(self, pod: Pod) -> list[str]:
+        return [key for key in self.spec.match_label_keys if key not in pod.labels]
+
+    def _group(self, pod: Pod) -> Group:
+        return tuple([pod.labels.get(key) for key in self.spec.match_label_keys])
+
+    def tally(self, index: int, pod: Pod, *, claimed: bool = False) -> Tally:
+        """The bound pods, or the claims, with which `pod` shares the unit's caps."""
+        return self._tallies.get((index, self._group(pod), claimed), _NOBODY)
+
+    def has_room(self, index: int, pod: Pod, *, with_claims: bool = True, without: Collection[Pod] = ()) -> bool:
+        unit, bound = self.spec.units[index], self.tally(index, pod)
+        claims = self.tally(index, pod, claimed=True) if with_claims else _NOBODY
+        leaving = [other for other in without if other in bound.pods]
+        if unit.max is not None and len(bound.pods) + len(claims.pods) - len(leaving) >= unit.max:
+            return False
+        for resource, cap in unit.resource_caps.items():
+            used = bound.requests[resource] + claims.requests[resource]
+            freed = sum(other.demand.requests.get(resource, 0) for other in leaving)
+            if used - freed + pod.demand.requests.get(resource, 0) > cap:
+                return False
+        return True
+
+    def count_claim(self, index: int, pod: Pod, sign: int) -> None:
+        self._count((index, self._group(pod), True), pod, sign)
+
+    def count_member(self, index: int, pod: Pod, sign: int) -> None:
+        (self.members[index].add if sign > 0 else self.members[index].remove)(pod)
+        self.terminating[index] += sign * pod.terminating
+        ignored = (self.spec.ignore_terminating_pod and pod.terminating) or (
+            self.spec.ignore_previous_pod and pod.placed_at < self.created
+        )
+        if not ignored:
+            self._count((index, self._group(pod), False), pod, sign)
+
+    def _count(self, key: tuple[int, Group, bool], pod: Pod, sign: int) -> None:
+        tally = self._tallies.get(key) or self._tallies.setdefault(key, Tally())
+        (tally.pods.add if sign > 0 else tally.pods.remove)(pod)
+        for resource in self.spec.units[key[0]].resource_caps:
+            tally.requests[resource] += sign * pod.demand.requests.get(resource, 0)
+        if not tally.pods:
+            del self._tallies[key]
+
+    def first_with_room(self, indexes: Iterable[int], pod: Pod) -> int | None:
+        """Or, if all are full, the first."""
+        return min(indexes, key=lambda index: not self.has_room(index, pod, with_claims=False), default=None)
+
+
+class Seat(NamedTuple):
+    """A pod's place in a policy."""
+
+    policy: Policy
+    position: int
+
+    @property
+    def unit(self) -> Unit:
+        return self.policy.spec.units[self.position]
+
+    @property
+    def stamp(self) -> str:
+        return self.policy.stamps[self.position]
+
+
+def carries_marks_of(pod: Pod, unit: Unit) -> bool:
+    return pod.has_annotations(unit.pod_annotations) and all(
+        pod.labels.get(key, CLASS_DEFAULTS.get(key)) == value for key, value in unit.labels.items()
+    )
+
+
+def wanted_marks(pod: Pod, seat: Seat | None) -> Marks:
+    """A deletion cost that was there before ours is put aside, and put back when the pod leaves the policy."""
+    stamp, cost, previous = pod.marks
+    users_cost = cost if stamp is None else previous
+    if seat is None:
+        return Marks(None, users_cost, None)
+    return Marks(seat.stamp, str(_FIRST_UNIT_COST - seat.position), users_cost)
+
+
+def as_bound(pod: Pod, node: str, seat: Seat | None, now: float) -> Pod:
+    """The pod as a watch would show it after our binding, for clusters that exist only in memory."""
+    bound = msgspec.structs.replace(pod, node=node, pending=None, scheduled=now, running_since=now, started=True)
+    if seat:
+        bound.marks = wanted_marks(pod, seat)
+        bound.labels = {**pod.labels, **seat.unit.labels}
+        bound.annotation_hashes += hashes_of(seat.unit.pod_annotations)
+    return bound

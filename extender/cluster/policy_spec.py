@@ -1,0 +1,166 @@
+"""The spec of a ResourcePolicy, validated."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
+
+import orjson
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+
+from extender.config import Duration
+from extender.documents import Model
+from extender.kube import objects
+from extender.kube.quantity import Quantity, amount
+
+MAX_UNITS = 64
+WAIT_LABEL = "k8s.aliyun.com/resource-policy-wait-for-ecs-scaling"
+COMPUTE_CLASS = "alibabacloud.com/compute-class"
+COMPUTE_QOS = "alibabacloud.com/compute-qos"
+CLASS_DEFAULTS = {COMPUTE_CLASS: "general-purpose", COMPUTE_QOS: "default"}
+
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
+
+
+def _valid_keys(pairs: dict[str, str]) -> dict[str, str]:
+    """Checked here, as the API server would otherwise refuse every binding of the unit."""
+    for key in pairs:
+        if not _KEY.fullmatch(key):
+            raise ValueError(f"expected a key such as example.com/name, got {key!r:.80}")
+    return pairs
+
+
+def _valid_values(labels: dict[str, str]) -> dict[str, str]:
+    for key, value in labels.items():
+        if value and not re.fullmatch(_NAME, value):
+            raise ValueError(f"{key}: expected a label value, got {value!r:.80}")
+    return labels
+
+
+def _one_spelling(name: Any) -> Any:
+    return "LackResourceAndNoTerminating" if name == "LackResourceAndNoterminating" else name
+
+
+class _Open(Model):
+    """Unknown fields are kept, so that the status can name them."""
+
+    model_config = ConfigDict(extra="allow")
+
+
+class Unit(_Open):
+    resource: Literal["ecs", "elastic", "eci", "acs"] | None = None
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    max: Annotated[int, Field(ge=0)] | None = None
+    max_resources: dict[str, Quantity] = Field(default_factory=dict)
+    pod_labels: Annotated[dict[str, str], AfterValidator(_valid_keys), AfterValidator(_valid_values)] = Field(
+        default_factory=dict
+    )
+    pod_annotations: Annotated[dict[str, str], AfterValidator(_valid_keys)] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _valid_quantities(self) -> Self:
+        try:
+            self.resource_caps  # noqa: B018
+        except ValueError as error:
+            raise ValueError(f"maxResources.{error}") from None
+        return self
+
+    @cached_property
+    def resource_caps(self) -> dict[str, int]:
+        return {resource: amount(resource, quantity) for resource, quantity in self.max_resources.items()}
+
+    @property
+    def is_capped(self) -> bool:
+        return self.max is not None or bool(self.max_resources)
+
+    @property
+    def is_virtual(self) -> bool:
+        return self.resource in ("eci", "acs")
+
+    @property
+    def awaits_scaling(self) -> bool:
+        return self.resource == "elastic" or self.pod_labels.get(WAIT_LABEL) == "true"
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """What is written on the unit's pods."""
+        stated = {key: value for key, value in self.pod_labels.items() if key != WAIT_LABEL}
+        return (CLASS_DEFAULTS if self.resource == "acs" else {}) | stated
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Names the unit by what it selects and writes, so it outlasts new caps and a new order."""
+        identity = [self.resource, self.node_selector, self.labels, self.pod_annotations]
+        return hashlib.sha256(orjson.dumps(identity, option=orjson.OPT_SORT_KEYS)).hexdigest()[:10]
+
+    def takes_node(self, labels: Mapping[str, str], is_virtual: bool) -> bool:
+        right_kind = self.resource is None or self.is_virtual == is_virtual
+        return right_kind and self.node_selector.items() <= labels.items()
+
+    def __str__(self) -> str:
+        pairs = (f"{key}={value}" for key, value in (self.node_selector | self.pod_labels).items())
+        return " ".join(filter(None, (self.resource, *pairs))) or "any node"
+
+
+class WhenTryNextUnits(_Open):
+    policy: Annotated[
+        Literal[
+            "LackResourceOrExceedMax",
+            "ExceedMax",
+            "TimeoutOrExceedMax",
+            "LackResourceAndNoTerminating",
+            "Timeout",
+        ],
+        BeforeValidator(_one_spelling),
+    ] = "LackResourceOrExceedMax"
+    timeout: Duration = 900
+
+
+class Expression(Model):
+    key: str
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[str, ...] = ()
+
+
+class PolicySpec(_Open):
+    selector: dict[str, str] = Field(default_factory=dict)
+    match_expressions: tuple[Expression, ...] = ()
+    strategy: Literal["prefer", "required"] = "prefer"
+    units: Annotated[list[Unit], Field(min_length=1, max_length=MAX_UNITS)]
+    match_label_keys: tuple[str, ...] = ()
+    ignore_previous_pod: bool = False
+    ignore_terminating_pod: bool = True
+    preempt_policy: Literal["AfterAllUnits", "BeforeNextUnit"] = "AfterAllUnits"
+    when_try_next_units: WhenTryNextUnits = WhenTryNextUnits()
+
+    @model_validator(mode="after")
+    def _labels_keep_pods_selected(self) -> Self:
+        for index, unit in enumerate(self.units):
+            for key, value in unit.labels.items():
+                if self.selector.get(key, value) != value or key in self.match_label_keys:
+                    raise ValueError(f"units[{index}].podLabels: {key} would change how pods are selected")
+        return self
+
+    @cached_property
+    def pod_selector(self) -> objects.LabelSelector:
+        expressions = (objects.Requirement(one.key, one.operator, one.values) for one in self.match_expressions)
+        return objects.LabelSelector(self.selector, tuple(expressions))
+
+    def not_honoured(self) -> Iterator[str]:
+        """What the spec asks for and does not get."""
+        waiting = self.when_try_next_units
+        sections: dict[str, Model] = {"": self, "whenTryNextUnits.": waiting}
+        sections |= {f"units[{index}].": unit for index, unit in enumerate(self.units)}
+        for prefix, section in sections.items():
+            yield from (f"{prefix}{key} is not supported" for key in section.model_extra or ())
+        if waiting.policy == "Timeout":
+            yield "whenTryNextUnits.policy Timeout is not supported, and acts as TimeoutOrExceedMax"
+        if not waiting.policy.startswith("Timeout") and waiting.timeout != WhenTryNextUnits().timeout:
+            yield "whenTryNextUnits.timeout applies only to the policy TimeoutOrExceedMax"
+        if any(unit.resource == "acs" for unit in self.units[:-1]):
+            if waiting.policy.startswith("Timeout"):
+                yield "whenTryNextUnits.timeout does not apply to acs units"
+            if self.preempt_policy == "BeforeNextUnit":
+                yield "preemptPolicy BeforeNextUnit does not apply to acs units"

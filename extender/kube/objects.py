@@ -1,0 +1,314 @@
+"""The fields of Kubernetes objects that we use. Decoding skips the rest, and so does a snapshot."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from extender.kube.quantity import Quantity
+
+
+class Struct(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class Frozen(msgspec.Struct, rename="camel", omit_defaults=True, gc=False, frozen=True):
+    """Hashable, so that it can be part of a cache key."""
+
+
+def epoch(moment: datetime | None, default: float = 0.0) -> float:
+    if moment is None:
+        return default
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+class Owner(Frozen, frozen=True):
+    kind: str = ""
+    name: str = ""
+    controller: bool = False
+
+
+class Metadata(Struct):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: tuple[Owner, ...] = ()
+
+
+class Object(Struct):
+    metadata: Metadata = msgspec.field(default_factory=Metadata)
+
+    @property
+    def namespace(self) -> str:
+        return self.metadata.namespace or "default"
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.metadata.name}"
+
+
+class Condition(Struct):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: datetime | None = None
+
+    @property
+    def holds(self) -> bool:
+        return self.status.lower() == "true"
+
+    @property
+    def fails(self) -> bool:
+        return self.status.lower() == "false"
+
+
+def condition(conditions: tuple[Condition, ...], kind: str) -> Condition:
+    return next((one for one in conditions if one.type == kind), _UNKNOWN)
+
+
+_UNKNOWN = Condition()
+
+
+class Requirement(Frozen, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Struct):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class NodeSelectorTerm(Frozen, frozen=True):
+    match_expressions: tuple[Requirement, ...] = ()
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeSelector(Frozen, frozen=True):
+    node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+
+class PreferredNodes(Frozen, frozen=True):
+    weight: int = 0
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+class NodeAffinity(Frozen, frozen=True):
+    required: NodeSelector | None = msgspec.field(default=None, name=_REQUIRED)
+    preferred: tuple[PreferredNodes, ...] = msgspec.field(default=(), name=_PREFERRED)
+
+
+class PodAffinityTerm(Struct):
+    label_selector: LabelSelector | None = None
+    topology_key: str = ""
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+
+
+class PreferredPods(Struct):
+    weight: int = 0
+
+
+class PodAffinity(Frozen, frozen=True):
+    required: tuple[PodAffinityTerm, ...] = msgspec.field(default=(), name=_REQUIRED)
+    preferred: tuple[PreferredPods, ...] = msgspec.field(default=(), name=_PREFERRED)
+
+
+class Affinity(Frozen, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class SpreadConstraint(Struct):
+    when_unsatisfiable: str = "DoNotSchedule"
+
+
+class Taint(Frozen, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Toleration(Frozen, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        return self.operator == "Exists" or (bool(self.key) and self.value == taint.value)
+
+
+class Resources(Struct):
+    requests: dict[str, Quantity] = {}
+    limits: dict[str, Quantity] = {}
+
+
+class Port(Struct):
+    host_port: int = 0
+
+
+class Container(Struct):
+    resources: Resources = msgspec.field(default_factory=Resources)
+    restart_policy: str = ""
+    ports: tuple[Port, ...] = ()
+
+
+class Present(Struct):
+    """A section of which only the presence matters."""
+
+
+class ClaimSource(Struct):
+    claim_name: str = ""
+
+
+class Volume(Struct):
+    persistent_volume_claim: ClaimSource | None = None
+    empty_dir: Present | None = None
+    host_path: Present | None = None
+    ephemeral: Present | None = None
+
+
+class PodSpec(Struct):
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    preemption_policy: str = "PreemptLowerPriority"
+    host_network: bool = False
+    containers: tuple[Container, ...] | None = None
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: dict[str, Quantity] = {}
+    volumes: tuple[Volume, ...] = ()
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    resource_claims: tuple[Present, ...] = ()
+    scheduling_gates: tuple[Present, ...] = ()
+
+    @property
+    def claim_names(self) -> list[str]:
+        claims = (volume.persistent_volume_claim for volume in self.volumes)
+        return [claim.claim_name for claim in claims if claim]
+
+    @property
+    def has_soft_preferences(self) -> bool:
+        affinity = self.affinity
+        return bool(
+            affinity.node_affinity.preferred
+            or affinity.pod_affinity.preferred
+            or affinity.pod_anti_affinity.preferred
+            or any(one.when_unsatisfiable == "ScheduleAnyway" for one in self.topology_spread_constraints)
+        )
+
+
+class Started(Struct):
+    started_at: datetime | None = None
+
+
+class ContainerState(Struct):
+    running: Started | None = None
+    terminated: Started | None = None
+
+
+class ContainerStatus(Struct):
+    state: ContainerState = msgspec.field(default_factory=ContainerState)
+    restart_count: int = 0
+
+
+class PodStatus(Struct):
+    phase: str = "Pending"
+    reason: str = ""
+    nominated_node_name: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(Object):
+    spec: PodSpec = msgspec.field(default_factory=PodSpec)
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+    @property
+    def uid(self) -> str:
+        """Hand-written manifests have no UID, so the name stands in."""
+        return self.metadata.uid or self.key
+
+
+class NodeSpec(Struct):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class NodeStatus(Struct):
+    allocatable: dict[str, Quantity] = {}
+    capacity: dict[str, Quantity] = {}
+    conditions: tuple[Condition, ...] = ()
+
+
+class Node(Object):
+    spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
+    status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+
+class PersistentVolumeClaim(Object):
+    pass
+
+
+class Mount(Struct):
+    mount_point: str = ""
+
+
+class CacheAffinity(Frozen, frozen=True):
+    required: NodeSelector | None = None
+
+
+class DatasetSpec(Struct):
+    mounts: tuple[Mount, ...] = ()
+    node_affinity: CacheAffinity = CacheAffinity()
+
+
+class Dataset(Object):
+    spec: DatasetSpec = msgspec.field(default_factory=DatasetSpec)
+
+
+class ResourcePolicy(Object):
+    """The spec stays raw, so that a faulty one can still be named and given a status."""
+
+    spec: Any = None
+    status: Any = None
+
+
+class NodeMetrics(Object):
+    timestamp: datetime | None = None
+    window: str = "0s"
+    usage: dict[str, Quantity] = {}
+
+
+class ContainerMetrics(Struct):
+    usage: dict[str, Quantity] = {}
+
+
+class PodMetrics(Object):
+    timestamp: datetime | None = None
+    containers: tuple[ContainerMetrics, ...] = ()

@@ -1,0 +1,38 @@
+"""Resource quantities as whole numbers: millicores for CPU, the base unit for everything else."""
+
+import math
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from kubernetes.utils import parse_quantity
+
+Quantity = str | int | float
+MAX_AMOUNT = 2**63 - 1
+
+# The library's parser also takes NaN, Infinity and 1_000, which Kubernetes does not.
+_GRAMMAR = re.compile(r"\+?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d{1,2})?", re.ASCII)
+
+
+@lru_cache(maxsize=4096)
+def amount(resource: str, quantity: Quantity) -> int:
+    text = str(quantity).strip()
+    if not _GRAMMAR.fullmatch(text):
+        raise ValueError(f"{resource}: expected a quantity such as 500m or 2Gi, got {quantity!r:.60}")
+    whole: int = math.ceil(parse_quantity(text) * (1000 if resource == "cpu" else 1))
+    return min(whole, MAX_AMOUNT)
+
+
+def amounts(quantities: Mapping[str, Quantity], key: str) -> dict[str, int]:
+    """A whole resource list. `key` says where it stands, for the error message."""
+    try:
+        return {resource: amount(resource, quantity) for resource, quantity in quantities.items()}
+    except ValueError as error:
+        raise ValueError(f"{key}.{error}") from None
+
+
+def spelled(resource: str, value: float) -> str:
+    """An amount as people write it."""
+    if resource == "cpu":
+        return f"{value:.0f}m"
+    return f"{value / 2**20:.0f}Mi" if resource in ("memory", "ephemeral-storage") else f"{value:.0f}"

@@ -1,0 +1,51 @@
+"""Where each kind of object lives in the API."""
+
+from typing import NamedTuple
+from urllib.parse import quote
+
+
+class Resource(NamedTuple):
+    kind: str
+    api_version: str
+    plural: str
+    optional: bool = False  # a CRD or an add-on API, which a cluster may lack
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def at(self, namespace: str = "", name: str = "", subresource: str = "") -> "Address":
+        return Address(self, namespace, name, subresource)
+
+
+class Address(NamedTuple):
+    resource: Resource
+    namespace: str
+    name: str
+    subresource: str
+
+    @property
+    def path(self) -> str:
+        steps = ["namespaces", self.namespace] if self.namespace else []
+        steps += [self.resource.plural, self.name, self.subresource]
+        # Names can come from a request, and must stay one step of the path: hence the dots too.
+        escaped = (quote(step, safe="") if step.strip(".") else "%2E" * len(step) for step in steps if step)
+        return "/".join(["/apis" if self.resource.group else "/api", self.resource.api_version, *escaped])
+
+    def permission(self, verb: str) -> str:
+        """The RBAC rule that a call needs."""
+        resource = "/".join(filter(None, (self.resource.plural, self.subresource)))
+        return f'{verb} on {resource} in API group "{self.resource.group}"'
+
+
+NODES = Resource("Node", "v1", "nodes")
+PODS = Resource("Pod", "v1", "pods")
+PVCS = Resource("PersistentVolumeClaim", "v1", "persistentvolumeclaims")
+PVS = Resource("PersistentVolume", "v1", "persistentvolumes")
+EVENTS = Resource("Event", "v1", "events")
+LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
+POLICIES = Resource("ResourcePolicy", "scheduling.alibabacloud.com/v1alpha1", "resourcepolicies", True)
+DATASETS = Resource("Dataset", "data.fluid.io/v1alpha1", "datasets", True)
+NODE_METRICS = Resource("NodeMetrics", "metrics.k8s.io/v1beta1", "nodes", True)
+POD_METRICS = Resource("PodMetrics", "metrics.k8s.io/v1beta1", "pods", True)
+KOORDINATOR_METRICS = Resource("NodeMetric", "slo.koordinator.sh/v1alpha1", "nodemetrics", True)

@@ -1,0 +1,27 @@
+"""Every Prometheus metric of the service. No label ever holds a pod's name or contents."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+VERB_SECONDS = Histogram(
+    "extender_verb_duration_seconds",
+    "Time to answer a verb",
+    ["verb"],
+    buckets=[0.0001 * 2**step for step in range(17)],
+)
+REQUESTS = Counter("extender_requests", "Answers, by verb and HTTP status", ["verb", "code"])
+REFUSALS = Counter("extender_refusals", "Nodes refused by filter, by rule", ["rule"])
+DECISIONS = Counter("extender_decisions", "Filter calls, by whether any node passed", ["result"])
+BINDS = Counter("extender_binds", "Bind calls, by result", ["result"])
+ADMISSIONS = Counter("extender_admissions", "Pods seen by the webhook, by result", ["result"])
+WRITES = Counter("extender_writes", "Background API writes, by purpose and result", ["purpose", "result"])
+EVICTIONS = Counter("extender_evictions", "Evictions, by strategy and result", ["strategy", "result"])
+LISTS = Counter("extender_lists", "Complete lists of a resource", ["resource"])
+CACHE_AGE = Gauge("extender_cache_age_seconds", "Time since a cache was last known current", ["resource"])
+OPEN_CLAIMS = Gauge("extender_open_claims", "Pods that passed filter and are not yet seen bound")
+BROKEN_OBJECTS = Gauge("extender_broken_objects", "Objects with a fault that was reported in the log")
+FRESH_NODES = Gauge("extender_nodes_with_fresh_load", "Nodes whose load reading has not expired")
+NODES = Gauge("extender_nodes", "Nodes in the cache")
+PODS = Gauge("extender_pods", "Unfinished pods in the cache")
+WRITE_BACKLOG = Gauge("extender_write_backlog", "Background API writes that are waiting")
+READY = Gauge("extender_ready", "1 while verbs are answered")
+LEADER = Gauge("extender_leader", "1 while this replica may run controllers")

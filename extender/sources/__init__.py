@@ -1,0 +1,1 @@
+"""Everything that feeds the cluster model: informers, load pollers and manifest files."""

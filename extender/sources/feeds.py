@@ -1,0 +1,72 @@
+"""For each kind of object, how it enters and leaves the cluster model."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from extender.cluster.pods import reduce_pod
+from extender.cluster.state import Cluster
+from extender.kube import objects, resources
+from extender.kube.resources import Resource
+
+T = TypeVar("T", bound=objects.Object)
+
+
+@dataclass(frozen=True)
+class Feed(Generic[T]):
+    resource: Resource
+    kind: type[T]
+    put: Callable[[T, float], None]  # raises ValueError for an object that cannot be used
+    drop: Callable[[str, float], object]
+    held: Callable[[], Collection[str]]
+    key: Callable[[T], str] = lambda item: item.key
+
+
+def feeds(cluster: Cluster) -> list[Feed[Any]]:
+    """In the order in which they are best loaded: pods are seated by their node and policy."""
+    datasets = cluster.datasets
+
+    def put_pod(pod: objects.Pod, now: float) -> None:
+        known = cluster.pods.get(pod.uid)
+        if not (known and known.version and known.version == pod.metadata.resource_version):
+            cluster.set_pod(reduce_pod(pod), now)
+
+    return [
+        Feed(
+            resources.NODES,
+            objects.Node,
+            cluster.set_node,
+            cluster.remove_node,
+            cluster.nodes.existing,
+            key=lambda node: node.metadata.name,
+        ),
+        Feed(
+            resources.POLICIES,
+            objects.ResourcePolicy,
+            cluster.set_policy,
+            cluster.remove_policy,
+            cluster.policies.sources.keys,
+        ),
+        Feed(
+            resources.PVCS,
+            objects.PersistentVolumeClaim,
+            lambda claim, _: datasets.set_claim(claim),
+            lambda key, _: datasets.claims.pop(key, None),
+            datasets.claims.keys,
+        ),
+        Feed(
+            resources.DATASETS,
+            objects.Dataset,
+            lambda dataset, _: datasets.set_dataset(dataset),
+            lambda key, _: datasets.known.pop(key, None),
+            datasets.known.keys,
+        ),
+        Feed(
+            resources.PODS,
+            objects.Pod,
+            put_pod,
+            cluster.remove_pod,
+            cluster.pods.keys,
+            key=lambda pod: pod.uid,
+        ),
+    ]

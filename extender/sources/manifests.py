@@ -1,0 +1,100 @@
+"""A cluster from manifest files, as `kubectl get -o yaml` or a person writes them."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from extender.cluster.state import Cluster
+from extender.documents import InputError, read_documents
+from extender.kube import objects, resources
+from extender.kube.convert import convert
+from extender.kube.resources import Resource
+from extender.sources.feeds import feeds
+from extender.sources.readings import from_node_metrics, record
+
+log = logging.getLogger(__name__)
+
+DEMO = Path(str(files("extender") / "demo"))
+DEMO_CLUSTER = DEMO / "cluster.yaml"
+
+
+class Manifest(NamedTuple):
+    origin: str  # the file, and the place in it
+    kind: str
+    body: dict[str, Any]
+
+    def is_a(self, resource: Resource) -> bool:
+        """Other projects have kinds called Node and Dataset too."""
+        group = str(self.body.get("apiVersion") or resource.api_version).rpartition("/")[0]
+        return (self.kind, group) == (resource.kind, resource.group)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns a ValueError into a message that names this manifest."""
+        try:
+            yield
+        except ValueError as error:
+            metadata = self.body.get("metadata")
+            name = metadata.get("name") or "" if isinstance(metadata, dict) else ""
+            raise InputError(f"{self.origin}: {f'{self.kind} {name}'.strip()}: {error}") from None
+
+
+def manifests_in(document: Any, origin: str, implied_kind: str = "") -> Iterator[Manifest]:
+    if isinstance(document, list):
+        document = {"kind": "List", "items": document}
+    if not isinstance(document, dict):
+        raise InputError(f"{origin}: expected a Kubernetes object, got {document!r:.60}")
+    kind = document.get("kind") or implied_kind
+    if not kind or not isinstance(kind, str):
+        raise InputError(f"{origin}: kind: expected a kind such as Node or Pod")
+    if not (kind.endswith("List") and "items" in document):
+        yield Manifest(origin, kind, document)
+        return
+    if not isinstance(document["items"] or [], list):
+        raise InputError(f"{origin}: items: expected a list")
+    for index, item in enumerate(document["items"] or []):
+        if isinstance(item, list):
+            raise InputError(f"{origin}, items[{index}]: expected a Kubernetes object, got a list")
+        yield from manifests_in(item, f"{origin}, items[{index}]", kind.removesuffix("List"))
+
+
+def read_manifests(paths: Iterable[Path]) -> list[Manifest]:
+    found: list[Manifest] = []
+    for path in paths:
+        documents = read_documents(path)
+        if not documents:
+            log.warning("%s: the file is empty", path)
+        for number, document in enumerate(documents, 1):
+            found += manifests_in(document, f"{path}, document {number}" if len(documents) > 1 else str(path))
+    return found
+
+
+def load_manifests(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
+    """Where an object appears twice, the later one wins. Readings from files never expire."""
+    used = {resources.NODE_METRICS.kind}
+    for feed in feeds(cluster):
+        for manifest in manifests:
+            if manifest.is_a(feed.resource):
+                used.add(manifest.kind)
+                with manifest.blamed():
+                    item = convert(manifest.body, feed.kind)
+                    if not item.metadata.name:
+                        raise ValueError("metadata.name: this key is required")
+                    feed.put(item, now)
+    readings = []
+    for manifest in manifests:
+        if manifest.is_a(resources.NODE_METRICS):
+            with manifest.blamed():
+                readings.append(from_node_metrics(convert(manifest.body, objects.NodeMetrics), now))
+    if cluster.config.load.source != "none":
+        record(cluster, readings)
+    cluster.usage.expiry = math.inf
+    cluster.usage.fade()
+    cluster.advance(now)
+    if unused := Counter(manifest.kind for manifest in manifests if manifest.kind not in used):
+        log.warning("skipped kinds that play no part: %s", ", ".join(f"{n} {kind}" for kind, n in unused.items()))
