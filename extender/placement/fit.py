@@ -1,0 +1,73 @@
+"""kube-scheduler's own filters, for the tools that have no kube-scheduler to ask."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from extender.cluster.nodes import Nodes
+from extender.cluster.pods import Pod
+from extender.cluster.state import Cluster
+from extender.jit import Ints, Mask
+from extender.kube.objects import PodSpec
+from extender.kube.selectors import selects
+
+TAINTED = "node(s) had an untolerated taint, or were cordoned"
+UNSELECTED = "node(s) did not match the pod's node selector or affinity"
+REPELLED = "node(s) were barred by another pod's anti-affinity"
+INSUFFICIENT = "node(s) had insufficient "
+
+
+def barred(nodes: Nodes, spec: PodSpec) -> Mask:
+    return nodes.untolerated(spec.tolerations, "NoSchedule", "NoExecute")
+
+
+def objections(cluster: Cluster, pod: Pod) -> Iterator[tuple[str, Mask]]:
+    """Each filter's reason and the rows it refuses, in kube-scheduler's order."""
+    nodes, spec = cluster.nodes, pod.spec
+    yield TAINTED, barred(nodes, spec)
+    if selector := spec.node_selector:
+        yield (
+            UNSELECTED,
+            nodes.labels.memo(frozenset(selector.items()), lambda: ~nodes.labels.matching(selector)),
+        )
+    if spec.affinity.node_affinity.required:
+        yield UNSELECTED, ~nodes.selected_by(spec.affinity.node_affinity.required)
+    for resource, amount in pod.demand.requests.items():
+        if amount:
+            short = nodes.allocatable[resource] - nodes.requested[resource] < amount
+            if resource == "pods":  # a hand-written node may leave this out
+                short &= nodes.allocatable[resource] > 0
+            yield INSUFFICIENT + resource, short
+    for other in cluster.repellers:
+        for term in other.anti_affinity:
+            # We do not read namespaces, so a namespace selector is taken to match.
+            in_scope = term.namespace_selector is not None or pod.namespace in (term.namespaces or [other.namespace])
+            if in_scope and other.uid != pod.uid and term.label_selector and selects(term.label_selector, pod.labels):
+                yield REPELLED, nodes.labels.sharing(term.topology_key, np.array([other.row]))
+
+
+def feasible_rows(cluster: Cluster, pod: Pod) -> Ints:
+    """The nodes that kube-scheduler would offer us."""
+    refused = ~cluster.nodes.present
+    for _, rows in objections(cluster, pod):
+        refused |= rows
+    return np.flatnonzero(~refused)
+
+
+def not_evaluated(cluster: Cluster, pod: Pod) -> list[str]:
+    """The pod's hard constraints that `objections` does not cover."""
+    spec = pod.spec
+    containers = (spec.containers or ()) + spec.init_containers
+    uses = {
+        "required pod affinity": bool(spec.affinity.pod_affinity.required),
+        "required pod anti-affinity": bool(spec.affinity.pod_anti_affinity.required),
+        "DoNotSchedule topology spread": any(
+            one.when_unsatisfiable != "ScheduleAnyway" for one in spec.topology_spread_constraints
+        ),
+        "host ports": any(port.host_port or spec.host_network for one in containers for port in one.ports),
+        "volume topology": any(volume.ephemeral is not None for volume in spec.volumes)
+        or any(cluster.datasets.behind(pod.namespace, claim) is None for claim in spec.claim_names),
+        "resource claims": bool(spec.resource_claims),
+        "scheduling gates": bool(spec.scheduling_gates),
+    }
+    return [constraint for constraint, used in uses.items() if used]

@@ -1,0 +1,114 @@
+"""Real load: readings, plus estimates for the pods that they do not cover yet."""
+
+import numpy as np
+
+from extender.cluster.claims import LIKELY, POSSIBLE
+from extender.config import RESOURCES
+from extender.jit import Bytes, Floats, Ints, kernel
+from extender.placement.case import Case
+from extender.placement.verdict import Verdict
+
+_SHARE_OF_NOTHING = 10.0  # a node of unknown or zero size ranks as far overfull
+
+
+@kernel
+def _judge(
+    rows: Ints,
+    fresh_after: float,
+    read_at: Floats,
+    measured: Floats,
+    unreported: Floats,
+    claimed: Floats,
+    size: Floats,
+    thresholds: Floats,
+    estimate: tuple[float, float],
+    verdicts: Bytes,
+) -> bool:
+    objected = False
+    for offer, row in enumerate(rows):
+        for resource in range(2):
+            threshold = thresholds[row, resource]
+            if threshold == 0 or read_at[row] <= fresh_after or size[row, resource] == 0:
+                continue
+            # Koordinator rounds to a whole percent before it compares.
+            limit = (np.floor(threshold) + 0.5) / 100 * size[row, resource]
+            room = limit - measured[row, resource] - unreported[row, resource] - estimate[resource]
+            if room <= 0:
+                verdict = Verdict.HOT.value
+            elif room <= claimed[row, LIKELY, resource]:
+                verdict = Verdict.CLAIMED_HOT.value
+            elif room <= claimed[row, POSSIBLE, resource]:
+                verdict = Verdict.MAYBE_HOT.value
+            else:
+                continue
+            if verdict > verdicts[offer]:
+                verdicts[offer], objected = verdict, True
+    return objected
+
+
+def judge(case: Case, verdicts: Bytes) -> bool:
+    """Apply the thresholds, which need a fresh reading. Returns whether any verdict changed."""
+    cluster, pod = case.cluster, case.pod
+    if pod.is_daemon:
+        return False
+    usage, nodes = cluster.usage, cluster.nodes
+    objected = _judge(
+        case.rows,
+        usage.fresh_after(case.now),
+        usage.read_at,
+        usage.measured,
+        usage.unreported,
+        cluster.claims.load,
+        nodes.size,
+        nodes.thresholds,
+        pod.demand.estimate,
+        verdicts,
+    )
+    for name, until in cluster.shunned.get(pod.workload, {}).items() if pod.workload else ():
+        if until > case.now and name in nodes.row_of:
+            verdicts[(case.rows == nodes.row_of[name]) & (verdicts < Verdict.EVICTED_FROM)] = Verdict.EVICTED_FROM
+            objected = True
+    return objected
+
+
+@kernel
+def _busyness(
+    rows: Ints,
+    fresh_after: float,
+    read_at: Floats,
+    measured: Floats,
+    unreported: Floats,
+    assumed: Floats,
+    claimed: Floats,
+    size: Floats,
+    weights: tuple[float, float],
+    estimate: tuple[float, float],
+) -> Floats:
+    busyness = np.zeros(len(rows))
+    for offer, row in enumerate(rows):
+        is_fresh = read_at[row] > fresh_after
+        for resource in range(2):
+            used = measured[row, resource] + unreported[row, resource] if is_fresh else assumed[row, resource]
+            used += claimed[row, LIKELY, resource] + estimate[resource]
+            share = used / size[row, resource] if size[row, resource] > 0 else _SHARE_OF_NOTHING
+            busyness[offer] += weights[resource] * share
+    return busyness
+
+
+def busyness(case: Case, rows: Ints) -> Floats:
+    """The share of each node in use once the pod is on it, weighted over CPU and memory."""
+    cluster = case.cluster
+    usage, nodes = cluster.usage, cluster.nodes
+    cpu, memory = (cluster.config.load.weights.get(resource, 0.0) for resource in RESOURCES)
+    return _busyness(
+        rows,
+        usage.fresh_after(case.now),
+        usage.read_at,
+        usage.measured,
+        usage.unreported,
+        nodes.assumed_load,
+        cluster.claims.load,
+        nodes.size,
+        (cpu / (cpu + memory), memory / (cpu + memory)),
+        case.pod.demand.estimate,
+    )
