@@ -1,0 +1,190 @@
+"""The `extender` command."""
+
+import logging
+import socket
+import sys
+from collections.abc import Iterator
+from enum import StrEnum
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import uvloop
+import yaml
+
+from extender import service
+from extender.config import DEFAULT_SCHEDULER, Config
+from extender.documents import InputError, read_model
+from extender.kube.client import ApiError
+from extender.server.listeners import Address, Tls
+from extender.server.scheduler_config import scheduler_config
+from extender.sources.manifests import DEMO_CLUSTER
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+class LogLevel(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+
+
+def _file(text: str, *names: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(*names, help=text, metavar="FILE")
+    return option
+
+
+Kubeconfig = Annotated[Path | None, _file("Default: in-cluster credentials, else the usual kubeconfig.")]
+ClusterFiles = Annotated[
+    list[Path] | None, typer.Option("--cluster", metavar="FILE...", help="Read the cluster from manifests.")
+]
+Demo = Annotated[bool, typer.Option("--demo", help="Use the bundled demo.")]
+ConfigFile = Annotated[Path | None, _file("An ExtenderConfiguration.", "--config")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+
+
+def _config(path: Path | None) -> Config:
+    return read_model(path, Config) if path else Config()
+
+
+def _cluster_files(kubeconfig: Path | None, files: list[Path] | None, demo: bool) -> list[Path]:
+    if bool(kubeconfig) + bool(files) + demo > 1:
+        raise InputError("give only one of --kubeconfig, --cluster and --demo")
+    return [DEMO_CLUSTER] if demo else files or []
+
+
+def _tls(certificate: Path | None, key: Path | None, client_ca: Path | None, flags: str) -> Tls | None:
+    if certificate and key:
+        return Tls(certificate, key, client_ca)
+    if certificate or key or client_ca:
+        raise InputError(f"{flags} are both required")
+    return None
+
+
+def _lease(follow: str | None, elect: str | None, hostname: str | None) -> service.Lease | None:
+    if follow and elect:
+        raise InputError("give only one of --follow-lease and --leader-elect")
+    if not (text := follow or elect):
+        return None
+    namespace, _, name = text.partition("/")
+    if not namespace or not name:
+        raise InputError(f"expected a Lease as NAMESPACE/NAME, got {text!r}")
+    return service.Lease(namespace, name, hostname or socket.gethostname(), is_ours=bool(elect))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(version("scheduler-extender"))
+        raise typer.Exit
+
+
+@app.callback()
+def extender(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """A kube-scheduler extender for free IPs, real load, cached data and ordered node pools."""
+
+
+@app.command()
+def serve(
+    kubeconfig: Kubeconfig = None,
+    files: ClusterFiles = None,
+    demo: Demo = False,
+    config: ConfigFile = None,
+    listen: Annotated[str, typer.Option(help="Address of the verbs.")] = "127.0.0.1:8888",
+    status_listen: Annotated[str, typer.Option(help="Address of health checks and metrics.")] = "127.0.0.1:8889",
+    tls_cert_file: Annotated[Path | None, _file("Serve the verbs over TLS.")] = None,
+    tls_key_file: Annotated[Path | None, _file("The key of --tls-cert-file.")] = None,
+    client_ca_file: Annotated[Path | None, _file("Require client certificates signed by this authority.")] = None,
+    insecure_listen: Annotated[
+        bool, typer.Option("--insecure-listen", help="Let anyone who reaches --listen bind pods.")
+    ] = False,
+    webhook_listen: Annotated[str | None, typer.Option(help="Serve the admission webhook here.")] = None,
+    webhook_cert_file: Annotated[Path | None, _file("The webhook's certificate.")] = None,
+    webhook_key_file: Annotated[Path | None, _file("The key of --webhook-cert-file.")] = None,
+    follow_lease: Annotated[
+        str | None,
+        typer.Option(metavar="NAMESPACE/NAME", help="Run controllers while this host holds the Lease."),
+    ] = None,
+    leader_elect: Annotated[
+        str | None,
+        typer.Option(metavar="NAMESPACE/NAME", help="Compete for this Lease; only its holder answers."),
+    ] = None,
+    hostname: Annotated[str | None, typer.Option(help="Our name in a Lease. Default: the host name.")] = None,
+    log_level: Annotated[LogLevel, typer.Option(help="debug logs every decision.")] = LogLevel.info,
+) -> None:
+    """Answer kube-scheduler's filter, prioritize, preempt and bind calls."""
+    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", force=True)
+    logging.getLogger("extender").setLevel(log_level.upper())  # ours alone: a library's debug lines may hold a token
+    address = Address.parse(listen, "--listen")
+    tls = _tls(tls_cert_file, tls_key_file, client_ca_file, "--tls-cert-file and --tls-key-file")
+    if not (address.is_loopback or client_ca_file or insecure_listen):
+        raise InputError(
+            f"--listen {listen} is not loopback, and /bind can place any pod: require client certificates "
+            "(--tls-cert-file, --tls-key-file, --client-ca-file), or pass --insecure-listen"
+        )
+    webhook_tls = _tls(webhook_cert_file, webhook_key_file, None, "--webhook-cert-file and --webhook-key-file")
+    if bool(webhook_listen) != bool(webhook_tls):
+        raise InputError("--webhook-listen, --webhook-cert-file and --webhook-key-file go together")
+    options = service.Options(
+        config=_config(config),
+        kubeconfig=kubeconfig,
+        files=_cluster_files(kubeconfig, files, demo),
+        listen=address,
+        tls=tls,
+        status_listen=Address.parse(status_listen, "--status-listen"),
+        webhook=(Address.parse(webhook_listen, "--webhook-listen"), webhook_tls)
+        if webhook_listen and webhook_tls
+        else None,
+        lease=_lease(follow_lease, leader_elect, hostname),
+    )
+    if options.lease and options.files:
+        raise InputError("a Lease needs a live cluster, not --cluster or --demo")
+    uvloop.run(service.serve(options))
+
+
+@app.command("scheduler-config")
+def print_scheduler_config(
+    url: Annotated[str, typer.Option(help="Where kube-scheduler reaches the verbs.")] = "http://127.0.0.1:8888",
+    scheduler_name: Annotated[str, typer.Option(help="The name that pods ask for.")] = DEFAULT_SCHEDULER,
+    ignorable: Annotated[
+        bool,
+        typer.Option("--ignorable", help="Schedule without our rules while we are down; drops the bind verb."),
+    ] = False,
+    kubeconfig: Annotated[Path | None, _file("kube-scheduler's own kubeconfig, on its host.")] = None,
+    ca_file: Annotated[Path | None, _file("For an https URL: the authority of our certificate.")] = None,
+    cert_file: Annotated[Path | None, _file("For an https URL: kube-scheduler's client certificate.")] = None,
+    key_file: Annotated[Path | None, _file("The key of --cert-file.")] = None,
+) -> None:
+    """Print the KubeSchedulerConfiguration that wires the extender in."""
+    if not url.startswith(("http://", "https://")):
+        raise InputError(f"--url: expected a URL such as http://127.0.0.1:8888, got {url!r}")
+    files = {"caFile": ca_file, "certFile": cert_file, "keyFile": key_file}
+    tls_files = {key: path for key, path in files.items() if path}
+    if tls_files and not ca_file:
+        raise InputError("--ca-file is required with a client certificate, or kube-scheduler would trust any server")
+    wiring = scheduler_config(url, scheduler_name, ignorable=ignorable, kubeconfig=kubeconfig, tls_files=tls_files)
+    print(yaml.safe_dump(wiring, sort_keys=False), end="")
+
+
+def _one_file_a_flag(arguments: list[str]) -> Iterator[str]:
+    """Spells `--cluster a b` as `--cluster a --cluster b`, the only form that the parser knows."""
+    flag, values = "", 0
+    for argument in arguments:
+        if argument.startswith("-"):
+            flag, values = argument.partition("=")[0], int("=" in argument)
+        else:
+            if flag == "--cluster" and values:
+                yield flag
+            values += 1
+        yield argument
+
+
+def main() -> None:
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    try:
+        app(list(_one_file_a_flag(sys.argv[1:])), prog_name="extender")
+    except (InputError, ApiError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,124 @@
+"""Which replica acts: the one beside the leading kube-scheduler, or the one that wins a Lease of our own."""
+
+import asyncio
+import logging
+import math
+import time
+import uuid
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from extender.kube import objects
+from extender.kube.client import ApiError, Client
+from extender.kube.resources import LEASES
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 1
+_LEASE_SECONDS = 15
+_TRUSTED_SHARE = 2 / 3  # of a lease's duration, so that we stop before another can start
+_HANDOVER_SECONDS = 2  # for the next leader's watch to show our last bindings
+
+
+class _LeaseSpec(objects.Struct):
+    holder_identity: str | None = None
+    lease_duration_seconds: int = _LEASE_SECONDS
+    renew_time: str | None = None
+
+
+class _Lease(objects.Object):
+    spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
+
+
+class Follower:
+    """Leads while the Lease is renewed under our host name. Only our own clock is trusted."""
+
+    def __init__(self, client: Client, namespace: str, name: str, hostname: str) -> None:
+        self._client = client
+        self._address = LEASES.at(namespace, name)
+        self._hostname = hostname
+        self._lease: _Lease | None = None
+        self._changed_at = self._leads_until = -math.inf
+
+    def is_leader(self) -> bool:
+        return time.monotonic() < self._leads_until
+
+    async def run(self) -> None:
+        fault = ""
+        while True:
+            try:
+                await self._step()
+                fault = ""
+            except ApiError as error:
+                if error.status != 409 and str(error) != fault:
+                    log.warning("%s", error)
+                fault = str(error)
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _observe(self) -> _Lease | None:
+        try:
+            lease = await self._client.get(self._address, _Lease)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            return None
+        if self._lease is None or lease.spec != self._lease.spec:
+            self._changed_at = time.monotonic()
+        self._lease = lease
+        return lease
+
+    async def _step(self) -> None:
+        lease = await self._observe()
+        # kube-scheduler's identity is "<host name>_<random>".
+        if lease and (lease.spec.holder_identity or "").partition("_")[0] == self._hostname:
+            self._leads_until = self._changed_at + lease.spec.lease_duration_seconds * _TRUSTED_SHARE
+        else:
+            self._leads_until = -math.inf
+
+
+class Elector(Follower):
+    """Competes for the Lease. The API server's version check lets one writer win."""
+
+    def __init__(self, client: Client, namespace: str, name: str, hostname: str) -> None:
+        super().__init__(client, namespace, name, hostname)
+        self._identity = f"{hostname}_{uuid.uuid4()}"
+
+    async def run(self) -> None:
+        try:
+            await super().run()
+        finally:
+            if self.is_leader():
+                self._leads_until = -math.inf
+                with suppress(ApiError, TimeoutError):
+                    await asyncio.wait_for(self._hand_over(), 2)
+
+    async def _hand_over(self) -> None:
+        lease = await self._observe()
+        if lease and lease.spec.holder_identity == self._identity:
+            await self._write(lease, _HANDOVER_SECONDS)
+
+    async def _step(self) -> None:
+        started = time.monotonic()
+        lease = await self._observe()
+        last_seen = self._lease.spec if self._lease else _LeaseSpec()  # a deleted Lease may still be trusted
+        if last_seen.holder_identity not in (None, "", self._identity):
+            self._leads_until = -math.inf
+            if started < self._changed_at + last_seen.lease_duration_seconds:
+                return
+        await self._write(lease, _LEASE_SECONDS)
+        self._leads_until = started + _LEASE_SECONDS * _TRUSTED_SHARE
+
+    async def _write(self, lease: _Lease | None, seconds: int) -> None:
+        spec = _LeaseSpec(self._identity, seconds, datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"))
+        body: dict[str, Any] = {
+            "metadata": {"name": self._address.name},
+            "spec": msgspec.to_builtins(spec) | {"leaseDurationSeconds": seconds},
+        }
+        if lease:
+            body["metadata"]["resourceVersion"] = lease.metadata.resource_version
+            await self._client.send("update", self._address, body)
+        else:
+            await self._client.send("create", self._address._replace(name=""), body)

@@ -1,0 +1,63 @@
+"""Writes each ResourcePolicy's status: pods per unit, and what is wrong with it."""
+
+import asyncio
+import time
+from typing import Any
+
+from cachetools import TTLCache
+
+from extender.cluster.state import Cluster
+from extender.controllers.writes import Write, WriteQueue
+from extender.kube import objects
+from extender.kube.resources import POLICIES
+from extender.pacing import in_slices
+
+_INTERVAL = 1
+
+
+def status_of(cluster: Cluster, source: objects.ResourcePolicy) -> dict[str, Any]:
+    policy, fault = (
+        cluster.policies.valid.get(source.key),
+        cluster.problems.get(("ResourcePolicy", source.key)),
+    )
+    counts = (
+        [len(pods) - ending for pods, ending in zip(policy.members, policy.terminating, strict=True)] if policy else []
+    )
+    ready = {
+        "type": "Ready",
+        "status": "False" if fault else "True",
+        "reason": "Invalid" if policy is None else "NotFullyHonoured" if fault else "InForce",
+        "message": fault or "",
+        "observedGeneration": source.metadata.generation,
+    }
+    return {
+        "observedGeneration": source.metadata.generation,
+        "pods": sum(counts),
+        "split": " / ".join(map(str, counts)),
+        "units": [{"pods": count} for count in counts],
+        "conditions": [ready],
+    }
+
+
+def _dated(status: dict[str, Any], stored: Any) -> dict[str, Any]:
+    """A condition keeps its transition time for as long as its status is the same."""
+    ready = status["conditions"][0]
+    since = objects.timestamp(time.time())
+    match stored:
+        case {"conditions": [{"status": was, "lastTransitionTime": then}]} if was == ready["status"]:
+            since = then
+    return status | {"conditions": [ready | {"lastTransitionTime": since}]}
+
+
+async def keep_statuses(cluster: Cluster, writes: WriteQueue) -> None:
+    # Where ACK owns the CRD, the server drops our fields; without this we would write them for ever.
+    sent: TTLCache[str, dict[str, Any]] = TTLCache(100_000, 3600)
+    while True:
+        async for source in in_slices(list(cluster.policies.sources.values())):
+            status = status_of(cluster, source)
+            dated = _dated(status, source.status)
+            if dated != source.status and status != sent.get(source.metadata.uid):
+                sent[source.metadata.uid] = status
+                write = Write("patch", POLICIES.at(source.namespace, source.metadata.name, "status"), {"status": dated})
+                writes.add("status", source.key, write)
+        await asyncio.sleep(_INTERVAL)

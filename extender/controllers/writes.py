@@ -1,0 +1,106 @@
+"""The one queue for background writes: rate-limited, with back-off, and one entry for each thing to be done."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from aiolimiter import AsyncLimiter
+from cachetools import TTLCache
+
+from extender import metrics
+from extender.cluster.pods import Pod
+from extender.kube.client import ApiError, Client
+from extender.kube.resources import PODS, Address
+from extender.pacing import backoff
+
+log = logging.getLogger(__name__)
+
+_WORKERS = 4
+_POINTLESS_TO_REPEAT = (400, 404, 409, 422)
+
+
+class Write(NamedTuple):
+    verb: str
+    address: Address
+    body: Mapping[str, Any]
+
+
+def pod_patch(pod: Pod, **metadata: Mapping[str, str | None]) -> Write:
+    """With the UID in it, the patch cannot land on a new pod of the same name."""
+    return Write("patch", PODS.at(pod.namespace, pod.name), {"metadata": {"uid": pod.uid, **metadata}})
+
+
+Work = Write | Callable[[], Write | None]  # a function is called at the last moment, to see the latest state
+
+
+class _Job(NamedTuple):
+    work: Work
+    urgent: bool
+    failures: int = 0
+
+
+class WriteQueue:
+    def __init__(self, client: Client, per_second: float, may_write: Callable[[], bool]) -> None:
+        self._client = client
+        self._limiter = AsyncLimiter(per_second, 1)
+        self._may_write = may_write
+        self._jobs: dict[tuple[str, str], _Job] = {}
+        self._order: asyncio.PriorityQueue[tuple[bool, int, tuple[str, str]]] = asyncio.PriorityQueue()
+        self._sequence = itertools.count()
+        self._logged: TTLCache[tuple[str, int], bool] = TTLCache(100, 30)
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def add(self, purpose: str, subject: str, work: Work, *, urgent: bool = False) -> None:
+        """Dropped while we may not write: each controller surveys the cluster again when we may."""
+        if self._may_write():
+            if (purpose, subject) not in self._jobs:
+                self._enqueue((purpose, subject), urgent)
+            failures = self._jobs.get((purpose, subject), _Job(work, urgent)).failures
+            self._jobs[purpose, subject] = _Job(work, urgent, failures)
+
+    def _enqueue(self, key: tuple[str, str], urgent: bool) -> None:
+        self._order.put_nowait((not urgent, next(self._sequence), key))
+
+    async def send(self, purpose: str, write: Write) -> None:
+        """Write now, within the rate limit, for a caller that needs the outcome. Raises ApiError."""
+        await self._limiter.acquire()
+        try:
+            if not self._may_write():
+                raise ApiError(0, "not written: this replica is not the leader, or its caches are stale")
+            await self._client.send(*write)
+        except ApiError:
+            metrics.WRITES.labels(purpose, "failed").inc()
+            raise
+        metrics.WRITES.labels(purpose, "done").inc()
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as workers:
+                for _ in range(_WORKERS):
+                    workers.create_task(self._work())
+        finally:
+            self._jobs.clear()
+
+    async def _work(self) -> None:
+        while True:
+            *_, key = await self._order.get()
+            job = self._jobs.pop(key, None)
+            if job and (write := job.work() if callable(job.work) else job.work):
+                try:
+                    await self.send(key[0], write)
+                except ApiError as error:
+                    self._after_failure(key, job, error)
+            await asyncio.sleep(0)
+
+    def _after_failure(self, key: tuple[str, str], job: _Job, error: ApiError) -> None:
+        if error.status not in (404, 409) and (key[0], error.status) not in self._logged:
+            self._logged[key[0], error.status] = True
+            log.warning("cannot write %s: %s", key[0], error)
+        if error.status not in _POINTLESS_TO_REPEAT and key not in self._jobs:
+            self._jobs[key] = job._replace(failures=job.failures + 1)
+            delay = backoff(job.failures + 1, first=0.5, longest=30)
+            asyncio.get_running_loop().call_later(delay, self._enqueue, key, job.urgent)

@@ -1,0 +1,1 @@
+"""What we serve over HTTP: the verbs, the status endpoints and the admission webhook."""

@@ -1,0 +1,95 @@
+"""The bind verb's work: check the limits, mark the pod, bind it, and settle its claim."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+from extender.cluster.claims import Claim, Stage
+from extender.cluster.pods import Pod, reduce_pod
+from extender.cluster.policy import as_bound, wanted_marks
+from extender.kube import objects
+from extender.kube.client import ApiError, Client
+from extender.kube.resources import PODS
+from extender.placement.placer import NoRoom, Placer
+from extender.server.wire import Binding
+from extender.sources.claim_expiry import node_of
+
+
+class Binder:
+    def __init__(self, placer: Placer, client: Client | None) -> None:
+        self._placer = placer
+        self._cluster = placer.cluster
+        self._client = client
+
+    async def bind(self, binding: Binding) -> str:
+        """Returns what went wrong, or nothing."""
+        cluster, uid = self._cluster, binding.pod_uid
+        try:
+            pod = await self._find(binding)
+            claim = cluster.claims.open.get(uid)
+            if claim and claim.stage is Stage.BINDING:
+                return "an earlier binding of this pod is still in doubt"
+            if node := cluster.nodes.names[claim.rows[0]] if claim and claim.stage is Stage.BOUND else pod.node:
+                return "" if node == binding.node else f"the pod is already bound to {node}"
+            claim = self._placer.reserve(pod, binding.node, time.time())
+            if self._client:
+                await self._bind_in_api(self._client, claim, binding.node)
+            else:
+                cluster.set_pod(as_bound(pod, binding.node, claim.seat, time.time()), time.time())
+        except NoRoom as reason:
+            return f"{binding.node} can no longer take the pod: {reason}"
+        except (ApiError, LookupError, ValueError) as error:
+            return str(error)
+        return ""
+
+    async def _find(self, binding: Binding) -> Pod:
+        """After a restart we have no claim, and our watch may not have shown the pod yet."""
+        claim, pod = self._cluster.claims.open.get(binding.pod_uid), self._cluster.pods.get(binding.pod_uid)
+        if claim:
+            pod = claim.pod
+        elif pod is None and self._client:
+            pod = reduce_pod(await self._client.get(PODS.at(binding.pod_namespace, binding.pod_name), objects.Pod))
+        if pod is None or (pod.uid, pod.key) != (
+            binding.pod_uid,
+            f"{binding.pod_namespace}/{binding.pod_name}",
+        ):
+            raise LookupError(f"there is no pod {binding.pod_namespace}/{binding.pod_name} with UID {binding.pod_uid}")
+        return pod
+
+    async def _bind_in_api(self, client: Client, claim: Claim, node: str) -> None:
+        pod, seat, claims = claim.pod, claim.seat, self._cluster.claims
+        labels = seat.unit.labels if seat else {}
+        # A binding carries annotations onto the pod in the same write. Labels need a patch beforehand.
+        marks = seat.unit.pod_annotations | wanted_marks(pod, seat).as_annotations() if seat else {}
+        annotations = {key: value for key, value in marks.items() if value is not None}
+        body = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {
+                "name": pod.name,
+                "namespace": pod.namespace,
+                "uid": pod.uid,
+                "annotations": annotations,
+            },
+            "target": {"apiVersion": "v1", "kind": "Node", "name": node},
+        }
+        was_sent = False
+        try:
+            await _set_labels(client, pod, labels)
+            was_sent = True
+            await client.send("create", PODS.at(pod.namespace, pod.name, "binding"), body)
+        except ApiError as error:
+            # With no clear answer it may have landed. If asking fails too, the claim stays until we can ask.
+            in_doubt = was_sent and not error.is_definite
+            if not in_doubt or await node_of(client, pod.namespace, pod.name, pod.uid) != node:
+                if claims.open.get(pod.uid) is claim:
+                    claims.release(pod.uid)
+                with suppress(ApiError):
+                    await _set_labels(client, pod, {key: pod.labels.get(key) for key in labels})
+                raise
+        claims.confirm(claim)
+
+
+async def _set_labels(client: Client, pod: Pod, labels: Mapping[str, str | None]) -> None:
+    if labels:
+        await client.send("patch", PODS.at(pod.namespace, pod.name), {"metadata": {"uid": pod.uid, "labels": labels}})

@@ -1,0 +1,181 @@
+"""kube-scheduler's extender wire format. Like Go's decoder, we take keys in any letter case."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+import orjson
+
+from extender.cluster.pods import Pod, reduce_pod
+from extender.jit import Bytes, Ints
+from extender.kube import objects
+from extender.kube.convert import convert
+from extender.placement.scoring import MAX_SCORE
+from extender.placement.verdict import Verdict
+from extender.server.names import MAX_NAMES, Names, Template, TooManyNames, scan_names
+
+T = TypeVar("T")
+
+MAX_BODY_BYTES = 256 * 2**20
+MAX_OBJECT_BYTES = 8 * 2**20  # the API server stores nothing above 3 MiB
+_MOST_COURTESY_REASONS = 64  # beside a non-empty answer, reasons only help a person reading it
+
+_FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
+_ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
+_NULL = msgspec.Raw(b"null")
+_PLAIN = Template(b"", [b""])
+_WITH_REASON = Template(b"", [b":" + orjson.dumps(verdict.reason) for verdict in Verdict])
+_WITH_SCORE = Template(b'{"Host":', [b',"Score":%d}' % score for score in range(MAX_SCORE + 1)])
+
+
+class BadRequest(Exception):
+    status = 400
+
+
+class TooLarge(BadRequest):
+    status = 413
+
+
+@contextmanager
+def reading(key: str) -> Iterator[None]:
+    """Blames a key of the request for any fault in reading it."""
+    try:
+        yield
+    except TooManyNames as error:
+        raise TooLarge(f"{key}: {error}") from None
+    except RecursionError:
+        raise BadRequest(f"{key}: nested too deeply") from None
+    except ValueError as error:
+        raise BadRequest(f"{key}: {str(error).replace('`', '')}") from None
+
+
+def _fields(raw: bytes | msgspec.Raw, key: str) -> dict[str, msgspec.Raw]:
+    """An object's non-null values, checked for syntax but not parsed."""
+    with reading(key):
+        return {name.lower(): value for name, value in _FIELDS.decode(raw).items() if value != _NULL}
+
+
+def parse(raw: bytes | msgspec.Raw, kind: type[T], key: str) -> T:
+    if len(raw) > MAX_OBJECT_BYTES:
+        raise TooLarge(f"{key}: larger than the limit of {MAX_OBJECT_BYTES // 2**20} MiB")
+    with reading(key):
+        return convert(orjson.loads(memoryview(raw)), kind)
+
+
+def _pod(fields: dict[str, msgspec.Raw], now: float) -> Pod:
+    if "pod" not in fields:
+        raise BadRequest("Pod: this key is required")
+    pod = parse(fields["pod"], objects.Pod, "Pod")
+    with reading("Pod"):
+        return reduce_pod(pod, created_default=now, to_place=True)
+
+
+class _Name(objects.Struct):
+    name: str = ""
+
+
+class _Named(objects.Struct):
+    metadata: _Name = msgspec.field(default_factory=_Name)
+
+
+class Offer(NamedTuple):
+    """The arguments of filter and prioritize."""
+
+    pod: Pod
+    names: Names
+    whole_nodes: list[tuple[str, msgspec.Raw]] | None
+
+
+def read_offer(body: bytes, now: float) -> Offer:
+    fields = _fields(body, "request body")
+    pod = _pod(fields, now)
+    if "nodenames" in fields:
+        with reading("NodeNames"):
+            return Offer(pod, scan_names(fields["nodenames"]), None)
+    if "nodes" not in fields:
+        raise BadRequest("NodeNames or Nodes: one of these keys is required")
+    nodes = []
+    with reading("Nodes.items"):
+        items = _ITEMS.decode(_fields(fields["nodes"], "Nodes").get("items", b"[]"))
+        if len(items) > MAX_NAMES:
+            raise TooManyNames(f"more than {MAX_NAMES:,} nodes")
+    for index, item in enumerate(items):
+        key = f"Nodes.items[{index}]"
+        with reading(key):
+            name = msgspec.json.decode(item, type=_Named).metadata.name or parse(item, _Named, key).metadata.name
+        if not name:
+            raise BadRequest(f"{key}: metadata.name: this key is required")
+        nodes.append((name, item))
+    return Offer(pod, scan_names(orjson.dumps([name for name, _ in nodes])), nodes)
+
+
+def filter_result(offer: Offer, picks: Ints, verdicts: Bytes) -> bytes:
+    """Every refusal is "unresolvable": kube-scheduler finds no victims on a node that it thinks the pod fits."""
+    if offer.whole_nodes is None:
+        passed = b'"Nodes":null,"NodeNames":[%b]' % offer.names.render(picks, _PLAIN)
+    else:
+        items = b",".join([bytes(offer.whole_nodes[pick][1]) for pick in picks])
+        passed = b'"Nodes":{"metadata":{},"items":[%b]},"NodeNames":null' % items
+    reasons = b""
+    if len(picks) == 0 or len(verdicts) <= _MOST_COURTESY_REASONS:
+        refused = np.flatnonzero(verdicts)
+        reasons = offer.names.render(refused, _WITH_REASON, verdicts[refused].astype(np.int64))
+    return b'{%b,"FailedNodes":{},"FailedAndUnresolvableNodes":{%b},"Error":""}' % (passed, reasons)
+
+
+def priorities(offer: Offer, scores: Ints) -> bytes:
+    return b"[%b]" % offer.names.render(np.arange(len(scores)), _WITH_SCORE, scores)
+
+
+class _Uid(objects.Struct):
+    uid: str = ""
+
+
+class _Victim(_Uid):
+    """Either a bare UID or a whole pod."""
+
+    metadata: _Uid = msgspec.field(default_factory=_Uid)
+
+
+class Victims(objects.Struct):
+    pods: tuple[_Victim, ...] = ()
+    num_pdb_violations: int = 0
+
+    @property
+    def uids(self) -> list[str]:
+        return [pod.uid or pod.metadata.uid for pod in self.pods]
+
+
+def read_preemption(body: bytes, now: float) -> tuple[Pod, dict[str, Victims]]:
+    fields = _fields(body, "request body")
+    pod = _pod(fields, now)
+    key = "NodeNameToMetaVictims" if "nodenametometavictims" in fields else "NodeNameToVictims"
+    with reading(key):
+        by_node = _FIELDS.decode(fields.get(key.lower(), b"{}"))
+    return pod, {node: parse(raw, Victims, f"{key}.{node}") for node, raw in by_node.items()}
+
+
+def preemption_result(kept: dict[str, Victims]) -> bytes:
+    by_node = {
+        node: {"Pods": [{"UID": uid} for uid in victims.uids], "NumPDBViolations": victims.num_pdb_violations}
+        for node, victims in kept.items()
+    }
+    return orjson.dumps({"NodeNameToMetaVictims": by_node})
+
+
+class Binding(objects.Struct):
+    pod_name: str = ""
+    pod_namespace: str = ""
+    pod_uid: str = ""
+    node: str = ""
+
+
+def read_binding(body: bytes) -> Binding:
+    binding = parse(body, Binding, "request body")
+    keys = "PodName", "PodNamespace", "PodUID", "Node"
+    for key, value in zip(keys, msgspec.structs.astuple(binding), strict=True):
+        if not value:
+            raise BadRequest(f"{key}: this key is required")
+    return binding
