@@ -70,6 +70,8 @@ def _check_limits(source: bytes | str) -> None:
             anchor, before = open_collections.pop()
             anchor_sizes[anchor] = values + aliased - before
         elif isinstance(event, yaml.AliasEvent):
+            if any(anchor == event.anchor for anchor, _ in open_collections):
+                raise ValueError(f"the anchor &{event.anchor} refers to itself")
             aliased += anchor_sizes.get(event.anchor, 1)
             if aliased > MAX_ALIASED_VALUES:
                 raise ValueError(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")

@@ -25,6 +25,8 @@ async def load_credentials(kubeconfig: Path | None) -> Credentials:
     found = Configuration()
     in_cluster = kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ
     file = str(kubeconfig or os.environ.get("KUBECONFIG") or Path.home() / ".kube/config")
+    if not in_cluster and not any(Path(one).is_file() for one in file.split(os.pathsep)):
+        raise InputError(f"cannot load credentials from {file}: no such file")
     try:
         if in_cluster:
             loaders.load_incluster_config(found, try_refresh_token=False)
@@ -35,8 +37,6 @@ async def load_credentials(kubeconfig: Path | None) -> Credentials:
         # Other errors can quote the file, and so a token.
         safe = isinstance(error, loaders.ConfigException | OSError)
         cause = str(error).partition("{")[0] if safe else f"not a valid kubeconfig ({type(error).__name__})"
-        if not in_cluster and not any(Path(one).is_file() for one in file.split(os.pathsep)):
-            cause = "no such file"
         source = "the pod's service account" if in_cluster else file
         raise InputError(f"cannot load credentials from {source}: {cause}") from None
     token = found.api_key.get("BearerToken", "").strip()

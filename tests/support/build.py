@@ -1,0 +1,161 @@
+"""Manifests for tests and benchmarks."""
+
+from datetime import UTC, datetime
+
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+IPS = "k8s.aliyun.com/max-available-ip"
+COST = "controller.kubernetes.io/pod-deletion-cost"
+STAMP = "scheduler-extender/unit"
+CLASS = "alibabacloud.com/compute-class"
+VIRTUAL_TAINT = {"key": "virtual-kubelet.io/provider", "value": "alibabacloud", "effect": "NoSchedule"}
+TOLERATE_VIRTUAL = [{"key": "virtual-kubelet.io/provider", "operator": "Exists"}]
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def stamp(seconds):
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def node(name, labels=None, *, cpu=10, memory="100Gi", ips=None, zone=None, taints=(), annotations=None, **more):
+    labels = {"kubernetes.io/hostname": name} | ({ZONE: zone} if zone else {}) | (labels or {})
+    annotations = ({} if ips is None else {IPS: str(ips)}) | (annotations or {})
+    conditions = [{"type": kind, "status": status} for kind, status in ({"Ready": "True"} | more).items()]
+    size = {"cpu": str(cpu), "memory": memory, "pods": "500"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels, "annotations": annotations},
+        "spec": {"taints": list(taints)},
+        "status": {"allocatable": size, "capacity": size, "conditions": conditions},
+    }
+
+
+def pool(name, count, **options):
+    return [node(f"{name}-{index}", {"pool": name}, **options) for index in range(count)]
+
+
+def virtual_node(name="virtual", **options):
+    return node(name, {"type": "virtual-kubelet"}, cpu=1000, taints=[VIRTUAL_TAINT], **options)
+
+
+def pod(name, labels=None, *, cpu="100m", memory="1Mi", on=None, claims=(), meta=None, status=None, **spec):
+    resources = {"requests": {"cpu": str(cpu), "memory": memory}}
+    volumes = [{"name": f"v{i}", "persistentVolumeClaim": {"claimName": claim}} for i, claim in enumerate(claims)]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": "default", "labels": dict(labels or {})} | (meta or {}),
+        "spec": {
+            "containers": [{"name": "main", "image": "example", "resources": resources}],
+            "terminationGracePeriodSeconds": 0,
+            "volumes": volumes,
+        }
+        | ({"nodeName": on} if on else {})
+        | spec,
+        "status": status or {},
+    }
+
+
+def pods(prefix, count, labels=None, **options):
+    return [pod(f"{prefix}-{index}", labels, **options) for index in range(count)]
+
+
+def owned_by(kind, name):
+    return {"ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": name, "controller": True}]}
+
+
+def deployment(name, replicas, labels=None, *, strategy=None, **options):
+    labels = labels or {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": pod(name, **options)["spec"]}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"replicas": replicas, "selector": {"matchLabels": labels}, "template": template}
+        | ({"strategy": {"rollingUpdate": strategy}} if strategy else {}),
+    }
+
+
+def unit(pool_name, cap=None, **more):
+    return {"resource": "ecs", "nodeSelector": {"pool": pool_name}} | ({} if cap is None else {"max": cap}) | more
+
+
+def policy(*units, name="web", selector=None, meta=None, **spec):
+    return {
+        "apiVersion": "scheduling.alibabacloud.com/v1alpha1",
+        "kind": "ResourcePolicy",
+        "metadata": {"name": name, "namespace": "default"} | (meta or {}),
+        "spec": {"selector": {"app": "web"} if selector is None else selector, "units": list(units)} | spec,
+    }
+
+
+def reading(name, cpu, memory="10Gi", at=None):
+    return {
+        "apiVersion": "metrics.k8s.io/v1beta1",
+        "kind": "NodeMetrics",
+        "metadata": {"name": name},
+        "usage": {"cpu": str(cpu), "memory": memory},
+    } | ({} if at is None else {"timestamp": stamp(at)})
+
+
+def cached(name, namespace="default"):
+    """The labels of a node with one of the dataset's workers."""
+    return {f"fluid.io/s-{namespace}-{name}": "true", "fluid.io/dataset-num": "1"}
+
+
+def dataset(name, *, namespace="default", uid="", **spec):
+    return {
+        "apiVersion": "data.fluid.io/v1alpha1",
+        "kind": "Dataset",
+        "metadata": {"name": name, "namespace": namespace} | ({"uid": uid} if uid else {}),
+        "spec": spec,
+    }
+
+
+def claim(name, labels=None):
+    return {
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {
+            "name": name,
+            "namespace": "default",
+            "labels": {f"fluid.io/s-default-{name}": "true"} if labels is None else labels,
+            "annotations": {"pv.kubernetes.io/bind-completed": "yes"},
+        },
+        "spec": {"accessModes": ["ReadOnlyMany"], "resources": {"requests": {"storage": "1Gi"}}, "volumeName": name},
+    }
+
+
+def volume(name):
+    return {
+        "apiVersion": "v1",
+        "kind": "PersistentVolume",
+        "metadata": {"name": name},
+        "spec": {
+            "accessModes": ["ReadOnlyMany"],
+            "capacity": {"storage": "1Gi"},
+            "csi": {"driver": "fuse.csi.fluid.io", "volumeHandle": name},
+        },
+    }
+
+
+def is_in(key, *values):
+    return {"matchExpressions": [{"key": key, "operator": "In", "values": list(values)}]}
+
+
+def crd(group, version, kind, plural, scope="Namespaced"):
+    """A stand-in for another project's CRD, with an open schema."""
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.{group}"},
+        "spec": {
+            "group": group,
+            "scope": scope,
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        },
+    }

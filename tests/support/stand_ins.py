@@ -1,0 +1,156 @@
+"""Small servers around the real API server: a metrics API, and a relay that can misbehave."""
+
+import asyncio
+import ssl
+import threading
+import time
+from contextlib import suppress
+
+import aiohttp
+from aiohttp import web
+
+from tests.support import build
+from tests.support.control_plane import ADMIN_TOKEN
+from tests.support.processes import free_port, status_of, until
+
+
+class _Server:
+    """Serves `handle` over HTTPS from a thread."""
+
+    def __init__(self, plane):
+        self.plane, self.port = plane, free_port()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+
+    async def _start(self):
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(self.plane.cert_file, self.plane.key_file)
+        self._runner = web.ServerRunner(web.Server(self.handle, handler_cancellation=True), shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port, ssl_context=tls).start()
+
+    def __enter__(self):
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+        return self
+
+    def __exit__(self, *_):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+
+
+class MetricsApi(_Server):
+    """metrics.k8s.io behind the real aggregator. Tests set `nodes` and `pods` to cores in use."""
+
+    def __init__(self, plane):
+        super().__init__(plane)
+        self.nodes, self.pods = dict, dict
+        self.frozen_at, self.is_down, self.pod_requests = None, False, 0
+        service = {"namespace": "default", "name": f"metrics-{self.port}"}
+        spec = {"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100}
+        self._objects = [
+            {
+                "apiVersion": "v1",
+                "kind": "Service",
+                "metadata": service,
+                "spec": {"type": "ExternalName", "externalName": "localhost"},
+            },
+            {
+                "apiVersion": "apiregistration.k8s.io/v1",
+                "kind": "APIService",
+                "metadata": {"name": "v1beta1.metrics.k8s.io"},
+                "spec": spec | {"service": service | {"port": self.port}, "insecureSkipTLSVerify": True},
+            },
+        ]
+
+    def __enter__(self):
+        super().__enter__()
+        for one in self._objects:
+            self.plane.create(one)
+        until(lambda: status_of(f"{self.plane.url}/apis/metrics.k8s.io/v1beta1/nodes", self.plane.http) == 200)
+        return self
+
+    def __exit__(self, *_):
+        for one in reversed(self._objects):
+            self.plane.delete(one)
+        super().__exit__()
+
+    async def handle(self, request):
+        at, path = self.frozen_at or time.time(), request.path
+        if path == "/apis/metrics.k8s.io/v1beta1":
+            discovery = {"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": "metrics.k8s.io/v1beta1"}
+            return web.json_response(discovery | {"resources": []})
+        if self.is_down:
+            return web.Response(status=503)
+        if path.endswith("/nodes"):
+            cores = await asyncio.to_thread(self.nodes)
+            return web.json_response({"items": [build.reading(name, used, at=at) for name, used in cores.items()]})
+        if "/pods" not in path:
+            return web.Response(status=404)
+        self.pod_requests += 1
+        items = {
+            name: {
+                "metadata": {"name": name, "namespace": "default"},
+                "timestamp": build.stamp(at),
+                "containers": [{"name": "main", "usage": {"cpu": str(used), "memory": "1Mi"}}],
+            }
+            for name, used in (await asyncio.to_thread(self.pods)).items()
+        }
+        if path.endswith("/pods"):
+            return web.json_response({"items": list(items.values())})
+        found = items.get(path.rpartition("/")[2])
+        return web.json_response(found or {}, status=200 if found else 404)
+
+
+class Relay(_Server):
+    """Passes calls on to the API server, with the faults of a network in between."""
+
+    def __init__(self, plane, user=None):
+        super().__init__(plane)
+        self.kubeconfig = plane.write_kubeconfig(
+            "relay", user or {"token": ADMIN_TOKEN}, f"https://127.0.0.1:{self.port}"
+        )
+        self.calls = []
+        self.pod_events_late_by = 0
+        self.silences_watches = False  # a watch that meets this stays open and never says another word
+        self.loses_binding_answers = False
+
+    async def handle(self, request):
+        self.calls.append((request.method, request.path_qs))
+        headers = {key: request.headers[key] for key in ("Authorization", "Content-Type") if key in request.headers}
+        url, body = self.plane.url + request.path_qs, await request.read()
+        with suppress(aiohttp.ClientError, ConnectionError):
+            async with (
+                aiohttp.ClientSession() as session,
+                session.request(request.method, url, headers=headers, data=body or None, ssl=self.plane.tls) as real,
+            ):
+                if self.loses_binding_answers and request.path.endswith("/binding"):
+                    return web.Response(status=502)
+                if "watch" not in request.query or real.status != 200:
+                    return web.Response(status=real.status, body=await real.read())
+                return await self._stream(request, real)
+        return web.Response(status=502)
+
+    async def _stream(self, request, real):
+        response, queue = web.StreamResponse(), asyncio.Queue()
+        await response.prepare(request)
+
+        async def read():
+            with suppress(aiohttp.ClientError):
+                async for chunk in real.content.iter_any():
+                    queue.put_nowait((time.monotonic(), chunk))
+            queue.put_nowait((0, b""))
+
+        async with asyncio.TaskGroup() as group:
+            group.create_task(read())
+            while True:
+                arrived, chunk = await queue.get()
+                if self.silences_watches:
+                    await asyncio.Future()
+                if not chunk:
+                    return response
+                if request.path.endswith("/pods"):
+                    await asyncio.sleep(arrived + self.pod_events_late_by - time.monotonic())
+                with suppress(ConnectionError):
+                    await response.write(chunk)

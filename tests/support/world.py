@@ -1,0 +1,89 @@
+"""A cluster in memory with a clock that tests move by hand."""
+
+from collections import Counter
+
+import numpy as np
+
+from extender.cluster.pods import reduce_pod
+from extender.cluster.policy import as_bound
+from extender.cluster.state import Cluster
+from extender.config import Config
+from extender.kube import objects
+from extender.kube.convert import convert
+from extender.placement.placer import Placer
+from extender.placement.verdict import Verdict
+from extender.sources.feeds import feeds
+from extender.sources.manifests import manifests_in
+from extender.sources.readings import from_node_metrics, record
+
+START = 1_800_000_000.0
+
+
+class World:
+    def __init__(self, *manifests, **config):
+        self.now = START
+        self.cluster = Cluster(Config.model_validate(config))
+        self.placer = Placer(self.cluster)
+        self.add(*manifests)
+
+    def add(self, *manifests):
+        for manifest in manifests_in(list(manifests), "test"):
+            if manifest.kind == "NodeMetrics":
+                record(self.cluster, [from_node_metrics(convert(manifest.body, objects.NodeMetrics), self.now)])
+                self.cluster.usage.fade()
+            else:
+                feed = next(feed for feed in feeds(self.cluster) if manifest.is_a(feed.resource))
+                feed.put(convert(manifest.body, feed.kind), self.now)
+
+    def delete(self, name):
+        self.cluster.remove_pod(f"default/{name}", self.now)
+
+    def wait(self, seconds):
+        self.now += seconds
+        self.cluster.advance(self.now)
+
+    def record(self, pod):
+        return reduce_pod(convert(pod, objects.Pod), created_default=self.now, to_place=True)
+
+    def offer(self, names):
+        names = self.cluster.nodes.existing() if names is None else list(names)
+        return names, np.array([self.cluster.nodes.row_of.get(name, 0) for name in names], np.int64)
+
+    def decide(self, pod, names=None):
+        return self.placer.consider(self.record(pod), self.offer(names)[1], self.now)
+
+    def passing(self, pod, names=None):
+        """What filter would answer, best first, without a claim."""
+        return [self.offer(names)[0][pick] for pick in self.decide(pod, names).picks]
+
+    def verdicts(self, pod, names=None):
+        return dict(zip(self.offer(names)[0], map(Verdict, self.decide(pod, names).choice.verdicts), strict=True))
+
+    def filter(self, pod, names=None):
+        decision = self.decide(pod, names)
+        self.placer.commit(decision)
+        return [self.offer(names)[0][pick] for pick in decision.picks]
+
+    def scores(self, pod, names=None):
+        names, rows = self.offer(names)
+        return dict(zip(names, self.placer.score(self.record(pod), rows, self.now).tolist(), strict=True))
+
+    def bind(self, pod, node):
+        record = self.record(pod)
+        claim = self.placer.reserve(record, node, self.now)
+        self.cluster.set_pod(as_bound(record, node, claim.seat, self.now), self.now)
+
+    def place(self, pod, names=None):
+        """Filter, then bind to the best node. None if the pod is refused."""
+        node = next(iter(self.filter(pod, names)), None)
+        if node:
+            self.bind(pod, node)
+        return node
+
+    def place_all(self, pods, names=None):
+        return Counter(self.place(pod, names) for pod in pods)
+
+    def preempt(self, pod, victims):
+        names, rows = self.offer(victims)
+        records = [[self.cluster.pods[f"default/{name}"] for name in on_node] for on_node in victims.values()]
+        return [names[index] for index in self.placer.preempt(self.record(pod), rows, records, self.now)]

@@ -1,0 +1,162 @@
+"""Config and manifest files, as people really save them."""
+
+import json
+
+import pytest
+import yaml
+
+from extender.cluster.state import Cluster
+from extender.config import Config
+from extender.documents import InputError, read_model
+from extender.sources.manifests import load_manifests, read_manifests
+from tests.support import build
+from tests.support.processes import ROOT
+
+OBJECTS = [build.pod("p", on="n"), build.reading("n", 3, at=1000), build.node("n", {"version": "1.10"}, ips=7)]
+AS_LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
+TYPED = """
+---
+kind: Node   # by hand
+metadata:
+  name: n
+  labels: {version: 1.10}
+  annotations: {k8s.aliyun.com/max-available-ip: 7}
+spec:
+---
+---
+kind: PodList
+items: [{metadata: {name: p, creationTimestamp: null}, spec: {nodeName: n}}]
+---
+{kind: NodeMetrics, metadata: {name: n}, timestamp: 2020-01-01T00:00:00Z, usage: {cpu: 3, memory: 10Gi}}
+"""
+
+
+def load(path):
+    cluster = Cluster(Config())
+    load_manifests(cluster, read_manifests([path]), 2e9)
+    return cluster
+
+
+def saved(tmp_path, content, name="file.yaml"):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return tmp_path / name
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.yaml", yaml.safe_dump_all(OBJECTS)),
+        ("a.yaml", yaml.safe_dump(AS_LIST).replace("\n", "\r\n").encode("utf-8-sig")),
+        ("a.yaml", yaml.safe_dump(AS_LIST).encode("utf-16")),
+        ("a.yaml", TYPED),
+        ("a.txt", json.dumps(AS_LIST)),
+        ("a.json", json.dumps(AS_LIST, indent="\t").encode("utf-16")),
+        ("a.json", json.dumps(OBJECTS).encode("utf-8-sig")),
+        ("a.json", "\n".join(map(json.dumps, OBJECTS))),
+    ],
+    ids=range(8),
+)
+def test_every_form_of_manifest_gives_the_same_cluster(tmp_path, name, content):
+    cluster = load(saved(tmp_path, content, name))
+    nodes, usage = cluster.nodes, cluster.usage
+    assert (nodes.ip_capacity[1], nodes.ips_used[1], nodes.details[1].labels["version"]) == (7, 1, "1.10")
+    assert usage.measured[1, 0] == 3000
+    assert usage.read_at[1] > usage.fresh_after(3e9)
+
+
+BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 9)}]\n" for i in range(20))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            "kind: Node\nmetadata: {name: n}\nstatus: {allocatable: {cpu: four}}",
+            "Node n: status.allocatable.cpu: expected a quantity",
+        ),
+        ("kind: Pod\nmetadata: {name: p}\nspec: {containers: {}}", "Pod p: spec.containers: expected array"),
+        (
+            "kind: Pod\nmetadata: {name: p}\nspec: {containers: [{resources: {limits: {memory: 1GB}}}]}",
+            "spec.containers[0].resources.limits.memory",
+        ),
+        ("kind: Node", "metadata.name: this key is required"),
+        ("kind: NodeMetrics\nmetadata: {name: n}\nusage: {cpu: 1}", "usage.memory: this key is required"),
+        ("metadata: {name: n}", "kind: expected"),
+        ("NAME STATUS\nn Ready", "expected a Kubernetes object"),
+        ("kind: Node\nkind: Pod", "line 2, column 1: not valid YAML: the key 'kind' appears twice"),
+        ("kind: [", "line 2"),
+        pytest.param("[" * 200 + "]" * 200, "nested more than 100 levels", id="deep"),
+        pytest.param("[" * 100_000, "nest", id="very deep"),
+        pytest.param(BOMB, "aliases expand", id="aliases"),
+        ("&a {kind: List, items: [*a]}", "refers to itself"),
+    ],
+)
+def test_a_bad_manifest_is_named_with_its_key(tmp_path, content, message):
+    with pytest.raises(InputError, match=r"file\.yaml: ") as raised:
+        load(saved(tmp_path, content))
+    assert message in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("shortList: 3", "shortList: unknown key"),
+        ("load: {treshold: }", "load.treshold: unknown key"),
+        ("shortlist: -1", "shortlist: expected greater than or equal to 0"),
+        ("load: {window: 300}", "load.window: expected a duration such as 30s"),
+        ("load: {aggregation: max}", "load.aggregation: expected 'avg', 'p50'"),
+        ("load: {thresholds: {gpu: 5}}", "load.thresholds.gpu: expected 'cpu' or 'memory'"),
+        ("load: {thresholds: {cpu: 65%}}", "load.thresholds.cpu: expected a valid number"),
+        ("load: {weights: {cpu: 0}}", "at least one weight"),
+        ("load: {source: prometheus}", "prometheus.url: this key is required"),
+        ("kind: KubeSchedulerConfiguration", "kind: expected 'ExtenderConfiguration'"),
+        ("- a", "expected a mapping"),
+        ("loadAwareThreshold: [{cpu: 3}]", "expected a list of {resourceName, threshold}"),
+        ("pluginsProfile: nonsense", "pluginsProfile: expected Fluid's profile"),
+        (
+            "{load: {thresholds: {cpu: 80}}, rebalance: {highThresholds: {cpu: 70}}}",
+            "rebalance.highThresholds.cpu: expected at least",
+        ),
+        ("rebalance: {enabled: true}", "rebalance.highThresholds: expected a threshold"),
+    ],
+)
+def test_a_bad_config_is_named_with_its_key(tmp_path, content, message):
+    with pytest.raises(InputError, match=r"file\.yaml: ") as raised:
+        read_model(saved(tmp_path, content), Config)
+    assert message in str(raised.value)
+
+
+@pytest.mark.parametrize("content", ["", "# nothing yet\n", "load:\ncache:\n", "---\nshortlist: '16'\n---\n"])
+def test_blank_config_means_the_defaults(tmp_path, content):
+    assert read_model(saved(tmp_path, content), Config) == Config()
+
+
+def test_settings_from_ack_and_fluid_carry_over(tmp_path):
+    content = """
+loadAwareThreshold: [{resourceName: cpu, threshold: 80}]
+load:
+  loadAwareResourceWeight: [{resourceName: memory, resourceWeight: 3}]
+cache:
+  pluginsProfile: |
+    plugins: {serverful: {withDataset: [NodeAffinityWithCache]}}
+    pluginConfig:
+      - name: NodeAffinityWithCache
+        args: |
+          preferred: [{name: rack, weight: 30}]
+          required: [rack]
+"""
+    native = {
+        "load": {"thresholds": {"cpu": 80}, "weights": {"memory": 3}},
+        "cache": {"preferred": [{"name": "rack", "weight": 30}], "required": ["rack"]},
+    }
+    assert read_model(saved(tmp_path, content), Config) == Config.model_validate(native)
+
+
+def test_the_documented_config_has_every_key_at_its_default(tmp_path):
+    block = (ROOT / "docs/configuration.md").read_text().split("```yaml\n")[1].split("```")[0]
+    assert read_model(saved(tmp_path, block), Config) == Config()
+
+    def keys(section):
+        return {key: keys(value) for key, value in section.items()} if isinstance(section, dict) else None
+
+    assert keys(yaml.safe_load(block)) == keys(Config().model_dump(by_alias=True))

@@ -1,0 +1,138 @@
+import json
+import math
+from fractions import Fraction
+from types import SimpleNamespace
+
+import numpy as np
+import orjson
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from extender.config import seconds
+from extender.kube.quantity import MAX_AMOUNT, amount
+from extender.kube.resources import PODS
+from extender.server import names, wire
+
+text = st.text(max_size=20) | st.text('ab"\\/-,[] \n', max_size=20) | st.text("ab", min_size=6, max_size=18)
+json_values = st.recursive(
+    st.none() | st.booleans() | st.integers(-9, 9) | text,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(text, inner, max_size=3),
+    max_leaves=8,
+)
+
+
+def resolve(array, known):
+    offer = wire.read_offer(b'{"Pod":{},"NodeNames":%b}' % array, 0)
+    table = names.NameTable(SimpleNamespace(names=["", *known], names_version=0))
+    echoed = json.loads(wire.priorities(offer, np.zeros(len(offer.names.hashes), np.int64)))
+    return [one["Host"] for one in echoed], table.rows(offer.names).tolist()
+
+
+def expected_rows(asked, known):
+    return [known.index(name) + 1 if name and name in known else 0 for name in asked]
+
+
+@settings(max_examples=400)
+@given(
+    st.lists(text, unique=True, max_size=12),
+    st.lists(text, max_size=6),
+    st.booleans(),
+    st.sampled_from([None, 0, 3]),
+    st.randoms(),
+)
+def test_names_resolve_as_a_json_parser_and_a_dict_would(known, others, ascii_only, indent, random):
+    asked = random.sample(known + others, len(known + others))
+    array = json.dumps(asked, ensure_ascii=ascii_only, indent=indent).encode()
+    assert resolve(array, known) == (asked, expected_rows(asked, known))
+
+
+@settings(max_examples=1500)
+@given(
+    st.lists(text, max_size=4) | json_values,
+    st.lists(
+        st.tuples(st.integers(0, 60), st.binary(max_size=1) | st.sampled_from([b'"', b"\\", b",", b"]", b"\n"])),
+        max_size=2,
+    ),
+)
+def test_damaged_input_is_refused_exactly_when_a_json_parser_would(value, damage):
+    array = json.dumps(value).encode()
+    for place, replacement in damage:
+        place %= len(array) or 1
+        array = array[:place] + replacement + array[place + 1 :]
+    try:
+        parsed = orjson.loads(b'{"Pod":{},"NodeNames":%b}' % array)["NodeNames"]
+    except orjson.JSONDecodeError:
+        parsed = None
+    if isinstance(parsed, list) and all(isinstance(one, str) for one in parsed):
+        assert resolve(array, ["a", "ab"]) == (parsed, expected_rows(parsed, ["a", "ab"]))
+    else:
+        with pytest.raises(wire.BadRequest):
+            resolve(array, [])
+
+
+def test_equal_hashes_do_not_make_equal_names():
+    known = names.scan_names(b'["","node-aaaaaaaa-1","node-aaaaaaaa-2"]')
+    asked = names.scan_names(b'["node-aaaaaaaa-2","node-aaaaaaaa-3","node-aaaaaaab-1","node-aaaaaaaa-"]')
+    known.hashes[:] = asked.hashes[:] = 7
+    slots = np.zeros(8, np.int32)
+    names._index(known.spans, known.hashes, slots)
+    assert names._look_up(*asked, known.words, known.spans, slots).tolist() == [2, 0, 0, 0]
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["metadata", "spec", "status"]),
+    st.sampled_from(["labels", "containers", "conditions", "affinity", "priority"]),
+    json_values,
+)
+def test_any_shape_of_pod_is_read_or_refused_by_name(section, key, value):
+    try:
+        offer = wire.read_offer(orjson.dumps({"Pod": {section: {key: value}}, "NodeNames": []}), 0)
+        assert offer.pod.namespace == "default"
+    except wire.BadRequest as error:
+        assert str(error).startswith(f"Pod: {section}.{key}")
+
+
+@pytest.mark.parametrize(
+    ("resource", "quantity", "value"),
+    [
+        ("cpu", "250000000n", 250),
+        ("cpu", "1500u", 2),
+        ("cpu", "1e3", 1_000_000),
+        ("cpu", "0.5", 500),
+        ("cpu", 0.1, 100),
+        ("memory", "128974848000m", 128974848),
+        ("memory", "885828Ki", 885828 * 1024),
+        ("memory", "1E", 10**18),
+    ],
+)
+def test_quantities(resource, quantity, value):
+    assert amount(resource, quantity) == value
+
+
+SUFFIXES = {"": 1, "n": Fraction(1, 10**9), "m": Fraction(1, 1000), "k": 1000, "Gi": 2**30, "e-2": Fraction(1, 100)}
+
+
+@given(st.integers(0, 10**9), st.integers(0, 999), st.sampled_from(list(SUFFIXES)))
+def test_quantities_are_exact(whole, thousandths, suffix):
+    exact = (whole + Fraction(thousandths, 1000)) * SUFFIXES[suffix]
+    assert amount("memory", f"{whole}.{thousandths:03}{suffix}") == min(math.ceil(exact), MAX_AMOUNT)
+
+
+@pytest.mark.parametrize("quantity", ["NaN", "Infinity", "1_000", "", "-1", "2GB", "1e999999", "1 Gi"])
+def test_what_is_not_a_quantity_is_refused(quantity):
+    with pytest.raises(ValueError, match="cpu: expected a quantity"):
+        amount("cpu", quantity)
+
+
+def test_durations():
+    assert [seconds(one) for one in ("28.454s", "1.5m", "1h30m", "0", 0)] == [28.454, 90, 5400, 0, 0]
+
+
+@given(text.filter(bool) | st.sampled_from(["..", ".", "a/../b", "a?b"]))
+def test_a_name_stays_one_step_of_an_api_path(name):
+    steps = PODS.at(name, name, "binding").path.split("/")
+    assert len(steps) == 8
+    assert not {".", ".."} & set(steps)
+    assert "?" not in "".join(steps)
