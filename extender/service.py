@@ -15,11 +15,12 @@ import orjson
 
 from extender import metrics
 from extender.cluster.state import Cluster
-from extender.config import Config
+from extender.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX, Config
 from extender.controllers.events import Events
 from extender.controllers.leadership import Elector, Follower
 from extender.controllers.marks import keep_marks
 from extender.controllers.policy_status import keep_statuses
+from extender.controllers.rebalance import Rebalancing
 from extender.controllers.retry import Retries
 from extender.controllers.writes import WriteQueue
 from extender.kube.client import Client, connect
@@ -99,6 +100,12 @@ class Service:
         if len(self._schedulers_seen) < 100:
             self._schedulers_seen.add(decision.case.pod.spec.scheduler_name)
 
+    def _our_schedulers(self) -> set[str]:
+        configured = self._options.config.scheduler_name
+        seen = {name.removesuffix(SAMPLED_SUFFIX) for name in self._schedulers_seen}
+        names = {configured} if configured else seen or {DEFAULT_SCHEDULER}
+        return names | {name + SAMPLED_SUFFIX for name in names}
+
     def _export_gauges(self) -> None:
         cluster = self._cluster
         metrics.READY.set_function(lambda: not self._trouble())
@@ -165,6 +172,9 @@ class Service:
                 tasks.create_task(keep_marks(self._cluster, self._writes))
                 tasks.create_task(keep_statuses(self._cluster, self._writes))
                 tasks.create_task(Retries(self._placer, self._writes).run())
+                if self._options.config.rebalance.enabled:
+                    parts = self._cluster, self._client, self._writes, self._events
+                    tasks.create_task(Rebalancing(*parts, self._our_schedulers).run())
         finally:
             log.info("controllers stop")
 

@@ -3,10 +3,12 @@
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import TypeVar
 
 from extender.cluster.claims import Claims
 from extender.cluster.columns import grow_columns
 from extender.cluster.datasets import Datasets
+from extender.cluster.moves import Move, Moves
 from extender.cluster.nodes import UNKNOWN, Nodes
 from extender.cluster.pods import Pod, Workload
 from extender.cluster.policies import Policies, parse_policy
@@ -17,7 +19,15 @@ from extender.cluster.usage import Usage
 from extender.config import Config
 from extender.kube import objects
 
+K = TypeVar("K")
+
 _GUEST_SECONDS = 60
+
+
+def _take_out(index: dict[K, set[Pod]], key: K, pod: Pod) -> None:
+    index[key].remove(pod)
+    if not index[key]:
+        del index[key]
 
 
 class Cluster:
@@ -29,12 +39,13 @@ class Cluster:
         self.policies = Policies(self.nodes)
         self.stock = Stock(config.policy, self.nodes)
         self.datasets = Datasets()
+        self.moves = Moves(config.rebalance.replacement_grace + config.load.window)
         self.problems = Problems()
         self.pods: dict[str, Pod] = {}  # unfinished pods, by UID
         self.pods_in: dict[str, set[Pod]] = {}  # the bound ones, by namespace
         self.pending: dict[str, Pod] = {}
+        self.replicas: dict[Workload, set[Pod]] = {}
         self.repellers: set[Pod] = set()  # bound pods with required anti-affinity
-        self.shunned: dict[Workload, dict[str, float]] = {}  # nodes that a workload was evicted from, and until
         self.on_seated: Callable[[Pod], None] = lambda pod: None
         self._cooling_ips: deque[tuple[float, int]] = deque()
         self._guests: dict[str, float] = {}
@@ -49,8 +60,15 @@ class Cluster:
             self.nodes.ips_used[self._cooling_ips.popleft()[1]] -= 1
         for name in [name for name, until in self._guests.items() if until <= now]:
             self.remove_node(name, now)
-        self.shunned = {key: nodes for key, nodes in self.shunned.items() if max(nodes.values()) > now}
+        self.moves.advance(now)
         self.stock.advance(now)
+
+    def move_for(self, pod: Pod) -> Move | None:
+        """The eviction that the pod makes up for. Replicas that hold a claim have taken the earlier ones."""
+        if not (pod.workload and (awaited := self.moves.awaited.get(pod.workload))):
+            return None
+        ahead = sum(claim.pod.workload == pod.workload for uid, claim in self.claims.open.items() if uid != pod.uid)
+        return awaited[ahead] if ahead < len(awaited) else None
 
     def set_node(self, node: objects.Node, now: float) -> None:
         name = node.metadata.name
@@ -86,7 +104,11 @@ class Cluster:
         else:
             seat = self._withdraw(old) if old else None
             self.pods[pod.uid] = pod
+            if pod.workload:
+                self.replicas.setdefault(pod.workload, set()).add(pod)
             if pod.node:
+                if not (old and old.node):
+                    self.moves.land(pod, now)
                 claim = self.claims.land(pod.uid, now)
                 self._admit(pod, claim.seat if claim else seat, now)
             else:
@@ -97,6 +119,7 @@ class Cluster:
         self.claims.release(uid)
         if pod := self.pods.pop(uid, None):
             self._withdraw(pod)
+            self.moves.depart(pod, now)
             if pod.node:
                 if pod.needs_ip and self.config.ip.cooldown:
                     self.nodes.ips_used[pod.row] += 1
@@ -114,6 +137,8 @@ class Cluster:
         self.on_seated(pod)
 
     def _withdraw(self, pod: Pod) -> Seat | None:
+        if pod.workload:
+            _take_out(self.replicas, pod.workload, pod)
         if not pod.node:
             del self.pending[pod.uid]
             return None
@@ -121,9 +146,7 @@ class Cluster:
         self.usage.remove(pod)
         self.stock.forget(pod)
         self.repellers.discard(pod)
-        self.pods_in[pod.namespace].remove(pod)
-        if not self.pods_in[pod.namespace]:
-            del self.pods_in[pod.namespace]
+        _take_out(self.pods_in, pod.namespace, pod)
         return self.policies.unseat(pod)
 
     def set_policy(self, source: objects.ResourcePolicy, now: float) -> None:

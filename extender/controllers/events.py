@@ -66,7 +66,7 @@ class Events:
         for reason, message in warnings_about(decision):
             self.record(decision.case.pod, "Warning", reason, message)
 
-    def record(self, pod: Pod, kind: str, reason: str, message: str) -> None:
+    def record(self, pod: Pod, kind: str, reason: str, message: str, notes: dict[str, str] | None = None) -> None:
         if (pod.uid, reason) in self._recent:
             return
         self._recent[pod.uid, reason] = True
@@ -76,7 +76,7 @@ class Events:
             now = timestamp(time.time())
             subject = {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
             event = {
-                "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}"},
+                "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}", "annotations": notes},
                 "involvedObject": {"apiVersion": "v1", "kind": "Pod", **subject},
                 "type": kind,
                 "reason": reason,

@@ -192,6 +192,7 @@ class PodSpec(Struct):
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
     priority: int = 0
+    priority_class_name: str = ""
     preemption_policy: str = "PreemptLowerPriority"
     host_network: bool = False
     containers: tuple[Container, ...] | None = None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from extender.cluster.moves import Move
 from extender.cluster.pods import Pod
 from extender.cluster.state import Cluster
 from extender.jit import Ints
@@ -23,3 +24,4 @@ class Case:
     rows: Ints  # the nodes on offer; arrays in a decision follow this order
     now: float
     history: History = _NO_HISTORY
+    move: Move | None = None  # the eviction that the pod makes up for

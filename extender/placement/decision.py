@@ -8,7 +8,7 @@ from extender.cluster.policy import Policy
 from extender.jit import Bytes, Ints
 from extender.placement import ranking
 from extender.placement.case import Case
-from extender.placement.rules import cache, ip, load
+from extender.placement.rules import cache, ip, load, moves
 from extender.placement.rules.policy import Choice, Outcome, choose_among, choose_unit
 from extender.placement.verdict import Verdict
 
@@ -49,7 +49,7 @@ def decide(case: Case) -> Decision:
 
     hard = hard_verdicts(case, needs)
     strict = hard.copy()
-    load_objects = load.judge(case, strict)
+    load_objects = load.judge(case, strict) | moves.judge(case, strict)
     choice = choose(strict)
     contended = choice.contended
     relaxed = load_objects and choice.last is not Outcome.CHOSEN and not choice.is_on_hold
@@ -59,7 +59,7 @@ def decide(case: Case) -> Decision:
         choice = choose(hard, surge=True)
     choice.contended |= contended
 
-    picks = np.flatnonzero(choice.verdicts == Verdict.OK.value)
+    picks = moves.steer(case, np.flatnonzero(choice.verdicts == Verdict.OK.value))
     if len(picks):
         rows = case.rows[picks]
         picks = picks[ranking.shortlist(case, rows, ranking.rank(case, needs, rows).merit)]

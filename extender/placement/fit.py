@@ -54,9 +54,8 @@ def feasible_rows(cluster: Cluster, pod: Pod) -> Ints:
     return np.flatnonzero(~refused)
 
 
-def not_evaluated(cluster: Cluster, pod: Pod) -> list[str]:
+def not_evaluated(cluster: Cluster, namespace: str, spec: PodSpec) -> list[str]:
     """The pod's hard constraints that `objections` does not cover."""
-    spec = pod.spec
     containers = (spec.containers or ()) + spec.init_containers
     uses = {
         "required pod affinity": bool(spec.affinity.pod_affinity.required),
@@ -66,7 +65,7 @@ def not_evaluated(cluster: Cluster, pod: Pod) -> list[str]:
         ),
         "host ports": any(port.host_port or spec.host_network for one in containers for port in one.ports),
         "volume topology": any(volume.ephemeral is not None for volume in spec.volumes)
-        or any(cluster.datasets.behind(pod.namespace, claim) is None for claim in spec.claim_names),
+        or any(cluster.datasets.behind(namespace, claim) is None for claim in spec.claim_names),
         "resource claims": bool(spec.resource_claims),
         "scheduling gates": bool(spec.scheduling_gates),
     }

@@ -47,7 +47,7 @@ class Placer:
 
     def _case(self, pod: Pod, rows: Ints, now: float) -> Case:
         refusal = self.refusals.get(pod.uid)
-        return Case(self.cluster, pod, rows, now, refusal.history if refusal else History())
+        return Case(self.cluster, pod, rows, now, refusal.history if refusal else History(), self.cluster.move_for(pod))
 
     def consider(self, pod: Pod, rows: Ints, now: float) -> Decision:
         """What filter would answer now."""
@@ -85,7 +85,7 @@ class Placer:
 
     def score(self, pod: Pod, rows: Ints, now: float) -> Ints:
         with self.cluster.claims.set_aside(pod.uid):
-            return scoring.score(Case(self.cluster, pod, rows, now))
+            return scoring.score(self._case(pod, rows, now))
 
     def preempt(self, pod: Pod, rows: Ints, victims: Sequence[Sequence[Pod]], now: float) -> list[int]:
         # Preemption follows its own cycle's filter call at once; an older refusal is from another cycle.

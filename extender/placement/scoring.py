@@ -11,7 +11,7 @@ from extender.jit import Floats, Ints, kernel
 from extender.placement import ranking
 from extender.placement.case import Case
 from extender.placement.decision import hard_verdicts
-from extender.placement.rules import cache, load
+from extender.placement.rules import cache, load, moves
 from extender.placement.rules.policy import unit_verdicts
 from extender.placement.verdict import Verdict
 
@@ -51,6 +51,7 @@ def _standing(case: Case, needs: cache.Needs) -> Ints:
     hard *= hard != Verdict.MAYBE_NO_IP.value
     strict = hard.copy()
     load.judge(case, strict)
+    moves.judge(case, strict)
     policy = case.cluster.policies.governing(case.pod)
     standing = np.where(hard == 0, 0, _REFUSED)
     if policy:

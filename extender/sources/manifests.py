@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from extender.cluster.state import Cluster
 from extender.documents import InputError, read_documents
@@ -15,12 +15,21 @@ from extender.kube import objects, resources
 from extender.kube.convert import convert
 from extender.kube.resources import Resource
 from extender.sources.feeds import feeds
-from extender.sources.readings import from_node_metrics, record
+from extender.sources.readings import Reading, from_node_metrics, record
 
 log = logging.getLogger(__name__)
+T = TypeVar("T", bound=objects.Object)
 
 DEMO = Path(str(files("extender") / "demo"))
 DEMO_CLUSTER = DEMO / "cluster.yaml"
+_OF_THE_CLUSTER = (
+    resources.NODES,
+    resources.PODS,
+    resources.PVCS,
+    resources.POLICIES,
+    resources.DATASETS,
+    resources.NODE_METRICS,
+)
 
 
 class Manifest(NamedTuple):
@@ -32,6 +41,17 @@ class Manifest(NamedTuple):
         """Other projects have kinds called Node and Dataset too."""
         group = str(self.body.get("apiVersion") or resource.api_version).rpartition("/")[0]
         return (self.kind, group) == (resource.kind, resource.group)
+
+    @property
+    def is_of_the_cluster(self) -> bool:
+        return any(map(self.is_a, _OF_THE_CLUSTER))
+
+    def read_as(self, kind: type[T]) -> T:
+        """Raises ValueError."""
+        item = convert(self.body, kind)
+        if not item.metadata.name:
+            raise ValueError("metadata.name: this key is required")
+        return item
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -74,27 +94,32 @@ def read_manifests(paths: Iterable[Path]) -> list[Manifest]:
     return found
 
 
-def load_manifests(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
-    """Where an object appears twice, the later one wins. Readings from files never expire."""
-    used = {resources.NODE_METRICS.kind}
+def load_objects(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
+    """Where an object appears twice, the later one wins."""
     for feed in feeds(cluster):
         for manifest in manifests:
             if manifest.is_a(feed.resource):
-                used.add(manifest.kind)
                 with manifest.blamed():
-                    item = convert(manifest.body, feed.kind)
-                    if not item.metadata.name:
-                        raise ValueError("metadata.name: this key is required")
-                    feed.put(item, now)
+                    feed.put(manifest.read_as(feed.kind), now)
+
+
+def readings_in(manifests: list[Manifest], now: float) -> list[Reading]:
     readings = []
     for manifest in manifests:
         if manifest.is_a(resources.NODE_METRICS):
             with manifest.blamed():
-                readings.append(from_node_metrics(convert(manifest.body, objects.NodeMetrics), now))
+                readings.append(from_node_metrics(manifest.read_as(objects.NodeMetrics), now))
+    return readings
+
+
+def load_manifests(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
+    """Readings from files never expire."""
+    load_objects(cluster, manifests, now)
+    readings = readings_in(manifests, now)
     if cluster.config.load.source != "none":
         record(cluster, readings)
     cluster.usage.expiry = math.inf
     cluster.usage.fade()
     cluster.advance(now)
-    if unused := Counter(manifest.kind for manifest in manifests if manifest.kind not in used):
+    if unused := Counter(manifest.kind for manifest in manifests if not manifest.is_of_the_cluster):
         log.warning("skipped kinds that play no part: %s", ", ".join(f"{n} {kind}" for kind, n in unused.items()))

@@ -52,7 +52,7 @@ def judge(case: Case, verdicts: Bytes) -> bool:
     if pod.is_daemon:
         return False
     usage, nodes = cluster.usage, cluster.nodes
-    objected = _judge(
+    return _judge(
         case.rows,
         usage.fresh_after(case.now),
         usage.read_at,
@@ -64,11 +64,6 @@ def judge(case: Case, verdicts: Bytes) -> bool:
         pod.demand.estimate,
         verdicts,
     )
-    for name, until in cluster.shunned.get(pod.workload, {}).items() if pod.workload else ():
-        if until > case.now and name in nodes.row_of:
-            verdicts[(case.rows == nodes.row_of[name]) & (verdicts < Verdict.EVICTED_FROM)] = Verdict.EVICTED_FROM
-            objected = True
-    return objected
 
 
 @kernel

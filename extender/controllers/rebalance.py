@@ -1,0 +1,123 @@
+"""Runs the rebalancer's rounds: fetches what it asks about, evicts, and leaves an event for each move."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+import msgspec
+
+from extender import metrics
+from extender.cluster.moves import Move
+from extender.cluster.state import Cluster
+from extender.controllers.events import Events
+from extender.controllers.writes import Write, WriteQueue
+from extender.kube import objects
+from extender.kube.client import ApiError, Client
+from extender.kube.resources import EVENTS, PODS
+from extender.pacing import backoff, in_slices
+from extender.rebalance.candidate import Candidate
+from extender.rebalance.rebalancer import HOT_NODE, Errand, Eviction, Rebalancer, Round
+from extender.sources.pod_details import PodDetails
+
+log = logging.getLogger(__name__)
+
+MOVED = "Rebalanced"
+MOVE_ANNOTATION = "scheduler-extender/move"  # on the event, from which the next leader learns of the move
+
+
+class Rebalancing:
+    def __init__(
+        self,
+        cluster: Cluster,
+        client: Client,
+        writes: WriteQueue,
+        events: Events,
+        schedulers: Callable[[], Collection[str]],
+    ) -> None:
+        self._cluster = cluster
+        self._client = client
+        self._writes = writes
+        self._events = events
+        self._schedulers = schedulers
+        self._rebalancer = Rebalancer(cluster)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch_heat())
+            failures = 0
+            while not await self._recall_moves():
+                failures += 1
+                await asyncio.sleep(backoff(failures, longest=60))
+            while True:
+                await asyncio.sleep(self._cluster.config.rebalance.interval)
+                try:
+                    await self._round()
+                except ApiError as error:
+                    log.warning("this round of rebalancing ends early: %s", error)
+
+    async def _watch_heat(self) -> None:
+        while True:
+            self._rebalancer.heat.observe(time.time())
+            await asyncio.sleep(self._cluster.config.load.poll_interval / 2)
+
+    async def _recall_moves(self) -> bool:
+        cluster = self._cluster
+        try:
+            found = await self._client.items(EVENTS.at(), fieldSelector=f"reason={MOVED}")
+        except ApiError as error:
+            log.warning("no rebalancing until earlier moves can be read: %s", error)
+            return False
+        async for raw in in_slices(found):
+            with suppress(KeyError, ValueError):  # another program's event
+                event = msgspec.json.decode(raw, type=objects.Object)
+                move = msgspec.json.decode(event.metadata.annotations[MOVE_ANNOTATION], type=Move)
+                is_known = any(one.uid == move.uid for one in cluster.moves.recent.get(move.workload, ()))
+                if move.workload.namespace == event.namespace and not is_known:
+                    cluster.moves.add(move)
+                    for pod in cluster.replicas.get(move.workload, ()):
+                        if pod.node and move.may_have_made(pod):
+                            cluster.moves.land(pod, pod.placed_at)
+        return True
+
+    async def _round(self) -> None:
+        current = self._rebalancer.start_round(self._schedulers(), time.time())
+        details = PodDetails(self._client, self._cluster.usage.fresh_after(time.time()))
+        async for errand in in_slices(current.errands()):
+            candidates = await self._describe(errand, details)
+            for eviction in current.evictions(errand, candidates, time.time()):
+                await self._evict(current, eviction)
+
+    async def _describe(self, errand: Errand, details: PodDetails) -> list[Candidate]:
+        candidates = []
+        for pod in errand.pods:
+            load = await details.usage(pod) if errand.strategy == HOT_NODE else pod.demand.estimate
+            if load and (source := await details.scheduled_pod(pod)):
+                candidates.append(Candidate(pod, source, load))
+        return candidates
+
+    async def _evict(self, current: Round, eviction: Eviction) -> None:
+        pod, message = eviction.plan.candidate.pod, eviction.message
+        if self._cluster.config.rebalance.dry_run:
+            self._events.record(pod, "Normal", "WouldRebalance", message)
+            result = "dry-run"
+        else:
+            body = {
+                "apiVersion": "policy/v1",
+                "kind": "Eviction",
+                "metadata": {"name": pod.name, "namespace": pod.namespace},
+                "deleteOptions": {"preconditions": {"uid": pod.uid}},
+            }
+            try:
+                await self._writes.send("eviction", Write("create", PODS.at(pod.namespace, pod.name, "eviction"), body))
+                record = {MOVE_ANNOTATION: msgspec.json.encode(eviction.move).decode()}
+                self._events.record(pod, "Normal", MOVED, message, record)
+                result = "evicted"
+            except ApiError as error:
+                # With no clear answer the pod may be gone, so its move stands. A 500 means two budgets cover it.
+                if error.is_definite or error.status == 500:
+                    current.refused(eviction)
+                result, message = "blocked" if error.status == 429 else "failed", f"Not evicted: {error}"
+        metrics.EVICTIONS.labels(eviction.strategy, result).inc()
+        log.log(logging.WARNING if result == "failed" else logging.INFO, "%s: %s", pod.key, message)

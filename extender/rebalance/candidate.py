@@ -1,0 +1,46 @@
+"""A pod that might be moved, and a planned move."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from extender.cluster.pods import Marks, Pod, reduce_pod
+from extender.cluster.policy import Seat, wanted_marks
+from extender.kube import objects
+
+
+class Candidate(NamedTuple):
+    pod: Pod
+    source: objects.Pod  # the whole object, as our record of a bound pod has no spec
+    load: tuple[float, float]
+
+    def replacement(self, seat: Seat | None, now: float) -> Pod:
+        """The pod that its owner would create in its place."""
+        ours = seat.unit.labels if seat else {}
+        return msgspec.structs.replace(
+            reduce_pod(self.source, to_place=True),
+            uid=f"replacement of {self.pod.uid}",
+            labels={key: value for key, value in self.pod.labels.items() if key not in ours},
+            marks=Marks(None, None, None),
+            created=now,
+        )
+
+
+class Plan(NamedTuple):
+    candidate: Candidate
+    replacement: Pod
+    destination: str
+    seat: Seat | None
+
+
+Finder = Callable[[Candidate, list[Plan]], Plan | None]  # a destination, given other moves to be made first
+
+
+def importance(pod: Pod) -> tuple[int, int, int]:
+    """Lowest goes first: priority, then QoS class, then the deletion cost that the user set."""
+    cost = 0
+    with suppress(ValueError):
+        cost = int(wanted_marks(pod, None).cost or 0)
+    return pod.priority, pod.demand.qos_rank, cost

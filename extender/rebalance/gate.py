@@ -1,0 +1,104 @@
+"""The one gate that every eviction passes: who may never be moved, who not now, and how many."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from extender.cluster.moves import Move
+from extender.cluster.pods import Pod, Workload
+from extender.cluster.state import Cluster
+from extender.placement import fit
+from extender.rebalance.candidate import Candidate
+
+OPT_OUTS = {  # as a label or an annotation
+    "scheduler-extender/evict": "false",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    "karpenter.sh/do-not-disrupt": "true",
+    "scheduling.koordinator.sh/eviction-cost": "2147483647",
+}
+_SYSTEM_CRITICAL = 2_000_000_000
+_PRESENCE_OPT_OUT = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+OPT_OUT_KEYS = (*OPT_OUTS, _PRESENCE_OPT_OUT)
+
+
+def _is_covered(cluster: Cluster, move: Move) -> bool:
+    """Whether the move is over, and the readings of both its nodes are all from after it."""
+    if move.uid in cluster.pods or move in cluster.moves.awaited.get(move.workload, ()):
+        return False
+    replacements = [pod for pod in cluster.replicas.get(move.workload, ()) if move.may_have_made(pod)]
+    over_at = max([move.at, move.changed_at, *(pod.running_since for pod in replacements)])
+    rows = (cluster.nodes.row_of.get(name, 0) for name in (move.source, move.destination))
+    return all(pod.ready for pod in replacements) and all(cluster.usage.covered_from(row) >= over_at for row in rows)
+
+
+class Gate:
+    """Lasts one round."""
+
+    def __init__(self, cluster: Cluster, schedulers: Collection[str], refused: Collection[Workload]) -> None:
+        self._cluster = cluster
+        self._config = cluster.config.rebalance
+        self._schedulers = schedulers
+        self._refused = refused
+        unsettled = [one for moves in cluster.moves.recent.values() for one in moves if not _is_covered(cluster, one)]
+        self.resting_nodes = {name for move in unsettled for name in (move.source, move.destination)}
+        self._resting_workloads = {move.workload for move in unsettled}
+        self._spare: dict[Workload, int] = {}
+        self._per_node: Counter[str] = Counter()
+        self._per_workload: Counter[Workload] = Counter()
+
+    @property
+    def is_spent(self) -> bool:
+        return self._per_node.total() >= self._config.max_per_round
+
+    def _spare_replicas(self, workload: Workload) -> int:
+        """Ready replicas beyond the one that must stay. None while a replica awaits a node: it would compete."""
+        if workload not in self._spare:
+            pods = [pod for pod in self._cluster.replicas.get(workload, ()) if not pod.terminating]
+            self._spare[workload] = sum(pod.ready for pod in pods) - 1 if all(pod.node for pod in pods) else 0
+        return self._spare[workload]
+
+    def objection(self, pod: Pod, now: float) -> str | None:
+        """What our own record says against moving the pod."""
+        workload, scope = pod.workload, self._config.namespaces
+        if workload is None or workload.kind in ("DaemonSet", "Node"):
+            return "ownerless, static or part of a DaemonSet"
+        if pod.priority >= _SYSTEM_CRITICAL:
+            return "system-critical"
+        if pod.namespace in scope.exclude or (scope.include and pod.namespace not in scope.include):
+            return "outside the namespaces in scope"
+        if pod.terminating or self._cluster.pods.get(pod.uid) is None:
+            return "already leaving"
+        if workload in self._refused:
+            return "refused lately, as by a disruption budget"
+        if workload in self._resting_workloads or pod.node in self.resting_nodes:
+            return "waiting for readings to cover the last move"
+        is_young = now < pod.created + self._config.replacement_grace
+        if is_young and any(move.may_have_made(pod) for move in self._cluster.moves.recent.get(workload, ())):
+            return "a recent replacement"
+        if self._spare_replicas(workload) < 1:
+            return "its workload has no replica to spare"
+        return None
+
+    def spec_objection(self, candidate: Candidate) -> str | None:
+        metadata, spec = candidate.source.metadata, candidate.source.spec
+        said = metadata.labels | metadata.annotations
+        if _PRESENCE_OPT_OUT in said or any(said.get(key, "").lower() == value for key, value in OPT_OUTS.items()):
+            return "opted out"
+        if not any(owner.controller for owner in metadata.owner_references):
+            return "no controller would replace it"
+        if any(volume.empty_dir or volume.host_path for volume in spec.volumes):
+            return "uses local storage"
+        if spec.scheduler_name not in self._schedulers:
+            return "another scheduler would place it"
+        unknowns = fit.not_evaluated(self._cluster, candidate.pod.namespace, spec)
+        return f"uses {unknowns[0]}, which we cannot evaluate" if unknowns else None
+
+    def has_allowance(self, pod: Pod) -> bool:
+        assert pod.workload
+        most = min(self._config.max_per_workload, self._spare_replicas(pod.workload))
+        is_within = self._per_node[pod.node] < self._config.max_per_node and self._per_workload[pod.workload] < most
+        return is_within and not self.is_spent
+
+    def count(self, pod: Pod) -> None:
+        assert pod.workload
+        self._per_node[pod.node] += 1
+        self._per_workload[pod.workload] += 1
