@@ -3,22 +3,30 @@
 import logging
 import socket
 import sys
+import time
 from collections.abc import Iterator
 from enum import StrEnum
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
+import msgspec
 import typer
 import uvloop
 import yaml
 
 from extender import service
+from extender.cluster.state import Cluster
 from extender.config import DEFAULT_SCHEDULER, Config
 from extender.documents import InputError, read_model
+from extender.explain import explanation, subject
+from extender.explain.snapshot import snapshot
+from extender.explain.terminal import print_explanation
 from extender.kube.client import ApiError
 from extender.server.listeners import Address, Tls
 from extender.server.scheduler_config import scheduler_config
+from extender.sim.compare import BUNDLED, read_setting
+from extender.sim.terminal import compare_with_progress, print_table
 from extender.sources.manifests import DEMO_CLUSTER
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -166,6 +174,81 @@ def print_scheduler_config(
         raise InputError("--ca-file is required with a client certificate, or kube-scheduler would trust any server")
     wiring = scheduler_config(url, scheduler_name, ignorable=ignorable, kubeconfig=kubeconfig, tls_files=tls_files)
     print(yaml.safe_dump(wiring, sort_keys=False), end="")
+
+
+def _print_json(value: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def _save(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+
+
+@app.command()
+def explain(
+    pod: Annotated[str, typer.Argument(help="NAME, NAMESPACE/NAME, or a file with a pod or a workload.")],
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Default: default.")] = None,
+    kubeconfig: Kubeconfig = None,
+    files: ClusterFiles = None,
+    demo: Demo = False,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Say where a pod would go and why, or what keeps it Pending. Writes nothing."""
+    cluster = Cluster(_config(config))
+    if files := _cluster_files(kubeconfig, files, demo):
+        source = subject.from_files(cluster, files, pod, namespace)
+    else:
+        source = uvloop.run(subject.from_live(cluster, kubeconfig, pod, namespace))
+    (_print_json if as_json else print_explanation)(explanation.explain(cluster, source, time.time()))
+
+
+@app.command("snapshot")
+def save_snapshot(
+    kubeconfig: Kubeconfig = None,
+    config: ConfigFile = None,
+    output: Annotated[
+        Path | None, _file("YAML, or JSON if it ends in .json. Default: print YAML.", "--output", "-o")
+    ] = None,
+) -> None:
+    """Save what --cluster reads from a live cluster, with no environment values or secrets."""
+    manifests = uvloop.run(snapshot(kubeconfig, _config(config)))
+    if output and output.suffix.lower() == ".json":
+        content = msgspec.json.encode(manifests)
+    else:
+        content = yaml.dump(manifests, Dumper=yaml.CSafeDumper, sort_keys=False, encoding="utf-8")
+    if output:
+        _save(output, content)
+    else:
+        sys.stdout.buffer.write(content)
+
+
+@app.command()
+def simulate(
+    scenario: Annotated[Path | None, typer.Argument(help=f"A file, or one of: {', '.join(BUNDLED)}.")] = None,
+    demo: Demo = False,
+    files: ClusterFiles = None,
+    config: ConfigFile = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, help="One seed gives one result.")] = 1,
+    as_json: Json = False,
+    report: Annotated[Path | None, _file("Also write an HTML report.")] = None,
+) -> None:
+    """Run a workload under stock scheduling, Koordinator's load formula and this extender."""
+    if (demo and scenario) or not (demo or scenario or files):
+        raise InputError("give a scenario or --demo, or --cluster alone to place its pods afresh")
+    setting = read_setting(BUNDLED["demo"] if demo else scenario, files or [], _config(config) if config else None)
+    comparison = compare_with_progress(setting, seed)
+    if as_json:
+        _print_json(comparison.as_json())
+    else:
+        print_table(comparison)
+    if report:
+        from extender.sim.report import as_html  # matplotlib would add a second and 30 MB to every other command
+
+        _save(report, as_html(comparison).encode())
 
 
 def _one_file_a_flag(arguments: list[str]) -> Iterator[str]:

@@ -3,58 +3,20 @@
 import logging
 import time
 import uuid
-from collections.abc import Iterator
 
 from cachetools import TTLCache
 
 from extender.cluster.pods import Pod
-from extender.config import SAMPLED_SUFFIX
 from extender.controllers.writes import Write, WriteQueue
 from extender.kube.objects import timestamp
 from extender.kube.resources import EVENTS
-from extender.placement import fit
+from extender.placement.advice import warnings_about
 from extender.placement.decision import Decision
-from extender.placement.rules.policy import Outcome, unit_nodes
 
 log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 600
 _MAX_BACKLOG = 5000
-
-
-def warnings_about(decision: Decision) -> Iterator[tuple[str, str]]:
-    """Reason and message of each mistake in how the pod and its policy are set up."""
-    policy, pod, cluster = decision.policy, decision.case.pod, decision.case.cluster
-    if policy is None:
-        return
-    if others := cluster.policies.matching(pod.namespace, pod.labels)[1:]:
-        names = ", ".join(other.name for other in others[:10])
-        yield (
-            "MultipleResourcePolicies",
-            f"ResourcePolicy {policy.name} applies, and not {names}: the most specific selector wins, then the oldest",
-        )
-    if pod.spec.scheduler_name.endswith(SAMPLED_SUFFIX):
-        yield (
-            "SampledProfile",
-            f"The profile {pod.spec.scheduler_name} offers only a sample of the nodes, so ResourcePolicy "
-            f"{policy.name} may skip a unit with room; use {pod.spec.scheduler_name.removesuffix(SAMPLED_SUFFIX)}",
-        )
-    if missing := policy.missing_labels(pod):
-        yield (
-            "MissingLabel",
-            f"ResourcePolicy {policy.name} needs the pod to have the label {', '.join(missing)}",
-        )
-    nodes = cluster.nodes
-    for seat, outcome in zip(policy.seats, decision.choice.outcomes, strict=False):
-        if seat.unit.is_virtual and outcome in (Outcome.NO_FIT, Outcome.WAITING):
-            members = unit_nodes(nodes, seat.unit)
-            if members.any() and fit.barred(nodes, pod.spec)[members].all():
-                taints = ", ".join(nodes.details[int(members.argmax())].taints)
-                yield (
-                    "MissingToleration",
-                    f"Unit {seat.position + 1} of ResourcePolicy {policy.name} is out of reach: "
-                    f"the pod has no toleration for the virtual node's taint ({taints})",
-                )
 
 
 class Events:

@@ -74,6 +74,13 @@ class Informer:
             self._failures += 1
             await asyncio.sleep(backoff(self._failures))
 
+    async def list_once(self) -> None:
+        try:
+            await self._list()
+        except ApiError as error:
+            if not (error.status == 404 and self.resource.optional):
+                raise
+
     def _mark_current(self) -> None:
         self._current_at = time.monotonic()
 

@@ -13,6 +13,13 @@ from extender.sources.load_poller import LoadPoller
 _FIRST_READINGS_SECONDS = 5
 
 
+async def read_once(client: Client, cluster: Cluster) -> None:
+    """For tools that want one look and no watch. Raises ApiError."""
+    for feed in feeds(cluster):
+        await Informer(client, feed, cluster.problems, 0).list_once()
+    await LoadPoller(client, cluster).poll()
+
+
 class LiveSources:
     def __init__(self, client: Client, cluster: Cluster) -> None:
         self._cluster = cluster

@@ -1,0 +1,1 @@
+"""Tools that only read a cluster: `explain` and `snapshot`."""

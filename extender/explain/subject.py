@@ -1,0 +1,71 @@
+"""Finds the pod to be explained, and the cluster around it."""
+
+import time
+from pathlib import Path
+
+from extender.cluster.pods import reduce_pod
+from extender.cluster.state import Cluster
+from extender.documents import InputError
+from extender.kube import objects
+from extender.kube.client import ApiError, connect
+from extender.kube.resources import PODS
+from extender.sources import templates
+from extender.sources.live import read_once
+from extender.sources.manifests import Manifest, load_manifests, read_manifests
+
+
+def _names_a_file(subject: str) -> bool:
+    path = Path(subject)
+    return path.suffix.lower() in (".yaml", ".yml", ".json") or (path.exists() and not path.is_dir())
+
+
+def _pod_in(manifest: Manifest, namespace: str | None) -> objects.Pod:
+    with manifest.blamed():
+        pod, _ = templates.pod_of(manifest)
+        reduce_pod(pod)
+    pod.metadata.namespace = namespace or pod.namespace
+    return pod
+
+
+def _from_file(path: Path, namespace: str | None) -> objects.Pod:
+    found = [manifest for manifest in read_manifests([path]) if manifest.kind in templates.KINDS]
+    if len(found) != 1:
+        raise InputError(f"{path}: expected one pod or workload ({', '.join(templates.KINDS)}), found {len(found)}")
+    return _pod_in(found[0], namespace)
+
+
+def _key(subject: str, namespace: str | None) -> tuple[str, str]:
+    prefix, _, name = subject.removeprefix("pod/").removeprefix("pods/").rpartition("/")
+    if not name:
+        raise InputError(f"expected a pod's name, NAMESPACE/NAME or a manifest file, got {subject!r}")
+    return prefix or namespace or "default", name
+
+
+def _missing(namespace: str, name: str, cluster: Cluster) -> InputError:
+    elsewhere = sorted(pod.key for pod in cluster.pods.values() if pod.name == name)
+    hint = f"; did you mean {elsewhere[0]}?" if elsewhere else ""
+    return InputError(f"there is no pod {name} in the namespace {namespace}{hint}")
+
+
+def from_files(cluster: Cluster, files: list[Path], subject: str, namespace: str | None) -> objects.Pod:
+    manifests = read_manifests(files)
+    load_manifests(cluster, manifests, time.time())
+    if _names_a_file(subject):
+        return _from_file(Path(subject), namespace)
+    namespace, name = _key(subject, namespace)
+    for manifest in reversed(manifests):
+        if manifest.is_a(PODS) and manifest.read_as(objects.Object).key == f"{namespace}/{name}":
+            return _pod_in(manifest, None)
+    raise _missing(namespace, name, cluster)
+
+
+async def from_live(cluster: Cluster, kubeconfig: Path | None, subject: str, namespace: str | None) -> objects.Pod:
+    written = _from_file(Path(subject), namespace) if _names_a_file(subject) else None
+    async with connect(kubeconfig) as client:
+        await read_once(client, cluster)
+        try:
+            return written or await client.get(PODS.at(*_key(subject, namespace)), objects.Pod)
+        except ApiError as error:
+            if error.status == 404:
+                raise _missing(*_key(subject, namespace), cluster) from None
+            raise

@@ -1,0 +1,66 @@
+"""An explanation, for a person."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+
+from extender.explain.explanation import Explanation, RankedNode, UnitState
+
+_NODES_SHOWN = 3
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Padding:
+    table = Table(box=None, pad_edge=False)
+    for title in header:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    return Padding(table, (0, 0, 0, 2), expand=False)
+
+
+def _unit_row(unit: UnitState) -> list[object]:
+    pods = f"{unit.pods}" if unit.max is None else f"{unit.pods} of {unit.max}"
+    counts = ", ".join([pods, *(f"{name} {used}" for name, used in unit.resources.items())])
+    return [unit.number, unit.selects, unit.nodes, counts, unit.outcome]
+
+
+def _node_row(node: RankedNode) -> list[object]:
+    shares = (f"{share:+.1f}" for share in (node.total, node.cache, node.load, node.cache_node))
+    use = f"{node.cpu_percent:.0f}%, {node.memory_percent:.0f}%" + ("" if node.has_reading else " (requests)")
+    return [node.rank, node.name, "-" if node.score is None else node.score, *shares, use]
+
+
+def _headline(one: Explanation) -> str:
+    where = f" is on {one.current_node}. Placed now, it" if one.current_node else ""
+    if not one.schedulable:
+        return f"{one.pod}{where} would stay Pending: none of the {one.nodes} nodes can take it."
+    unit = f", in unit {one.unit}" if one.unit else ""
+    return f"{one.pod}{where} could go to {one.passing} of {one.nodes} nodes{unit}. The best is {one.best[0].name}."
+
+
+def print_explanation(one: Explanation) -> None:
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 200
+    console.print(_headline(one), style="bold")
+    console.print(f"\nResourcePolicy: {one.policy or 'none'}")
+    if one.units:
+        console.print(_table(["Unit", "Selects", "Nodes", "Pods", "Outcome"], map(_unit_row, one.units)))
+    if one.datasets:
+        console.print(f"Datasets: {', '.join(one.datasets)}")
+    if one.best:
+        console.print("\nBest nodes")
+        header = ["", "Node", "Score", "Total", "= cache", "+ load", "+ cache node", "CPU, memory in use"]
+        console.print(_table(header, map(_node_row, one.best)))
+    if one.refused:
+        console.print("\nRefused")
+    for group in one.refused:
+        console.print(f"  {group.count} {group.reason} [{group.rule}]")
+        for node in group.nodes[:_NODES_SHOWN]:
+            console.print(f"      {node.name}{': ' if node.figures else ''}{node.figures}")
+        if group.count > _NODES_SHOWN:
+            console.print(f"      and {group.count - _NODES_SHOWN} more")
+    for title, lines in (("What would have to change", one.would_have_to_change), ("Notes", one.notes)):
+        if lines:
+            console.print("\n".join(["", title, *(f"  - {line}" for line in lines)]))

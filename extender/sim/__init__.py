@@ -1,0 +1,1 @@
+"""A discrete-event simulation that runs one workload under several ways of scheduling."""

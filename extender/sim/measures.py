@@ -1,0 +1,126 @@
+"""What is counted during a run, and the figures that come of it."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from extender.cluster.pods import Pod
+from extender.cluster.state import Cluster
+from extender.jit import Floats, Ints
+from extender.placement.rules import cache
+from extender.sim.setting import Setting
+
+Unit = tuple[str, int]  # a policy's key, and a position; one past the last stands for "in no unit"
+
+NO_TIER = "none"
+_MOST_FRAMES = 480
+
+
+@dataclass
+class Result:
+    figures: dict[str, Any]
+    hours: list[float]
+    cpu_percent: Floats  # frames by nodes; NaN for a node that is lost or virtual
+    pods_in_units: list[Counter[Unit]]
+
+
+class Measures:
+    def __init__(self, setting: Setting, cluster: Cluster) -> None:
+        self._cluster, self._scenario = cluster, setting.scenario
+        self._prices = np.array([setting.prices.get(name, 0.0) for name in setting.nodes])
+        self._tenants = np.zeros(len(setting.nodes), np.int64)
+        self._stride = math.ceil(self._scenario.duration / self._scenario.readings.interval / _MOST_FRAMES)
+        self._samples = 0
+        self._frames: list[tuple[float, Floats, Counter[Unit]]] = []
+        self._in_units: Counter[Unit] = Counter()
+        self._peaks: Counter[Unit] = Counter()
+        self._tiers: Counter[str] = Counter()
+        self._sums: dict[str, float] = dict.fromkeys(("node", "hot", "cpu", "spread", "cost", "wait", "longest"), 0.0)
+        self.counts: Counter[str] = Counter()
+
+    def count_bound(self, pod: Pod, column: int, obstacle: str | None) -> Unit | None:
+        self._tenants[column] += not pod.is_daemon
+        self.counts[obstacle or "unhindered"] += 1
+        if not (policy := self._cluster.policies.governing(pod)):
+            return None
+        seat = self._cluster.policies.standing(pod)
+        unit = policy.key, seat.position if seat else len(policy.seats)
+        self._in_units[unit] += 1
+        self._peaks[unit] = max(self._peaks[unit], self._in_units[unit])
+        return unit
+
+    def count_gone(self, pod: Pod, column: int, unit: Unit | None) -> None:
+        self._tenants[column] -= not pod.is_daemon
+        if unit:
+            self._in_units[unit] -= 1
+
+    def count_wait(self, seconds: float) -> None:
+        self._sums["wait"] += seconds
+        self._sums["longest"] = max(self._sums["longest"], seconds)
+
+    def count_start(self, pod: Pod, row: int, waited: float) -> None:
+        self.count_wait(waited)
+        nodes = self._cluster.nodes
+        for dataset in cache.needs_of(self._cluster, pod).datasets if pod.spec.volumes else ():
+            tiers = (
+                tier.name
+                for tier in self._cluster.config.cache.preferred
+                if nodes.labels.memo((tier.name, dataset), partial(cache.tier_nodes, nodes, dataset, tier.name))[row]
+            )
+            self._tiers[next(tiers, NO_TIER)] += 1
+
+    def sample(self, elapsed: float, rows: Ints, loads: Floats) -> None:
+        """Stands for the time until the next sample."""
+        nodes, sums = self._cluster.nodes, self._sums
+        minutes = min(self._scenario.readings.interval, self._scenario.duration - elapsed) / 60
+        is_real = nodes.present[rows] & ~nodes.virtual[rows] & (nodes.size[rows, 0] > 0)
+        percent = np.where(is_real, 100 * loads[:, 0] / np.maximum(nodes.size[rows, 0], 1), np.nan)
+        if len(real := percent[is_real]):
+            sums["node"] += minutes * len(real)
+            sums["hot"] += minutes * np.count_nonzero(real > self._scenario.hot_above)
+            sums["cpu"] += minutes * real.sum()
+            sums["spread"] += minutes * len(real) * real.std()
+        billed = np.where(nodes.virtual[rows], nodes.requested["cpu"][rows] / 1000, self._tenants > 0)
+        sums["cost"] += minutes / 60 * (billed * self._prices).sum()
+        if self._samples % self._stride == 0:
+            self._frames.append((elapsed / 3600, percent, +self._in_units))
+        self._samples += 1
+
+    def result(self) -> Result:
+        sums, counts, node_minutes = self._sums, self.counts, self._sums["node"] or 1
+        tiers = [*(tier.name for tier in self._cluster.config.cache.preferred), NO_TIER]
+
+        def by_unit(counted: Counter[Unit]) -> dict[str, list[int]]:
+            policies = sorted(self._cluster.policies.valid.items())
+            return {key: [counted[key, place] for place in range(len(one.seats) + 1)] for key, one in policies}
+
+        figures = {
+            "podsCreated": counts["created"],
+            "podsWithoutIp": counts["ip"],
+            "podsWithoutStock": counts["stock"],
+            "podsPendingAtEnd": counts["pending"],
+            "pendingPodMinutes": sums["wait"] / 60,
+            "longestPendingMinutes": sums["longest"] / 60,
+            "hotNodeMinutes": sums["hot"],
+            "hotPercentOfNodeTime": 100 * sums["hot"] / node_minutes,
+            "meanCpuPercent": sums["cpu"] / node_minutes,
+            "cpuSpreadPercent": sums["spread"] / node_minutes,
+            "cost": sums["cost"],
+            "evictions": counts["evicted"],
+            "evictionsPerDay": counts["evicted"] * 86400 / self._scenario.duration,
+            "replacementsEvictedWithinAnHour": counts["bounced"],
+        }
+        rounded: dict[str, Any] = {
+            key: value if isinstance(value, int) else round(float(value), 3) for key, value in figures.items()
+        }
+        rounded |= {
+            "cacheStarts": {tier: self._tiers[tier] for tier in tiers},
+            "podsPerUnitAtEnd": by_unit(self._in_units),
+            "podsPerUnitAtPeak": by_unit(self._peaks),
+        }
+        hours, percents, units = zip(*self._frames, strict=True)
+        return Result(rounded, list(hours), np.array(percents), list(units))

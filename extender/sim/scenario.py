@@ -1,0 +1,217 @@
+"""The scenario file: its keys and their defaults."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from extender.config import Config, Duration, Name, Percent, Period
+from extender.documents import Model
+from extender.kube.quantity import amount
+
+MAX_NODES = 20_000
+MAX_PODS = 2_000_000  # created in one run
+MAX_READINGS = 50_000
+
+Count = Annotated[int, Field(ge=0, le=MAX_PODS)]
+NodeCount = Annotated[int, Field(ge=0, le=MAX_NODES)]
+Amount = Annotated[float, Field(ge=0, le=1e9)]
+
+
+def _quantities(listed: dict[str, str]) -> dict[str, str]:
+    for resource, quantity in listed.items():
+        amount(resource, quantity)
+    return listed
+
+
+Resources = Annotated[dict[str, str], AfterValidator(_quantities)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Taint(Model):
+    key: Name
+    value: str = ""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_kubectl_spells_it(cls, data: Any) -> Any:
+        if not isinstance(data, str):
+            return data
+        if parts := re.fullmatch(r"(?P<key>[^=:]+)(=(?P<value>[^:]*))?:(?P<effect>\w+)", data):
+            return parts.groupdict("")
+        raise ValueError(f"expected a taint such as key=value:NoSchedule, got {data!r:.60}")
+
+
+class Toleration(Model):
+    key: str = ""
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_key_alone(cls, data: Any) -> Any:
+        return {"key": data, "operator": "Exists"} if isinstance(data, str) else data
+
+
+class Pool(Model):
+    name: Name
+    size: NodeCount = 1
+    cpu: str = "8"
+    memory: str = "32Gi"
+    max_pods: Count = 110
+    extra: Resources = Field(default_factory=dict)
+    ips: Count | None = None
+    zone: Names = ()
+    region: Name | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    price: Amount = 0
+    virtual: bool = False
+
+    @model_validator(mode="after")
+    def _valid_size(self) -> Self:
+        _quantities({"cpu": self.cpu, "memory": self.memory})
+        return self
+
+    @property
+    def node_names(self) -> list[str]:
+        return [f"{self.name}-{number}" for number in range(1, self.size + 1)]
+
+
+class Dataset(Model):
+    name: Name
+    namespace: Name = "default"
+    nodes: Names = ()
+
+
+class Usage(Model):
+    """Percentages are of a pod's limit, or of its request where it has no limit."""
+
+    cpu: Amount = 50
+    memory: Amount = 60
+    spread: Percent = 30
+    swing: Percent = 20
+    period: Period = 6 * 3600
+    traces: Name | None = None
+    match: str = ""
+
+
+class Behaviour(Model):
+    """What a manifest cannot say."""
+
+    copies: Annotated[Count, Field(ge=1, le=100_000)] = 1
+    start: Duration = 0
+    ramp_up: Duration = 0
+    lifetime: Annotated[Period, Field(ge=1)] | None = None
+    usage: Usage | None = None
+
+
+class Workload(Behaviour):
+    manifest: dict[str, Any] | None = None
+    name: Name | None = None
+    namespace: Name = "default"
+    kind: Literal["Deployment", "Job"] = "Deployment"
+    replicas: Count = 1
+    requests: Resources = Field(default_factory=dict)
+    limits: Resources = Field(default_factory=dict)
+    labels: dict[str, str] = Field(default_factory=dict)
+    datasets: Names = ()
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    tolerations: tuple[Toleration, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _an_ordinary_manifest(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and "metadata" in data):
+            return data
+        theirs = {key: data[key] for key in ("apiVersion", "kind", "metadata", "spec", "status") if key in data}
+        ours = {key: value for key, value in data.items() if key not in theirs}
+        Behaviour.model_validate(ours)
+        return ours | {"manifest": theirs}
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        if not (self.name or self.manifest):
+            raise ValueError("name: this key is required")
+        return self
+
+
+class Scale(Model):
+    workload: Name
+    replicas: Count
+
+
+class Burst(Model):
+    workload: Name
+    pods: Count
+
+
+class SomeNodes(Model):
+    pool: Name | None = None
+    count: NodeCount | None = None
+    nodes: Names = ()
+
+    @model_validator(mode="after")
+    def _names_some(self) -> Self:
+        if bool(self.pool) == bool(self.nodes):
+            raise ValueError("expected either pool or nodes")
+        return self
+
+
+class OutOfStock(SomeNodes):
+    compute_class: Name = Field(default="*", alias="class")
+    announced: bool = True
+
+
+class Event(Model):
+    at: Duration
+    lasts: Period | None = Field(default=None, alias="for")
+    scale: Scale | None = None
+    burst: Burst | None = None
+    lose_nodes: SomeNodes | None = None
+    exhaust_ips: SomeNodes | None = None
+    out_of_stock: OutOfStock | None = None
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        actions = self.scale, self.burst, self.lose_nodes, self.exhaust_ips, self.out_of_stock
+        if sum(action is not None for action in actions) != 1:
+            raise ValueError("expected one of scale, burst, loseNodes, exhaustIps and outOfStock")
+        if self.scale and self.lasts:
+            raise ValueError("for: a scale event has no end; add a second one")
+        return self
+
+
+class Readings(Model):
+    interval: Period = 60
+    delay: Duration = 30
+
+
+class Scenario(Model):
+    api_version: Literal["scheduler-extender/v1alpha1"] = "scheduler-extender/v1alpha1"
+    kind: Literal["Scenario"] = "Scenario"
+    description: str = ""
+    duration: Period = 3600
+    hot_above: Percent = 65
+    readings: Readings = Readings()
+    usage: Usage = Usage()
+    existing_pods: Literal["keep", "reschedule"] = "keep"
+    config: Config = Config()
+    pools: tuple[Pool, ...] = ()
+    datasets: tuple[Dataset, ...] = ()
+    policies: tuple[dict[str, Any], ...] = ()
+    workloads: tuple[Workload, ...] = ()
+    events: tuple[Event, ...] = ()
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        if sum(pool.size for pool in self.pools) > MAX_NODES:
+            raise ValueError(f"pools: expected at most {MAX_NODES:,} nodes")
+        if self.duration / self.readings.interval > MAX_READINGS:
+            raise ValueError(f"duration: expected at most {MAX_READINGS:,} times readings.interval")
+        for index, event in enumerate(self.events):
+            if event.at >= self.duration:
+                raise ValueError(f"events[{index}].at: expected a time before the end of the duration")
+        return self

@@ -1,0 +1,239 @@
+"""A scenario and cluster files, checked and turned into what every run starts from."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from extender.cluster.pods import Pod, Workload, reduce_pod
+from extender.cluster.policies import parse_policy
+from extender.cluster.state import Cluster
+from extender.config import Config
+from extender.documents import InputError
+from extender.kube import objects, resources
+from extender.placement import fit
+from extender.sim import manifests as short
+from extender.sim.scenario import MAX_PODS, Behaviour, Scenario, SomeNodes
+from extender.sim.usage import Curves, Profile, Profiler
+from extender.sources import templates
+from extender.sources.manifests import Manifest, load_objects, readings_in
+
+_EARLIEST_START = 1e9
+
+
+class Blueprint(NamedTuple):
+    source: objects.Pod
+    pod: Pod  # as it awaits a node
+
+
+class Existing(NamedTuple):
+    """A pod from the cluster files."""
+
+    blueprint: Blueprint
+    bound: Pod | None  # if it starts where it is
+    profile: Profile | None  # its share of its node's reading
+
+
+@dataclass(eq=False)
+class Group:
+    """The pods of one controller."""
+
+    name: str
+    blueprint: Blueprint
+    replicas: int
+    behaviour: Behaviour
+    profiler: Profiler
+    existing: list[Existing] = field(default_factory=list)
+
+    @property
+    def replaces_finished_pods(self) -> bool:
+        workload = self.blueprint.pod.workload
+        return workload is not None and workload.kind != "Job"
+
+
+class Setting:
+    def __init__(self, scenario: Scenario, file: Path, config: Config, manifests: list[Manifest]) -> None:
+        self.scenario, self.config, self._file = scenario, config, file
+        self.curves = Curves(file.parent)
+        self.groups: list[Group] = []
+        self.named: dict[str, list[Group]] = {}  # by name, and by namespace/name
+        self.nodes: dict[str, objects.Node] = {}
+        self.prices = {name: pool.price for pool in scenario.pools for name in pool.node_names}
+        self._profiler = self._profiler_for(Behaviour(), str(file))
+        self._read_nodes(manifests)
+        self._fixtures = self._read_fixtures(manifests)
+        self._read_workloads(manifests)
+        self.idle_loads: dict[str, tuple[float, float]] = {}  # readings of nodes whose pods are not in the files
+        self.start = _EARLIEST_START
+        self._read_existing(manifests)
+        self._check()
+        self.notes = sorted(set(self._not_modelled(manifests)))
+
+    def new_cluster(self) -> Cluster:
+        cluster = Cluster(self.config)
+        for node in self.nodes.values():
+            cluster.set_node(node, self.start)
+        load_objects(cluster, self._fixtures, self.start)
+        return cluster
+
+    def nodes_of(self, some: SomeNodes) -> list[str]:
+        in_pool = (name for name, node in self.nodes.items() if node.metadata.labels.get(short.POOL_LABEL) == some.pool)
+        return list(some.nodes or in_pool)[: some.count]
+
+    def _fault(self, key: str, message: str) -> InputError:
+        return InputError(f"{self._file}: {key}: {message}")
+
+    def _expect_nodes(self, names: tuple[str, ...], key: str) -> None:
+        if unknown := [name for name in names if name not in self.nodes]:
+            raise self._fault(key, f"there is no node {unknown[0]!r:.60}; a pool's nodes are named <pool>-1 and up")
+
+    def _read_nodes(self, manifests: list[Manifest]) -> None:
+        found = [manifest for manifest in manifests if manifest.is_a(resources.NODES)]
+        for index, pool in enumerate(self.scenario.pools):
+            if any(other.name == pool.name for other in self.scenario.pools[:index]):
+                raise self._fault(f"pools[{index}].name", f"{pool.name!r:.60} is used twice")
+            found += short.nodes_of(pool, f"{self._file}: pools[{index}]", self.config)
+        load_objects(Cluster(self.config), found, 0)  # so that a fault is blamed on its file
+        self.nodes = {node.metadata.name: node for node in (manifest.read_as(objects.Node) for manifest in found)}
+        if not self.nodes:
+            raise self._fault("pools", "expected at least one node, here or in --cluster files")
+        for index, dataset in enumerate(self.scenario.datasets):
+            self._expect_nodes(dataset.nodes, f"datasets[{index}].nodes")
+            for name in dataset.nodes:
+                self.nodes[name].metadata.labels |= short.worker_label(dataset)
+
+    def _read_fixtures(self, manifests: list[Manifest]) -> list[Manifest]:
+        kinds = resources.POLICIES, resources.PVCS, resources.DATASETS
+        found = [manifest for manifest in manifests if any(map(manifest.is_a, kinds))]
+        found += [short.claim_of(dataset, str(self._file)) for dataset in self.scenario.datasets]
+        for index, written in enumerate(self.scenario.policies):
+            found.append(manifest := short.policy_of(written, f"{self._file}: policies[{index}]"))
+            with manifest.blamed():
+                if not manifest.is_a(resources.POLICIES):
+                    raise ValueError(f"expected a ResourcePolicy of {resources.POLICIES.api_version}")
+                if ignored := list(parse_policy(manifest.read_as(objects.ResourcePolicy)).spec.not_honoured()):
+                    raise ValueError(ignored[0])
+        return found
+
+    def _profiler_for(self, behaviour: Behaviour, origin: str) -> Profiler:
+        try:
+            return self.curves.profiler(behaviour.usage or self.scenario.usage)
+        except ValueError as error:
+            raise InputError(f"{origin}: {error}") from None
+
+    def _add_group(self, group: Group, name: str) -> Group:
+        self.groups.append(group)
+        for key in {name, group.name}:
+            self.named.setdefault(key, []).append(group)
+            self.named.setdefault(f"{group.blueprint.pod.namespace}/{key}", []).append(group)
+        return group
+
+    def _read_workloads(self, manifests: list[Manifest]) -> None:
+        # A ReplicaSet or Job that another workload owns would count twice.
+        found: list[tuple[Manifest, Behaviour]] = [
+            (manifest, Behaviour())
+            for manifest in manifests
+            if manifest.kind in ("Deployment", "ReplicaSet", "StatefulSet", "Job") and not _is_owned(manifest)
+        ]
+        for index, workload in enumerate(self.scenario.workloads):
+            found.append((short.workload_of(workload, f"{self._file}: workloads[{index}]"), workload))
+        for manifest, behaviour in found:
+            profiler = self._profiler_for(behaviour, manifest.origin)
+            with manifest.blamed():
+                source, replicas = templates.pod_of(manifest)
+                name = source.metadata.name
+                if source.key in self.named or manifest.kind in ("DaemonSet", "CronJob"):
+                    raise ValueError("the name is used twice" if source.key in self.named else "kind: not modelled")
+                first = reduce_pod(source, to_place=True)
+            for copy in range(1, behaviour.copies + 1):
+                own = f"{name}-{copy}" if behaviour.copies > 1 else name
+                pod = msgspec.structs.replace(first, workload=first.workload and first.workload._replace(name=own))
+                self._add_group(Group(own, Blueprint(source, pod), max(replicas, 0), behaviour, profiler), name)
+
+    def _read_existing(self, manifests: list[Manifest]) -> None:
+        pods: dict[str, tuple[objects.Pod, Pod]] = {}
+        for manifest in manifests:
+            if manifest.is_a(resources.PODS):
+                with manifest.blamed():
+                    source = manifest.read_as(objects.Pod)
+                    pods[source.uid] = source, reduce_pod(source)
+        live = [one for one in pods.values() if not (one[1].finished or one[1].terminating)]
+        requested: dict[str, np.ndarray] = {}
+        for _, pod in live:
+            requested[pod.node] = requested.get(pod.node, 0) + np.array(pod.demand.assumed)
+        loads = {reading.node: (reading.cpu, reading.memory) for reading in readings_in(manifests, 0)}
+        self.idle_loads = {name: load for name, load in loads.items() if name in self.nodes and name not in requested}
+        groups: dict[Workload | str, Group] = {
+            group.blueprint.pod.workload: group for group in self.groups if group.blueprint.pod.workload
+        }
+        for source, pod in sorted(live, key=lambda one: (one[1].created, one[1].key)):
+            self.start = max(self.start, pod.placed_at + 1)
+            blueprint, profile = Blueprint(source, reduce_pod(source, to_place=True)), None
+            if pod.node in loads:
+                cpu, memory = np.array(loads[pod.node]) * pod.demand.assumed / requested[pod.node]
+                profile = Profile(0, (cpu, memory), (0, 0))
+            is_pinned = pod.workload is not None and pod.workload.kind in ("DaemonSet", "Node")
+            stays = pod.node in self.nodes and (is_pinned or self.scenario.existing_pods == "keep")
+            owner, name = (pod.workload, pod.workload.name) if pod.workload else (pod.key, pod.name)
+            if owner not in groups:
+                groups[owner] = self._add_group(Group(name, blueprint, 0, Behaviour(), self._profiler), name)
+            if stays or not is_pinned:
+                groups[owner].existing.append(Existing(blueprint, pod if stays else None, profile))
+        self.start = max([self.start, *(policy.created + 1 for policy in self.new_cluster().policies.valid.values())])
+
+    def _check(self) -> None:
+        scenario, claims = self.scenario, self.new_cluster().datasets.claims
+        for index, workload in enumerate(scenario.workloads):
+            if unknown := [name for name in workload.datasets if f"{workload.namespace}/{name}" not in claims]:
+                raise self._fault(f"workloads[{index}].datasets", f"there is no dataset {unknown[0]!r:.60}")
+        peaks, bursts = {group: group.replicas for group in self.groups}, 0
+        for index, event in enumerate(scenario.events):
+            for key, action in event:
+                place = f"events[{index}].{type(event).model_fields[key].alias}"
+                if isinstance(action, SomeNodes):
+                    self._expect_nodes(action.nodes, f"{place}.nodes")
+                    if action.pool and not self.nodes_of(SomeNodes(pool=action.pool)):
+                        raise self._fault(f"{place}.pool", f"there is no pool {action.pool!r:.60}")
+                elif hasattr(action, "workload") and action.workload not in self.named:
+                    raise self._fault(f"{place}.workload", f"there is no workload {action.workload!r:.60}")
+            if scale := event.scale:
+                bursts += scale.replicas * len(self.named[scale.workload])
+                peaks |= {group: max(peaks[group], scale.replicas) for group in self.named[scale.workload]}
+            bursts += event.burst.pods * len(self.named[event.burst.workload]) if event.burst else 0
+        turnover = (peak * (1 + scenario.duration / (one.behaviour.lifetime or np.inf)) for one, peak in peaks.items())
+        if sum(turnover) + bursts > MAX_PODS:
+            raise self._fault("workloads", f"more than the limit of {MAX_PODS:,} pods would be created")
+
+    def _not_modelled(self, manifests: list[Manifest]) -> Iterator[str]:
+        cluster = self.new_cluster()
+        users: dict[str, list[str]] = {}
+        for group in self.groups:
+            pod, spec = group.blueprint.pod, group.blueprint.source.spec
+            affinity = spec.affinity
+            uses = {
+                "preferred pod affinity": affinity.pod_affinity.preferred or affinity.pod_anti_affinity.preferred,
+                "ScheduleAnyway topology spread": any(
+                    one.when_unsatisfiable == "ScheduleAnyway" for one in spec.topology_spread_constraints
+                ),
+                "priority and preemption": spec.priority or spec.priority_class_name,
+                "nodeName in a template": spec.node_name and not group.existing,
+            }
+            for feature in [*fit.not_evaluated(cluster, pod.namespace, spec), *(one for one in uses if uses[one])]:
+                if not pod.is_daemon:
+                    users.setdefault(feature, []).append(group.name)
+        for feature, names in users.items():
+            more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+            yield f"Not modelled: {feature}, used by {', '.join(names[:3])}{more}"
+        known = "Deployment", "ReplicaSet", "StatefulSet", "Job"
+        skipped = Counter(one.kind for one in manifests if not one.is_of_the_cluster and one.kind not in known)
+        yield from (f"Not modelled: {count} of kind {kind}" for kind, count in skipped.items())
+        yield from (f"{kind} {key}: {fault}" for (kind, key), fault in cluster.problems.items())
+
+
+def _is_owned(manifest: Manifest) -> bool:
+    with manifest.blamed():
+        return bool(manifest.read_as(objects.Object).metadata.owner_references)

@@ -1,0 +1,131 @@
+"""What is really so on the nodes, whatever the scheduler believes: which pods run, and which cannot start."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from extender.cluster.nodes import OUT_OF_STOCK_ANNOTATION
+from extender.cluster.pods import Pod
+from extender.cluster.stock import compute_class
+from extender.jit import Floats
+from extender.kube import objects
+from extender.sim.measures import Measures, Unit
+from extender.sim.scenario import OutOfStock
+from extender.sim.setting import Blueprint, Group, Setting
+from extender.sim.usage import Meter, Profile
+
+
+@dataclass(slots=True, eq=False)
+class Replica:
+    group: Group
+    blueprint: Blueprint
+    pod: Pod
+    profile: Profile
+    ends_at: float
+    is_extra: bool = False  # of a burst: it does not count towards the replicas
+    replaces_evicted: bool = False
+    slot: int | None = None  # in the meter, once it runs
+    unit: Unit | None = None
+
+
+class Site:
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self.cluster = setting.new_cluster()
+        self.names = list(setting.nodes)
+        self.column_of = {name: column for column, name in enumerate(self.names)}
+        self.measures = Measures(setting, self.cluster)
+        self.meter = Meter()
+        self.on_node: dict[str, dict[str, Replica]] = {name: {} for name in self.names}  # by UID
+        self.lost: Counter[str] = Counter()
+        self.without_ips: Counter[str] = Counter()
+        self.sold_out: dict[str, list[OutOfStock]] = {name: [] for name in self.names}
+        self._stuck: dict[str, dict[str, Replica]] = {name: {} for name in self.names}
+        self._ips_in_use: Counter[str] = Counter()
+        self._find_rows()
+        for name, (cpu, memory) in setting.idle_loads.items():
+            self.meter.start(self.column_of[name], Profile(0, (cpu, memory), (0, 0)))
+
+    def _find_rows(self) -> None:
+        self.rows = np.array([self.cluster.nodes.row_of.get(name, 0) for name in self.names])
+
+    def loads(self, elapsed: float) -> Floats:
+        wanted = self.meter.measure(self._setting.curves.at(elapsed), len(self.names))
+        return np.asarray(np.minimum(wanted, self.cluster.nodes.size[self.rows]))
+
+    def refresh(self, names: list[str], now: float) -> None:
+        """Show the cluster what has happened to these nodes. The pods of a lost node must be gone already."""
+        for name in names:
+            if self.lost[name]:
+                self.cluster.remove_node(name, now)
+            else:
+                self.cluster.set_node(self._as_reported(name), now)
+                self._start_stuck(name, now)
+        self._find_rows()
+
+    def _as_reported(self, name: str) -> objects.Node:
+        node = msgspec.convert(msgspec.to_builtins(self._setting.nodes[name]), objects.Node)
+        if self.without_ips[name]:
+            shortage = objects.Condition(self.cluster.config.ip.condition, "False")
+            node.status.conditions = (shortage, *node.status.conditions)
+        if announced := [one.compute_class for one in self.sold_out[name] if one.announced]:
+            node.metadata.annotations[OUT_OF_STOCK_ANNOTATION] = ",".join(announced)
+        return node
+
+    def _obstacle(self, pod: Pod) -> str | None:
+        nodes, row = self.cluster.nodes, self.cluster.nodes.row_of[pod.node]
+        if pod.needs_ip and (nodes.ip_shortage[row] or self._ips_in_use[pod.node] >= nodes.ip_capacity[row]):
+            return "ip"
+        if self.sold_out[pod.node] or row in nodes.out_of_stock:
+            wanted = compute_class(pod.labels)
+            missing = {one.compute_class for one in self.sold_out[pod.node]} | set(nodes.out_of_stock.get(row, ()))
+            if missing & {"*", wanted, wanted.partition("/")[0]}:
+                return "stock"
+        return None
+
+    def admit(self, replica: Replica, bound: Pod, now: float, *, runs_already: bool = False) -> None:
+        obstacle = None if runs_already else self._obstacle(bound)
+        bound.started = bound.ready = obstacle is None
+        replica.pod, self.on_node[bound.node][bound.uid] = bound, replica
+        self.cluster.set_pod(bound, now)
+        replica.unit = self.measures.count_bound(bound, self.column_of[bound.node], obstacle)
+        if obstacle:
+            self._stuck[bound.node][bound.uid] = replica
+        else:
+            self._start(replica, now)
+
+    def _start(self, replica: Replica, now: float) -> None:
+        pod = replica.pod
+        self._ips_in_use[pod.node] += pod.needs_ip
+        replica.slot = self.meter.start(self.column_of[pod.node], replica.profile)
+        self.measures.count_start(replica.blueprint.pod, pod.row, now - pod.created)
+
+    def _start_stuck(self, name: str, now: float) -> None:
+        for replica in list(self._stuck[name].values()):
+            if not self._obstacle(replica.pod):
+                del self._stuck[name][replica.pod.uid]
+                replica.pod = msgspec.structs.replace(replica.pod, started=True, ready=True, running_since=now)
+                self.cluster.set_pod(replica.pod, now)
+                self._start(replica, now)
+
+    def remove(self, replica: Replica, now: float) -> None:
+        pod = replica.pod
+        self.cluster.remove_pod(pod.uid, now)
+        if replica.slot is None:
+            self.measures.count_wait(now - pod.created)
+        else:
+            self.meter.stop(replica.slot)
+            self._ips_in_use[pod.node] -= pod.needs_ip
+        if pod.node:
+            del self.on_node[pod.node][pod.uid]
+            self._stuck[pod.node].pop(pod.uid, None)
+            self.measures.count_gone(pod, self.column_of[pod.node], replica.unit)
+            if not self.lost[pod.node]:
+                self._start_stuck(pod.node, now)
+
+    def usage_of(self, pod: Pod) -> Floats:
+        """NaN until it has been measured."""
+        slot = self.on_node[pod.node][pod.uid].slot
+        return np.full(2, np.nan) if slot is None else np.asarray(self.meter.of_pods[slot])
