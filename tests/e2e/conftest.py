@@ -1,8 +1,12 @@
+"""Every scenario runs with the chart's scheduler config, and under the token of the chart's ServiceAccount."""
+
 from collections import Counter
 from contextlib import ExitStack
+from functools import cache
 
 import pytest
 
+from tests.support.chart import Release
 from tests.support.control_plane import DATASET_CRD, POLICY_CRD, ControlPlane
 from tests.support.processes import Extender, until
 from tests.support.stand_ins import MetricsApi, Relay
@@ -10,7 +14,7 @@ from tests.support.stand_ins import MetricsApi, Relay
 
 @pytest.fixture(scope="session")
 def running_plane(tmp_path_factory, need):
-    for name in ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager"):
+    for name in ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "helm"):
         need(name)
     with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
         yield plane
@@ -24,6 +28,13 @@ def plane(running_plane):
     running_plane.clear()
 
 
+@cache
+def release_for(plane, source, rebalances):
+    """One for each set of rights that the chart can grant."""
+    rebalance = {"enabled": True, "highThresholds": {"cpu": 75}} if rebalances else {}
+    return Release(plane, f"{source}-{int(rebalances)}", config={"load": {"source": source}, "rebalance": rebalance})
+
+
 class Rig(ExitStack):
     """Starts what a test needs, stops it afterwards, and reads where the pods went."""
 
@@ -33,15 +44,27 @@ class Rig(ExitStack):
         self.extenders = []
 
     def extender(self, *arguments, kubeconfig=None, wait=True, **config):
-        source = "--kubeconfig", kubeconfig or self.plane.kubeconfig
+        load_source = config.get("load", {}).get("source", "metrics-server")
+        source = "--kubeconfig", kubeconfig or release_for(self.plane, load_source, "rebalance" in config).kubeconfig
         return self.adopt(Extender(self.plane.folder, *source, *arguments, config=config), wait)
 
     def adopt(self, extender, wait=True):
         self.extenders.append(self.enter_context(extender))
         return extender.ready() if wait else extender
 
-    def scheduler(self, extender, **options):
-        return self.enter_context(self.plane.scheduler(extender.url, **options))
+    @property
+    def release(self):
+        return release_for(self.plane, "metrics-server", False)
+
+    def scheduler(self, extender, *, verbs=None, **changes):
+        """Under the default scheduler's name, so that pods need not ask for it. With no extender, it is stock."""
+        config = self.release.scheduler_config(extender.url if extender else "")
+        config["leaderElection"] = {"leaderElect": False}
+        for profile in config["profiles"]:
+            profile["schedulerName"] = profile["schedulerName"].replace("scheduler-extender", "default-scheduler")
+        wiring = config["extenders"][0] | changes
+        wanted = {key: value for key, value in wiring.items() if not (verbs and key.endswith("Verb")) or value in verbs}
+        return self.enter_context(self.plane.scheduler(config | {"extenders": [wanted] if extender else []}))
 
     def start(self, *, verbs=None, controllers=False, **config):
         if controllers:

@@ -10,7 +10,6 @@ import trustme
 import urllib3
 import yaml
 
-from extender.server.scheduler_config import scheduler_config
 from tests.support import build
 from tests.support.processes import ROOT, Process, free_port, program, status_of, until, write_yaml
 
@@ -156,18 +155,7 @@ class ControlPlane(ExitStack):
                 status = {"phase": "Running", "conditions": [*pod["status"].get("conditions", []), ready]}
                 self.patch(pod, {"status": status}, "/status")
 
-    def scheduler(self, url, name="default-scheduler", *, verbs=None, edit=None, **extender):
-        """kube-scheduler with the config that we print. With no URL, it has no extender."""
-        config = scheduler_config(url or "", name, kubeconfig=self.kubeconfig)
-        config["leaderElection"] = {"leaderElect": False}
-        wiring = config["extenders"][0] | extender
-        wanted = {key: value for key, value in wiring.items() if not (verbs and key.endswith("Verb")) or value in verbs}
-        config["extenders"] = [wanted] if url else []
-        if edit:
-            edit(config)
-        return self.scheduler_with(config)
-
-    def scheduler_with(self, config):
+    def scheduler(self, config):
         file = write_yaml(self.folder / f"scheduler-{time.monotonic_ns()}.yaml", config)
         return Process(self.folder, [program("kube-scheduler"), f"--config={file}", "--secure-port=0"])
 

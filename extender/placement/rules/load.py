@@ -9,6 +9,8 @@ from extender.placement.case import Case
 from extender.placement.verdict import Verdict
 
 _SHARE_OF_NOTHING = 10.0  # a node of unknown or zero size ranks as far overfull
+# CPU use swings and memory use creeps, so CPU needs more headroom. These are Koordinator's default thresholds.
+_TROUBLE_AT = (0.65, 0.95)
 
 
 @kernel
@@ -86,15 +88,20 @@ def _busyness(
             used = measured[row, resource] + unreported[row, resource] if is_fresh else assumed[row, resource]
             used += claimed[row, LIKELY, resource] + estimate[resource]
             share = used / size[row, resource] if size[row, resource] > 0 else _SHARE_OF_NOTHING
-            busyness[offer] += weights[resource] * share
+            busyness[offer] += weights[resource] * share**4
+        busyness[offer] = np.sqrt(np.sqrt(busyness[offer]))
     return busyness
 
 
 def busyness(case: Case, rows: Ints) -> Floats:
-    """The share of each node in use once the pod is on it, weighted over CPU and memory."""
+    """The share of each node in use once the pod is on it.
+
+    A fourth-power mean over CPU and memory, so that plenty of one cannot hide a shortage of the other.
+    """
     cluster = case.cluster
     usage, nodes = cluster.usage, cluster.nodes
-    cpu, memory = (cluster.config.load.weights.get(resource, 0.0) for resource in RESOURCES)
+    weights = cluster.config.load.weights
+    cpu, memory = (weights.get(name, 0.0) / level**4 for name, level in zip(RESOURCES, _TROUBLE_AT, strict=True))
     return _busyness(
         rows,
         usage.fresh_after(case.now),

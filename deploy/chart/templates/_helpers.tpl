@@ -1,0 +1,47 @@
+{{- define "extender.name" -}}
+{{ default .Chart.Name .Values.nameOverride | trunc 50 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "extender.fullname" -}}
+{{- $name := include "extender.name" . }}
+{{- $joined := ternary .Release.Name (printf "%s-%s" .Release.Name $name) (contains $name .Release.Name) }}
+{{- default $joined .Values.fullnameOverride | trunc 50 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "extender.selector" -}}
+app.kubernetes.io/name: {{ include "extender.name" . | quote }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "extender.labels" -}}
+{{ include "extender.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- end }}
+
+{{- define "extender.metadata" -}}
+name: {{ include "extender.fullname" . }}
+namespace: {{ .Release.Namespace | quote }}
+labels: {{- include "extender.labels" . | nindent 2 }}
+{{- end }}
+
+{{- define "extender.serviceAccount" -}}
+{{- if .Values.serviceAccount.create }}
+{{- default (include "extender.fullname" .) .Values.serviceAccount.name }}
+{{- else }}
+{{- required "serviceAccount.name is required when serviceAccount.create is false" .Values.serviceAccount.name }}
+{{- end }}
+{{- end }}
+
+{{- define "extender.subjects" -}}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "extender.serviceAccount" . }}
+    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
+
+{{- define "extender.containerSecurity" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end }}

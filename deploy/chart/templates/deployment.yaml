@@ -1,0 +1,124 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata: {{- include "extender.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "extender.selector" . | nindent 6 }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  template:
+    metadata:
+      labels:
+        {{- include "extender.labels" . | nindent 8 }}
+        scheduler-extender/ignore: "true"
+        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
+      annotations:
+        checksum/config: {{ include (print .Template.BasePath "/configmap.yaml") . | sha256sum }}
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      schedulerName: default-scheduler  # our own pods must never wait for us
+      serviceAccountName: {{ include "extender.serviceAccount" . }}
+      {{- range $key := list "priorityClassName" "imagePullSecrets" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $key }}
+      {{- dict $key . | toYaml | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      {{- if not .Values.affinity }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels: {{- include "extender.selector" . | nindent 20 }}
+      {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: extender
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --config=/etc/scheduler-extender/extender.yaml
+            - --listen=127.0.0.1:8888
+            - --status-listen=:8889
+            - --follow-lease={{ .Release.Namespace }}/{{ .Values.schedulerName }}
+            - --log-level={{ .Values.logLevel }}
+            {{- if .Values.webhook.enabled }}
+            - --webhook-listen=:8443
+            - --webhook-cert-file=/etc/webhook/tls.crt
+            - --webhook-key-file=/etc/webhook/tls.key
+            {{- end }}
+          ports:
+            - {name: status, containerPort: 8889}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, containerPort: 8443}
+            {{- end }}
+          startupProbe:
+            httpGet: {path: /healthz, port: status}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 90
+          livenessProbe:
+            httpGet: {path: /healthz, port: status}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: status}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          resources: {{- toYaml .Values.resources | nindent 12 }}
+          {{- include "extender.containerSecurity" . | nindent 10 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/scheduler-extender, readOnly: true}
+            - {name: kernels, mountPath: /tmp}
+            {{- if .Values.webhook.enabled }}
+            - {name: webhook, mountPath: /etc/webhook, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
+        {{- with .Values.kubeScheduler }}
+        - name: kube-scheduler
+          {{- /* Managed clusters add a suffix, such as -eks-1a2b3c, that no upstream image has. */}}
+          image: "{{ .image.repository }}:{{ .image.tag | default (regexFind "^v[0-9.]+" $.Capabilities.KubeVersion.Version) }}"
+          imagePullPolicy: {{ .image.pullPolicy }}
+          command:
+            - kube-scheduler
+            - --config=/etc/scheduler-extender/scheduler.yaml
+            {{- with .extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
+          startupProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: 10259, scheme: HTTPS}
+            timeoutSeconds: 5
+          resources: {{- toYaml .resources | nindent 12 }}
+          {{- include "extender.containerSecurity" . | nindent 10 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/scheduler-extender, readOnly: true}
+        {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "extender.fullname" . }}}
+        - name: kernels
+          emptyDir: {sizeLimit: 256Mi}
+        {{- if .Values.webhook.enabled }}
+        - name: webhook
+          secret: {secretName: {{ include "extender.fullname" . }}-webhook}
+        {{- end }}
+        {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
+{{- if .Values.podDisruptionBudget.enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata: {{- include "extender.metadata" . | nindent 2 }}
+spec:
+  maxUnavailable: {{ .Values.podDisruptionBudget.maxUnavailable }}
+  selector:
+    matchLabels: {{- include "extender.selector" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,66 @@
+{{- $name := include "extender.fullname" . }}
+apiVersion: v1
+kind: Service
+metadata: {{- include "extender.metadata" . | nindent 2 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true  # a replica's metrics matter most when it is not ready
+  selector: {{- include "extender.selector" . | nindent 4 }}
+  ports: [{name: status, port: 8889, targetPort: status}]
+{{- if .Values.serviceMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "extender.metadata" . | nindent 2 }}
+  {{- with .Values.serviceMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  selector:
+    matchLabels: {{- include "extender.selector" . | nindent 6 }}
+  endpoints: [{port: status, interval: {{ .Values.serviceMonitor.interval }}}]
+{{- end }}
+{{- if .Values.prometheusRule.enabled }}
+{{- $ours := printf "namespace=%q,service=%q" .Release.Namespace $name }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "extender.metadata" . | nindent 2 }}
+  {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+spec:
+  groups:
+    - name: scheduler-extender
+      rules:
+        - alert: ExtenderHasNoReadyLeader
+          expr: absent(extender_leader{ {{- $ours -}} } * extender_ready{ {{- $ours -}} } == 1)
+          for: 2m
+          labels: {severity: critical}
+          annotations: {summary: "No replica is both leader and ready, so pods of this scheduler stay Pending."}
+        - alert: ExtenderReplicaNotReady
+          expr: extender_ready{ {{- $ours -}} } == 0
+          for: 10m
+          labels: {severity: warning}
+          annotations: {summary: "A replica's caches are not current; its /readyz says which."}
+        - alert: ExtenderFilterSlow
+          expr: histogram_quantile(0.5, sum by (le) (rate(extender_verb_duration_seconds_bucket{ {{- $ours }},verb="filter"}[5m]))) > 0.05
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "Half of the filter calls take more than 50 ms."}
+        - alert: ExtenderWritesFailing
+          expr: sum(rate(extender_writes_total{ {{- $ours }},result="failed",purpose!="eviction"}[5m])) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "Writes to the API server keep failing; the log names the cause."}
+        - alert: ExtenderSeesBrokenObjects
+          expr: max(extender_broken_objects{ {{- $ours -}} }) > 0
+          for: 30m
+          labels: {severity: info}
+          annotations: {summary: "A policy or an annotation is being ignored; the log names it."}
+        {{- if ne ((.Values.config.load | default dict).source | default "") "none" }}
+        - alert: ExtenderLacksLoadReadings
+          expr: extender_nodes_with_fresh_load{ {{- $ours -}} } < extender_nodes{ {{- $ours -}} } / 2
+          for: 15m
+          labels: {severity: warning}
+          annotations: {summary: "Most nodes have no fresh reading, and are ranked by requests."}
+        {{- end }}
+{{- end }}

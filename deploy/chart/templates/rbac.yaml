@@ -1,0 +1,77 @@
+{{- $name := include "extender.fullname" . }}
+{{- if .Values.serviceAccount.create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "extender.serviceAccount" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "extender.labels" . | nindent 4 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations: {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+{{- if .Values.rbac.create }}
+{{- $source := (.Values.config.load | default dict).source | default "metrics-server" }}
+{{- $rebalance := .Values.config.rebalance | default dict }}
+---
+# All that the extender needs. kube-scheduler's rights come from the built-in roles.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "extender.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
+  - {apiGroups: [scheduling.alibabacloud.com], resources: [resourcepolicies], verbs: [list, watch]}
+  - {apiGroups: [scheduling.alibabacloud.com], resources: [resourcepolicies/status], verbs: [patch]}
+  - {apiGroups: [data.fluid.io], resources: [datasets], verbs: [list, watch]}
+  {{- if eq $source "metrics-server" }}
+  - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
+  {{- else if eq $source "koordinator" }}
+  - {apiGroups: [slo.koordinator.sh], resources: [nodemetrics], verbs: [list]}
+  {{- end }}
+  {{- if $rebalance.enabled }}
+  - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
+  {{- if not $rebalance.dryRun }}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
+  {{- end }}
+{{- range $suffix, $role := dict "" $name "-scheduler" "system:kube-scheduler" "-volumes" "system:volume-scheduler" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}{{ $suffix }}
+  labels: {{- include "extender.labels" $ | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $role | quote }}}
+{{ include "extender.subjects" $ }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{- include "extender.metadata" . | nindent 2 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [{{ .Values.schedulerName | quote }}]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{- include "extender.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+{{ include "extender.subjects" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $name }}-auth-reader
+  namespace: kube-system
+  labels: {{- include "extender.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
+{{ include "extender.subjects" . }}
+{{- end }}

@@ -1,0 +1,612 @@
+# Made from deploy/chart by `make manifests`. Set both images before you apply it.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: scheduler-extender
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  - persistentvolumeclaims
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/binding
+  - events
+  verbs:
+  - create
+- apiGroups:
+  - scheduling.alibabacloud.com
+  resources:
+  - resourcepolicies
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - scheduling.alibabacloud.com
+  resources:
+  - resourcepolicies/status
+  verbs:
+  - patch
+- apiGroups:
+  - data.fluid.io
+  resources:
+  - datasets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - metrics.k8s.io
+  resources:
+  - nodes
+  verbs:
+  - list
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: scheduler-extender
+subjects:
+- kind: ServiceAccount
+  name: scheduler-extender
+  namespace: scheduler-extender
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: scheduler-extender-scheduler
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:kube-scheduler
+subjects:
+- kind: ServiceAccount
+  name: scheduler-extender
+  namespace: scheduler-extender
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: scheduler-extender-volumes
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:volume-scheduler
+subjects:
+- kind: ServiceAccount
+  name: scheduler-extender
+  namespace: scheduler-extender
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: scheduler-extender
+  namespace: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+data:
+  extender.yaml: |
+    schedulerName: scheduler-extender
+  scheduler.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    clientConnection: {qps: 200, burst: 400}
+    leaderElection:
+      leaderElect: true
+      resourceName: "scheduler-extender"
+      resourceNamespace: "scheduler-extender"
+    percentageOfNodesToScore: 100
+    profiles:
+      - schedulerName: "scheduler-extender"
+        percentageOfNodesToScore: 100
+        pluginConfig:
+          - name: DefaultPreemption
+            args: {minCandidateNodesPercentage: 100}
+      - schedulerName: scheduler-extender-sampled
+        percentageOfNodesToScore: 0
+    extenders:
+      - urlPrefix: http://127.0.0.1:8888
+        filterVerb: filter
+        prioritizeVerb: prioritize
+        preemptVerb: preempt
+        bindVerb: bind
+        weight: 5
+        nodeCacheCapable: true
+        ignorable: false
+        httpTimeout: 10s
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: resourcepolicies.scheduling.alibabacloud.com
+spec:
+  group: scheduling.alibabacloud.com
+  scope: Namespaced
+  names:
+    kind: ResourcePolicy
+    listKind: ResourcePolicyList
+    plural: resourcepolicies
+    singular: resourcepolicy
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Pods
+      type: integer
+      jsonPath: .status.pods
+    - name: Per-unit
+      type: string
+      jsonPath: .status.split
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      priority: 1
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+    schema:
+      openAPIV3Schema:
+        description: Fills groups of nodes in order, and empties them in reverse.
+        type: object
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            required:
+            - units
+            properties:
+              selector:
+                description: Labels of the pods to govern, in this namespace. Empty selects them all.
+                type: object
+                additionalProperties:
+                  type: string
+              matchExpressions:
+                description: Further demands on a pod's labels.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - key
+                  - operator
+                  properties:
+                    key:
+                      type: string
+                    operator:
+                      type: string
+                      enum:
+                      - In
+                      - NotIn
+                      - Exists
+                      - DoesNotExist
+                    values:
+                      type: array
+                      items:
+                        type: string
+              strategy:
+                description: With either value, a pod stays Pending when no unit has room.
+                type: string
+                enum:
+                - prefer
+                - required
+              units:
+                description: The groups of nodes, in the order in which they fill.
+                type: array
+                minItems: 1
+                maxItems: 64
+                items:
+                  type: object
+                  properties:
+                    resource:
+                      description: ecs and elastic are ordinary nodes, eci and acs virtual ones. Unset is either.
+                      type: string
+                      enum:
+                      - ecs
+                      - elastic
+                      - eci
+                      - acs
+                    nodeSelector:
+                      type: object
+                      additionalProperties:
+                        type: string
+                    max:
+                      description: The most pods in this unit.
+                      type: integer
+                      minimum: 0
+                    maxResources:
+                      description: The most that the unit's pods may request together.
+                      type: object
+                      additionalProperties:
+                        x-kubernetes-int-or-string: true
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
+                    podLabels:
+                      description: Written on the unit's pods. Only pods that carry them count.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    podAnnotations:
+                      description: Written on the unit's pods. Only pods that carry them count.
+                      type: object
+                      additionalProperties:
+                        type: string
+                    spotInstance:
+                      description: Not supported, as the status will say.
+                      x-kubernetes-preserve-unknown-fields: true
+                    scaleInWeight:
+                      description: Not supported, as the status will say.
+                      x-kubernetes-preserve-unknown-fields: true
+              matchLabelKeys:
+                description: Caps apply to each combination of these labels' values. A pod without one is refused.
+                type: array
+                items:
+                  type: string
+              ignorePreviousPod:
+                description: Caps skip pods scheduled before the policy was created. Default false.
+                type: boolean
+              ignoreTerminatingPod:
+                description: Caps skip terminating pods. Default true.
+                type: boolean
+              preemptPolicy:
+                description: When to preempt. Default AfterAllUnits.
+                type: string
+                enum:
+                - AfterAllUnits
+                - BeforeNextUnit
+              whenTryNextUnits:
+                type: object
+                properties:
+                  policy:
+                    description: When a pod may move on to the next unit. Default LackResourceOrExceedMax.
+                    type: string
+                    enum:
+                    - LackResourceOrExceedMax
+                    - ExceedMax
+                    - TimeoutOrExceedMax
+                    - LackResourceAndNoTerminating
+                    - LackResourceAndNoterminating
+                    - Timeout
+                  timeout:
+                    description: For TimeoutOrExceedMax, counted from the pod's creation. Default 15m.
+                    type: string
+                    pattern: "^(0|(([0-9]+\\.?[0-9]*|\\.[0-9]+)(ns|us|\xB5s|ms|s|m|h))+)$"
+              consumerRef:
+                description: Not supported, as the status will say.
+                x-kubernetes-preserve-unknown-fields: true
+          status:
+            type: object
+            properties:
+              observedGeneration:
+                type: integer
+              pods:
+                type: integer
+              split:
+                type: string
+              units:
+                description: One entry for each unit of the spec. Terminating pods are left out.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    pods:
+                      type: integer
+              conditions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: scheduler-extender
+  namespace: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: scheduler-extender
+      app.kubernetes.io/instance: scheduler-extender
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: scheduler-extender
+  namespace: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+rules:
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - create
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - scheduler-extender
+  verbs:
+  - get
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: scheduler-extender
+  namespace: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: scheduler-extender
+subjects:
+- kind: ServiceAccount
+  name: scheduler-extender
+  namespace: scheduler-extender
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: scheduler-extender-auth-reader
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: scheduler-extender
+  namespace: scheduler-extender
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: scheduler-extender
+  namespace: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+  ports:
+  - name: status
+    port: 8889
+    targetPort: status
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: scheduler-extender
+  namespace: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: scheduler-extender
+  namespace: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.1.0
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: scheduler-extender
+      app.kubernetes.io/instance: scheduler-extender
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: scheduler-extender
+        app.kubernetes.io/instance: scheduler-extender
+        app.kubernetes.io/version: 0.1.0
+        scheduler-extender/ignore: 'true'
+    spec:
+      schedulerName: default-scheduler
+      serviceAccountName: scheduler-extender
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+          - weight: 100
+            podAffinityTerm:
+              topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: scheduler-extender
+                  app.kubernetes.io/instance: scheduler-extender
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: extender
+        image: scheduler-extender:0.1.0
+        imagePullPolicy: IfNotPresent
+        args:
+        - serve
+        - --config=/etc/scheduler-extender/extender.yaml
+        - --listen=127.0.0.1:8888
+        - --status-listen=:8889
+        - --follow-lease=scheduler-extender/scheduler-extender
+        - --log-level=info
+        ports:
+        - name: status
+          containerPort: 8889
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: status
+          periodSeconds: 2
+          timeoutSeconds: 5
+          failureThreshold: 90
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: status
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: status
+          periodSeconds: 5
+          timeoutSeconds: 5
+        resources:
+          limits:
+            memory: 1Gi
+          requests:
+            cpu: 500m
+            memory: 512Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        volumeMounts:
+        - name: config
+          mountPath: /etc/scheduler-extender
+          readOnly: true
+        - name: kernels
+          mountPath: /tmp
+      - name: kube-scheduler
+        image: registry.k8s.io/kube-scheduler:v1.34.3
+        imagePullPolicy: IfNotPresent
+        command:
+        - kube-scheduler
+        - --config=/etc/scheduler-extender/scheduler.yaml
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: 10259
+            scheme: HTTPS
+          periodSeconds: 2
+          failureThreshold: 60
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: 10259
+            scheme: HTTPS
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 200m
+            memory: 256Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        volumeMounts:
+        - name: config
+          mountPath: /etc/scheduler-extender
+          readOnly: true
+      volumes:
+      - name: config
+        configMap:
+          name: scheduler-extender
+      - name: kernels
+        emptyDir:
+          sizeLimit: 256Mi

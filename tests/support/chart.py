@@ -1,0 +1,80 @@
+"""The Helm chart, rendered or installed. Run as a module, it prints the plain manifests."""
+
+import json
+import subprocess
+
+import yaml
+
+from tests.support.processes import ROOT, program
+
+CHART = ROOT / "deploy/chart"
+NAME = "scheduler-extender"
+
+
+def helm(*arguments, values=None, check=True):
+    command = [program("helm"), *map(str, arguments), *(["--values=-"] if values else [])]
+    result = subprocess.run(command, input=json.dumps(values), capture_output=True, text=True, timeout=120)
+    assert not check or result.returncode == 0, result.stderr
+    return result
+
+
+def render(*flags, **values):
+    text = helm("template", NAME, CHART, f"--namespace={NAME}", *flags, values=values).stdout
+    return [document for document in yaml.safe_load_all(text) if document]
+
+
+def only(kind, manifests):
+    (found,) = (manifest for manifest in manifests if manifest["kind"] == kind)
+    return found
+
+
+def plain_manifests():
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAME}}
+    rendered = render("--include-crds", "--kube-version=v1.34.3")
+    only("Deployment", rendered)["spec"]["template"]["metadata"].pop("annotations")  # Helm's checksum
+    rendered.sort(key=lambda one: (one["kind"] == "Deployment", one["kind"], one["metadata"]["name"]))
+
+    class Dumper(yaml.SafeDumper):
+        def represent_scalar(self, tag, value, style=None):
+            return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+    head = "# Made from deploy/chart by `make manifests`. Set both images before you apply it.\n"
+    return head + yaml.dump_all([namespace, *rendered], Dumper=Dumper, sort_keys=False, width=120)
+
+
+class Release:
+    """Installed by Helm in a namespace of its name. No pod of it runs, so tests start its programs by hand."""
+
+    def __init__(self, plane, name, **values):
+        self.plane, self.name = plane, name
+        self._flags = f"--namespace={name}", f"--kubeconfig={plane.kubeconfig}"
+        values = {"fullnameOverride": name, "replicas": 0} | values
+        helm("install", name, CHART, "--create-namespace", *self._flags, values=values)
+        self.files = plane.call("GET", f"/api/v1/namespaces/{name}/configmaps/{name}")["data"]
+        self.deployment = plane.call("GET", f"/apis/apps/v1/namespaces/{name}/deployments/{name}")
+        self.kubeconfig = plane.write_kubeconfig(name, {"token": self.token()})
+
+    def token(self, **spec):
+        path = f"/api/v1/namespaces/{self.name}/serviceaccounts/{self.name}/token"
+        return self.plane.call("POST", path, {"spec": spec})["status"]["token"]
+
+    def scheduler_config(self, url):
+        config = yaml.safe_load(self.files["scheduler.yaml"])
+        config["clientConnection"]["kubeconfig"] = str(self.kubeconfig)
+        config["extenders"][0]["urlPrefix"] = url
+        return config
+
+    def extender_arguments(self):
+        """The container's, but for the addresses, which would reach beyond loopback and collide."""
+        file = self.plane.folder / f"{self.name}-extender.yaml"
+        file.write_text(self.files["extender.yaml"])
+        arguments = self.deployment["spec"]["template"]["spec"]["containers"][0]["args"][1:]
+        kept = [one for one in arguments if "listen=" not in one]
+        return [one.replace("/etc/scheduler-extender/extender.yaml", str(file)) for one in kept]
+
+    def uninstall(self):
+        helm("uninstall", self.name, *self._flags)
+
+
+if __name__ == "__main__":
+    print(plain_manifests(), end="")
