@@ -14,7 +14,7 @@ from tests.support.stand_ins import MetricsApi, Relay
 
 @pytest.fixture(scope="session")
 def running_plane(tmp_path_factory, need):
-    for name in ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "helm"):
+    for name in ("etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubectl", "helm"):
         need(name)
     with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
         yield plane

@@ -45,11 +45,11 @@ def plain_manifests():
 class Release:
     """Installed by Helm in a namespace of its name. No pod of it runs, so tests start its programs by hand."""
 
-    def __init__(self, plane, name, **values):
+    def __init__(self, plane, name, *flags, **values):
         self.plane, self.name = plane, name
         self._flags = f"--namespace={name}", f"--kubeconfig={plane.kubeconfig}"
         values = {"fullnameOverride": name, "replicas": 0} | values
-        helm("install", name, CHART, "--create-namespace", *self._flags, values=values)
+        helm("install", name, CHART, "--create-namespace", *self._flags, *flags, values=values)
         self.files = plane.call("GET", f"/api/v1/namespaces/{name}/configmaps/{name}")["data"]
         self.deployment = plane.call("GET", f"/apis/apps/v1/namespaces/{name}/deployments/{name}")
         self.kubeconfig = plane.write_kubeconfig(name, {"token": self.token()})

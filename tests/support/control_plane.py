@@ -2,6 +2,7 @@
 
 import json
 import ssl
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -126,13 +127,19 @@ class ControlPlane(ExitStack):
     def delete(self, manifest):
         self.call("DELETE", path_of(manifest), allow=[404])
 
+    def kubectl(self, *arguments, text=None):
+        flags = f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.folder}/kubectl"
+        result = subprocess.run([program("kubectl"), *flags, *arguments], input=text, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
     def install(self, crd):
         def is_established():
             conditions = self.get(crd).get("status", {}).get("conditions") or []
             return any((one["type"], one["status"]) == ("Established", "True") for one in conditions)
 
-        if self.call("POST", collection_of(crd), crd, allow=[409]):
-            until(is_established)
+        self.call("POST", collection_of(crd), crd, allow=[409])
+        until(is_established)
 
     def uninstall(self, crd):
         self.delete(crd)

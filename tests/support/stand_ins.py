@@ -14,7 +14,7 @@ from tests.support.control_plane import ADMIN_TOKEN
 from tests.support.processes import free_port, status_of, until
 
 
-class _Server:
+class Server:
     """Serves `handle` over HTTPS from a thread."""
 
     def __init__(self, plane):
@@ -40,7 +40,7 @@ class _Server:
         self._thread.join()
 
 
-class MetricsApi(_Server):
+class MetricsApi(Server):
     """metrics.k8s.io behind the real aggregator. Tests set `nodes` and `pods` to cores in use."""
 
     def __init__(self, plane):
@@ -103,7 +103,7 @@ class MetricsApi(_Server):
         return web.json_response(found or {}, status=200 if found else 404)
 
 
-class Relay(_Server):
+class Relay(Server):
     """Passes calls on to the API server, with the faults of a network in between."""
 
     def __init__(self, plane, user=None):

@@ -86,7 +86,7 @@ def test_several_datasets_add_up_and_each_required_one_holds():
     assert world.passing(pod("p", strict, claims=["data", "more"])) == ["both"]
 
 
-@pytest.mark.parametrize(("other_cores", "winner"), [(1, "other"), (4, "other"), (7, "holder")])
+@pytest.mark.parametrize(("other_cores", "winner"), [(1, "other"), (3, "other"), (4, "holder")])
 def test_pods_without_data_avoid_cache_nodes_unless_the_rest_are_clearly_busier(other_cores, winner):
     world = World(node("holder", cached("data")), node("other"), reading("holder", 1), reading("other", other_cores))
     assert world.passing(pod("p"))[0] == winner

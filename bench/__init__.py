@@ -1,0 +1,1 @@
+"""Benchmarks. Each figure is measured beside its baseline, in one run, on loopback."""

@@ -1,0 +1,105 @@
+"""What the chart installs, and what it may do."""
+
+import pytest
+import yaml
+
+from tests.support.build import node, pod
+from tests.support.chart import CHART, NAME, Release, helm, only, plain_manifests, render
+from tests.support.control_plane import POLICY_CRD
+from tests.support.processes import ROOT, extender_command, status_of, until
+
+REBALANCING = {"enabled": True, "highThresholds": {"cpu": 75}}
+
+
+@pytest.fixture(autouse=True)
+def _helm(need):
+    need("helm")
+
+
+def granted(**config):
+    rules = only("ClusterRole", render(config=config))["rules"]
+    return {(one["apiGroups"][0], what, verb) for one in rules for what in one["resources"] for verb in one["verbs"]}
+
+
+def test_the_scheduler_config_is_the_one_that_the_command_prints():
+    charted = yaml.safe_load(only("ConfigMap", render(schedulerName="second"))["data"]["scheduler.yaml"])
+    assert charted["leaderElection"].pop("resourceNamespace") == NAME
+    assert charted == yaml.safe_load(extender_command("scheduler-config", "--scheduler-name=second").stdout)
+
+
+def test_the_plain_manifests_are_current_and_apply(plane, need):
+    file = ROOT / "deploy/manifests.yaml"
+    assert file.read_text() == plain_manifests(), "run make manifests"
+    manifests = [one for one in yaml.safe_load_all(file.read_text()) if one["kind"] != "CustomResourceDefinition"]
+    only("Deployment", manifests)["spec"]["replicas"] = 0
+    plane.kubectl("apply", "--validate=strict", "-f", "-", text=yaml.safe_dump_all(manifests))
+    assert plane.get(only("Deployment", manifests))
+
+
+def test_eviction_rights_come_only_with_real_rebalancing():
+    eviction = "", "pods/eviction", "create"
+    assert eviction not in granted()
+    assert eviction not in granted(rebalance=REBALANCING | {"dryRun": True})
+    assert eviction in granted(rebalance=REBALANCING)
+    assert not {what for _, what, _ in granted(rebalance=REBALANCING)} & {"*", "secrets", "configmaps"}
+
+
+def test_the_service_account_cannot_evict_or_read_secrets(plane, rig):
+    headers = {"Authorization": f"Bearer {rig.release.token()}"}
+    (victim,) = plane.create(pod("p"))
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": victim["metadata"]}
+    url = f"{plane.url}/api/v1/namespaces/default"
+    assert plane.http.request("POST", f"{url}/pods/p/eviction", json=eviction, headers=headers).status == 403
+    assert plane.http.request("GET", f"{url}/secrets", headers=headers).status == 403
+
+
+@pytest.mark.parametrize(
+    "values",
+    [{"replica": 3}, {"replicas": "two"}, {"schedulerName": "default-scheduler"}, {"config": {"shortList": 1}}],
+)
+def test_the_schema_refuses_a_wrong_value(values):
+    result = helm("template", CHART, values=values, check=False)
+    assert (result.returncode, "schema" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("flags", [(), ("--skip-crds",)])
+def test_the_crd_is_installed_unless_it_is_left_to_another_owner(plane, flags):
+    plane.uninstall(POLICY_CRD)
+    Release(plane, "crds", *flags).uninstall()
+    assert bool(plane.get(POLICY_CRD)) != bool(flags)
+
+
+def test_a_managed_clusters_version_suffix_is_dropped_from_the_image():
+    spec = only("Deployment", render("--kube-version=v1.33.5-eks-1a2b3c"))["spec"]["template"]["spec"]
+    assert spec["containers"][1]["image"].endswith("/kube-scheduler:v1.33.5")
+
+
+def test_every_option_renders_to_what_the_api_server_accepts(plane):
+    manifests = render(
+        webhook={"enabled": True},
+        tolerations=[{"operator": "Exists"}],
+        nodeSelector={"pool": "system"},
+        podLabels={"team": "platform"},
+        podAnnotations={"note": "a: b"},
+        extraVolumes=[{"name": "token", "secret": {"secretName": "token"}}],
+        extraVolumeMounts=[{"name": "token", "mountPath": "/token"}],
+        kubeScheduler={"extraArgs": ["--v=2"]},
+    )
+    text = yaml.safe_dump_all(manifests).replace(f"namespace: {NAME}", "namespace: default")
+    plane.kubectl("apply", "--dry-run=server", "--validate=strict", "-f", "-", text=text)
+    assert only("Certificate", render(webhook={"enabled": True, "certManager": True}))["spec"]["dnsNames"]
+
+
+def test_with_every_replica_gone_ours_come_back_unaided_and_restricted(plane, rig):
+    plane.create(node("a"), node("b"))
+    release = Release(plane, "unaided", replicas=2, schedulerName="unaided")
+    rig.callback(release.uninstall)
+    enforce = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
+    plane.call("PATCH", "/api/v1/namespaces/unaided", enforce)
+    pods = "/api/v1/namespaces/unaided/pods"
+    for leftovers in (pods, "/apis/apps/v1/namespaces/unaided/replicasets"):  # no garbage collector runs
+        rig.callback(plane.call, "DELETE", leftovers, {"gracePeriodSeconds": 0})
+    rig.enter_context(plane.controller_manager())
+    rig.scheduler(None)
+    until(lambda: {one["spec"].get("nodeName") for one in plane.call("GET", pods)["items"]} == {"a", "b"})
+    assert status_of(f"{plane.url}/apis/policy/v1/namespaces/unaided/poddisruptionbudgets/unaided", plane.http) == 200

@@ -1,0 +1,96 @@
+"""snapshot, explain and simulate, against the real control plane."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from extender.sim import manifests as short
+from extender.sim.compare import compare, read_setting
+from tests.support import build
+from tests.support.build import node, pod, pods, policy, pool, unit
+from tests.support.processes import extender_command, write_yaml
+
+WEB = {"app": "web"}
+SECRET = "hunter2"
+
+
+@pytest.mark.parametrize("suffix", ["yaml", "json"])
+def test_a_snapshot_holds_no_secret_and_explains_as_the_cluster_does(plane, rig, tmp_path, suffix):
+    leaky = pod("leaky", WEB, meta={"annotations": {"note": SECRET}}, claims=["data"])
+    leaky["spec"]["containers"][0] |= {"env": [{"name": "PASSWORD", "value": SECRET}], "args": [SECRET]}
+    plane.create(*pool("a", 2, ips=1), node("b-0", {"pool": "b", "version": "1.10"}, annotations={"key": SECRET}))
+    plane.create(build.claim("data"), build.volume("data"), build.dataset("data", mounts=[{"mountPoint": SECRET}]))
+    plane.create(policy(unit("a"), unit("b", 1, podAnnotations={"tier": "dear"})), leaky, *pods("p", 2, WEB))
+    rig.metrics(**{"a-0": 1, "a-1": 2, "b-0": 3})
+    extender = rig.start()
+    rig.expect(a=2, b=1)
+    plane.create(pod("waits", WEB))
+    rig.expect("waits", refused=1)
+    extender.kill()
+
+    relay, file = rig.relay(), tmp_path / f"snapshot.{suffix}"
+    extender_command("snapshot", f"--kubeconfig={relay.kubeconfig}", "-o", file)
+    assert SECRET not in file.read_text()
+    for name in ("leaky", "waits"):
+        live = json.loads(extender_command("explain", name, f"--kubeconfig={relay.kubeconfig}", "--json").stdout)
+        assert live == json.loads(extender_command("explain", name, "--cluster", file, "--json").stdout)
+    assert [(one["pods"], one["outcome"]) for one in live["units"]] == [(2, "no node fits"), (1, "at its cap")]
+    assert {method for method, _ in relay.calls} == {"GET"}
+    replay = json.loads(extender_command("simulate", "--cluster", file, "--json").stdout)["results"]["extender"]
+    assert (replay["podsPerUnitAtEnd"], replay["podsPendingAtEnd"]) == ({"default/web": [2, 1, 0]}, 1)
+
+
+def test_what_kubectl_prints_is_read(plane, tmp_path):
+    plane.create(node("a", ips=1), node("b"), pod("old", on="a"), pod("new"), policy({"resource": "ecs"}))
+    file = tmp_path / "cluster.yaml"
+    file.write_text(plane.kubectl("get", "nodes,pods,pvc,resourcepolicies", "-o", "yaml"))
+    assert "The best is b." in extender_command("explain", "new", "--cluster", file).stdout
+
+
+UNITS = {
+    "pools": [
+        {"name": "a", "size": 2, "cpu": 4, "taints": ["own:NoSchedule"]},
+        {"name": "b", "size": 3, "ips": 2},
+        {"name": "c", "size": 2},
+    ],
+    "policies": [{"name": "web", "selector": WEB, "units": [unit("a"), unit("b"), unit("c", 5)]}],
+    "workloads": [{"name": "web", "replicas": 22, "requests": {"cpu": 1}, "tolerations": ["own"]}],
+}
+TIERS = {
+    "pools": [
+        {"name": "north", "size": 4, "cpu": 4, "zone": ["n1", "n2"], "region": "north"},
+        {"name": "south", "size": 2, "cpu": 4, "zone": "s1", "region": "south"},
+    ],
+    "datasets": [{"name": "data", "nodes": ["north-1"]}],
+    "workloads": [{"name": "web", "replicas": 19, "requests": {"cpu": 1}, "datasets": ["data"]}],
+}
+TIER_OF = {"north-1": "fluid.io/node", "north-3": build.ZONE, "north-2": build.REGION, "north-4": build.REGION}
+
+
+@pytest.mark.parametrize("scenario", [UNITS, TIERS], ids=["units", "tiers"])
+def test_the_simulator_agrees_with_kube_scheduler(plane, rig, tmp_path, scenario):
+    setting = read_setting(write_yaml(tmp_path / "scenario.yaml", scenario), [], None)
+    simulated = compare(setting, 1, lambda *_: None).results["extender"].figures
+
+    for one in setting.scenario.pools:
+        for manifest in short.nodes_of(one, "", setting.config):
+            metadata = manifest.body["metadata"]
+            metadata["labels"] |= build.cached("data") if metadata["name"] == "north-1" else {}
+            plane.create(manifest.body | {"apiVersion": "v1", "kind": "Node"})
+    plane.create(build.claim("data"), build.volume("data"))
+    plane.create(*(policy(*one["units"]) for one in scenario.get("policies", ())))
+    (workload,) = scenario["workloads"]
+    tolerations = [{"key": key, "operator": "Exists"} for key in workload.get("tolerations", ())]
+    plane.create(
+        *pods("p", workload["replicas"], WEB, cpu=1, claims=workload.get("datasets", ()), tolerations=tolerations)
+    )
+    rig.start()
+    real = rig.settled()
+    assert real.pop("refused", 0) == simulated["podsPendingAtEnd"]
+    if scenario is UNITS:
+        assert (
+            simulated["podsPerUnitAtEnd"]["default/web"] == [*(rig.pools()[name] for name in "abc"), 0] == [8, 6, 5, 0]
+        )
+    else:
+        assert Counter(TIER_OF.get(name, "none") for name in real.elements()) == simulated["cacheStarts"]

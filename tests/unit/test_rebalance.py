@@ -1,0 +1,195 @@
+"""Who is moved, and where to."""
+
+from itertools import combinations
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from extender.kube import objects
+from extender.kube.convert import convert
+from extender.rebalance.candidate import Candidate
+from extender.rebalance.rebalancer import Rebalancer
+from extender.rebalance.relief import fewest
+from tests.support import build
+from tests.support.build import node, owned_by, pod, policy, reading, unit
+from tests.support.world import World
+
+READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+
+
+def replica(name, on="hot", *, kind="ReplicaSet", labels=None, meta=None, status=READY, **spec):
+    """Of the workload that its name starts with."""
+    return pod(name, labels, on=on, meta=owned_by(kind, name.partition("-")[0]) | (meta or {}), status=status, **spec)
+
+
+class Scene(World):
+    """Nodes of ten cores, with a threshold of 70%. Each workload has two more replicas out of the way."""
+
+    def __init__(self, loads, *manifests, config=None, **rebalance):
+        rebalance = {"enabled": True, "highThresholds": {"cpu": 70}} | rebalance
+        away = node("away", taints=[{"key": "away", "effect": "NoSchedule"}])
+        super().__init__(*map(node, loads), away, *manifests, rebalance=rebalance, **(config or {}))
+        self.loads, self.sources, self.rebalancer = loads, {}, Rebalancer(self.cluster)
+
+    def run(self, manifest, cores, siblings=2):
+        name = manifest["metadata"]["name"]
+        self.add(manifest, *(replica(f"{name}-sibling{index}", "away") for index in range(siblings)))
+        self.sources[name] = convert(manifest, objects.Pod), (cores * 1000.0, 0.0)
+        return self
+
+    def passes(self, minutes):
+        for _ in range(minutes):
+            self.wait(60)
+            self.add(*(reading(name, cores) for name, cores in self.loads.items()))
+            self.rebalancer.heat.observe(self.now)
+        return self
+
+    def round(self, refusing=()):
+        moves, current = {}, self.rebalancer.start_round({"default-scheduler"}, self.now)
+        for errand in current.errands():
+            candidates = [Candidate(one, *self.sources[one.name]) for one in errand.pods if one.name in self.sources]
+            for eviction in current.evictions(errand, candidates, self.now):
+                if (name := eviction.plan.candidate.pod.name) in refusing:
+                    current.refused(eviction)
+                else:
+                    moves[name] = eviction.plan.destination
+        return moves
+
+    def moves(self, **options):
+        return self.passes(11).round(**options)
+
+
+def test_the_smallest_of_the_least_important_pods_that_clears_the_excess_goes():
+    scene = Scene({"hot": 8, "warm": 3, "cool": 1}).run(replica("tiny"), 0.5).run(replica("enough"), 1.2)
+    scene.run(replica("large"), 3).run(replica("important", priority=10), 1.1)
+    assert scene.moves() == {"enough": "cool"}
+
+
+def test_one_important_pod_goes_rather_than_two_unimportant_ones():
+    scene = Scene({"hot": 8, "cool": 1}).run(replica("a"), 0.6).run(replica("b"), 0.6).run(replica("c", priority=1), 2)
+    assert scene.moves() == {"c": "cool"}
+
+
+def test_a_spike_a_dip_and_a_frozen_reading_evict_nothing():
+    scene = Scene({"hot": 9, "cool": 1}).run(replica("a"), 3)
+    assert scene.passes(9).round() == {}
+    scene.loads["hot"] = 6
+    scene.passes(1).loads["hot"] = 9
+    assert scene.passes(9).round() == {}
+    scene.wait(170)
+    assert scene.round() == {}
+    assert scene.passes(1).round() == {"a": "cool"}
+
+
+@pytest.mark.parametrize(
+    "manifest",
+    [
+        replica("a", kind="DaemonSet"),
+        replica("a", kind="Node"),
+        replica("a", meta={"ownerReferences": []}),
+        replica("a", priority=2_000_000_000),
+        replica("a", meta={"annotations": {"scheduler-extender/evict": "false"}}),
+        replica("a", labels={"scheduler-extender/evict": "false"}),
+        replica("a", meta={"annotations": {"karpenter.sh/do-not-disrupt": "true"}}),
+        replica("a", volumes=[{"emptyDir": {}}]),
+        replica("a", volumes=[{"hostPath": {"path": "/"}}]),
+        replica("a", claims=["a-zonal-disk"]),
+        replica("a", schedulerName="theirs"),
+        replica("a", topologySpreadConstraints=[{"whenUnsatisfiable": "DoNotSchedule"}]),
+        replica("a", nodeSelector={"kubernetes.io/hostname": "hot"}),
+        replica("a", cpu=11),
+    ],
+)
+def test_some_pods_are_never_moved(manifest):
+    assert Scene({"hot": 9, "cool": 1}).run(replica("a"), 3).moves() == {"a": "cool"}
+    assert Scene({"hot": 9, "cool": 1}).run(manifest, 3).moves() == {}
+
+
+def test_the_only_ready_replica_and_other_namespaces_stay():
+    assert Scene({"hot": 9, "cool": 1}, replica("a-unready", "away", status={})).run(replica("a"), 3, 0).moves() == {}
+    for scope in ({"exclude": ["default"]}, {"include": ["other"]}):
+        assert Scene({"hot": 9, "cool": 1}, namespaces=scope).run(replica("a"), 3).moves() == {}
+
+
+def test_a_pod_that_would_overload_every_destination_stays():
+    assert Scene({"hot": 9, "cool": 3}, node("unread")).run(replica("a"), 4.5).moves() == {}
+
+
+def test_a_node_that_cannot_be_brought_under_loses_nothing():
+    assert Scene({"hot": 9.5, "cool": 1}).run(replica("a"), 1).moves() == {}
+
+
+def test_planned_moves_count_against_load_ips_and_requests():
+    def moves(cool, **spec):
+        scene = Scene({"hot": 9, "other": 8.9, "cool": 1}, cool)
+        return scene.run(replica("a", **spec), 2.5).run(replica("b", "other", **spec), 2.5).moves()
+
+    assert moves(node("cool")) == {"a": "cool", "b": "cool"}
+    assert moves(node("cool", cpu=8)) == moves(node("cool", ips=1)) == {"a": "cool"}
+    assert moves(node("cool"), memory="60Gi") == {"a": "cool"}
+
+
+def test_a_move_keeps_to_the_required_cache_and_to_no_later_unit():
+    loads, web = {"hot": 9, "peer": 4, "idle": 0}, {"app": "web"}
+    pools = node("hot", {"pool": "a"}), node("idle", {"pool": "b"}), policy(unit("a", 1), unit("b"))
+    assert Scene(loads, *pools).run(replica("a", labels=web), 2).moves() == {}
+    assert Scene(loads, *pools, node("peer", {"pool": "a"})).run(replica("a", labels=web), 2).moves() == {"a": "peer"}
+    reader = replica("a", labels={"fluid.io/dataset.data.sched": "required"}, claims=["data"])
+    assert Scene(loads, build.claim("data"), node("hot", build.cached("data"))).run(reader, 2).moves() == {}
+
+
+@pytest.mark.parametrize(("limit", "moved"), [({}, 2), ({"maxPerNode": 5}, 3), ({"maxPerRound": 1}, 1)])
+def test_the_gate_limits_a_round(limit, moved):
+    scene = Scene({"hot": 10, "cool": 1}, **limit)
+    for name in "abcd":
+        scene.run(replica(name), 1)
+    assert len(scene.moves()) == moved
+
+
+def test_a_refused_pod_gives_way_to_the_next_best():
+    scene = Scene({"hot": 8, "cool": 1}).run(replica("guarded"), 1.2).run(replica("free"), 2)
+    assert scene.moves(refusing={"guarded"}) == {"free": "cool"}
+    assert list(scene.cluster.moves.recent) == [("default", "ReplicaSet", "free")]
+
+
+def test_the_replacement_is_steered_and_then_left_alone_for_an_hour():
+    scene = Scene({"hot": 9, "cool": 1, "warm": 3}).run(replica("a"), 2).run(replica("b"), 3)
+    assert scene.moves() == {"a": "cool"}
+    scene.delete("a")
+    new = replica("a-new", None, meta={"creationTimestamp": build.stamp(scene.now)})
+    assert scene.passing(new) == ["cool"]
+    assert scene.passing(new, ["hot", "warm"]) == ["warm"]
+    assert scene.passing(new, ["hot"]) == ["hot"]
+    new["spec"]["nodeName"] = "cool"
+    scene.run(new, 2, 0)
+    assert scene.passes(3).round() == {}  # still hot, but the readings reach back before the move
+    scene.loads |= {"hot": 7, "cool": 8}
+    assert scene.passes(55).round() == {}
+    assert scene.passes(3).round() == {"a-new": "warm"}
+
+
+def test_pods_return_once_the_earlier_unit_has_had_room_for_a_while():
+    pools = node("cheap", {"pool": "a"}), node("dear", {"pool": "b"}), policy(unit("a", 1), unit("b"))
+    scene = Scene({"cheap": 1, "dear": 1}, *pools, returnToEarlierUnit={"enabled": True})
+    scene.run(replica("a", "dear", labels={"app": "web"}), 1).run(replica("b", "dear", labels={"app": "web"}), 1)
+    assert [scene.passes(1).round() for _ in range(11)] == [{}] * 10 + [{"a": "cheap"}]
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 20)), max_size=7), st.integers(1, 50))
+def test_the_choice_is_the_best_of_all_subsets(facts, excess):
+    world = World()
+    candidates = [
+        Candidate(world.record(pod(f"p{index}", priority=priority)), None, (load, 0))
+        for index, (priority, load) in enumerate(facts)
+    ]
+
+    def cost(some):
+        return len(some), max((one.pod.priority for one in some), default=0)
+
+    subsets = (some for size in range(len(facts) + 1) for some in combinations(candidates, size))
+    best = min((some for some in subsets if sum(one.load[0] for one in some) >= excess), key=cost, default=())
+    chosen = fewest(candidates, np.array([excess, -np.inf]))
+    assert cost(chosen) == cost(best)
+    assert not chosen or sum(one.load[0] for one in chosen) >= excess

@@ -1,0 +1,196 @@
+"""The simulator, its scenario files and its report."""
+
+import base64
+import gzip
+import json
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from extender.documents import InputError
+from extender.sim.compare import BUNDLED, compare, read_setting
+from extender.sim.report import as_html
+from extender.sim.traces import read_traces
+from tests.support import build
+from tests.support.processes import ROOT, extender_command, write_yaml
+
+POOL = {"name": "a", "size": 2}
+WORKLOAD = {"name": "web", "replicas": 4, "requests": {"cpu": 1}}
+HEADER = "trace,minute,cpu_percent,memory_percent\n"
+
+
+def comparison(path, files=(), seed=1):
+    return compare(read_setting(path, list(files), None), seed, lambda *_: None)
+
+
+def figures(path, files=()):
+    return comparison(path, files).as_json()["results"]
+
+
+@pytest.fixture
+def scenario(tmp_path):
+    return lambda **keys: write_yaml(tmp_path / "scenario.yaml", {"pools": [POOL], "workloads": [WORKLOAD]} | keys)
+
+
+def test_each_bundled_scenario_shows_its_rule():
+    ips, load, cache, pools = (
+        figures(BUNDLED[name]) for name in ("ip-exhaustion", "load-skew", "cache-locality", "hybrid-pool")
+    )
+    assert ips["extender"]["podsWithoutIp"] == 0 < ips["stock"]["podsWithoutIp"]
+    hot = [load[name]["hotNodeMinutes"] for name in ("extender+rebalance", "extender", "koordinator", "stock")]
+    assert hot == sorted(set(hot))
+    assert load["extender+rebalance"]["replacementsEvictedWithinAnHour"] == 0 < load["extender+rebalance"]["evictions"]
+    assert cache["extender"]["cacheStarts"]["fluid.io/node"] > 3 * cache["stock"]["cacheStarts"]["fluid.io/node"]
+    assert pools["extender"]["podsPerUnitAtPeak"] == {"default/web": [64, 40, 36, 0]}
+    assert pools["extender"]["podsPerUnitAtEnd"] == {"default/web": [40, 0, 0, 0]}
+    assert pools["extender"]["cost"] < pools["stock"]["cost"]
+
+
+def test_one_seed_gives_one_output(monkeypatch):
+    def output(seed, hash_seed):
+        monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
+        return extender_command("simulate", "load-skew", "--json", f"--seed={seed}").stdout
+
+    assert output(7, "1") == (first := output(7, "2"))
+    assert json.loads(first)["results"] != json.loads(output(8, "2"))["results"]
+
+
+def test_the_figures_of_a_case_worked_by_hand(scenario, tmp_path):
+    (tmp_path / "usage.csv").write_text(HEADER + "t,0,10,5\nt,15,90,5\nt,30,10,5\nt,45,10,5\n")
+    workload = {"name": "web", "replicas": 3, "limits": {"cpu": 8}, "usage": {"traces": "usage.csv"}}
+    for result in figures(scenario(pools=[POOL | {"price": 2}], workloads=[workload])).values():
+        assert (result["hotNodeMinutes"], result["meanCpuPercent"], result["cost"]) == (30, 30, 4)
+        assert (result["podsPendingAtEnd"], result["pendingPodMinutes"]) == (1, 60)
+
+
+def test_where_we_do_worse_it_shows(scenario):
+    policy = {"name": "web", "selector": {"app": "web"}, "units": [{"max": 1}]}
+    rows = {row.label: row for row in comparison(scenario(policies=[policy])).rows()}
+    assert rows["Time Pending, pod-minutes"].worse == [False, False, True]
+
+
+def test_lost_nodes_and_ips_hold_pods_up_until_they_return(scenario):
+    events = [
+        {"at": "10m", "for": "20m", "exhaustIps": {"nodes": ["a-2"]}},
+        {"at": "20m", "loseNodes": {"pool": "a", "count": 1}},
+    ]
+    results = figures(scenario(events=events))
+    assert (results["stock"]["podsWithoutIp"], results["extender"]["podsWithoutIp"]) == (2, 0)
+    assert all(one["pendingPodMinutes"] == pytest.approx(20, abs=0.5) for one in results.values())
+
+
+@pytest.mark.parametrize(("announced", "stuck"), [(True, 0), (False, 1)])
+def test_missing_stock_is_read_or_learnt(scenario, announced, stuck):
+    units = [{"resource": "acs", "podLabels": {build.CLASS: name}} for name in ("general-purpose", "performance")]
+    events = [
+        {"at": "1m", "outOfStock": {"pool": "v", "class": "general-purpose", "announced": announced}},
+        {"at": "2m", "burst": {"workload": "web", "pods": 1}},
+        {"at": "8m", "burst": {"workload": "web", "pods": 2}},
+    ]
+    pools, policy = [{"name": "v", "virtual": True}], {"name": "web", "selector": {"app": "web"}, "units": units}
+    ours = figures(scenario(pools=pools, policies=[policy], events=events))["extender"]
+    assert (ours["podsWithoutStock"], ours["podsPerUnitAtEnd"]["default/web"]) == (stuck, [4 + stuck, 3 - stuck, 0])
+
+
+def test_ordinary_manifests_work_and_what_is_not_modelled_is_named(scenario, tmp_path):
+    spread = [{"maxSkew": 1, "topologyKey": build.ZONE, "whenUnsatisfiable": "DoNotSchedule"}]
+    inline = build.deployment("spread", 3, topologySpreadConstraints=spread) | {"lifetime": "1000h"}
+    files = write_yaml(tmp_path / "more.yaml", build.deployment("web", 2), {"kind": "HorizontalPodAutoscaler"})
+    result = comparison(scenario(workloads=[inline], policies=[build.policy(build.unit("a"))]), [files]).as_json()
+    assert result["results"]["extender"]["podsPerUnitAtEnd"] == {"default/web": [2, 0]}
+    assert result["notes"] == [
+        "Not modelled: 1 of kind HorizontalPodAutoscaler",
+        "Not modelled: DoNotSchedule topology spread, used by spread",
+    ]
+
+
+def test_a_clusters_pods_keep_their_nodes_and_their_load(scenario, tmp_path):
+    old = [build.pod(f"p{index}", on="hot", cpu=1, meta=build.owned_by("ReplicaSet", "old")) for index in range(4)]
+    file = write_yaml(tmp_path / "cluster.yaml", build.node("hot"), build.node("idle"), *old, build.reading("hot", 8))
+    assert figures(scenario(pools=[], workloads=[]), [file])["extender"]["hotNodeMinutes"] == 60
+    afresh = figures(None, [file])["extender"]
+    assert (afresh["hotNodeMinutes"], afresh["meanCpuPercent"]) == (0, 40)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"pools": [POOL | {"sise": 3}]}, "pools[0].sise: unknown key"),
+        ({"pools": [POOL | {"cpu": "8 cores"}]}, "pools[0]: cpu: expected a quantity"),
+        ({"pools": [POOL, POOL]}, "pools[1].name: 'a' is used twice"),
+        ({"pools": []}, "pools: expected at least one node"),
+        ({"duration": 60}, "duration: expected a duration"),
+        ({"duration": "10000h"}, "duration: expected at most"),
+        ({"workloads": [{"replicas": 1}]}, "workloads[0]: name: this key is required"),
+        ({"workloads": [WORKLOAD | {"datasets": "gone"}]}, "workloads[0].datasets: there is no dataset 'gone'"),
+        ({"workloads": [WORKLOAD | {"replicas": 10**6, "lifetime": "1m"}]}, "more than the limit"),
+        ({"workloads": [WORKLOAD | {"replicas": 10**6, "copies": 10**5}]}, "more than the limit"),
+        ({"workloads": [build.deployment("web", 1) | {"replicas": 3}]}, "workloads[0].replicas: unknown key"),
+        ({"datasets": [{"name": "d", "nodes": ["a-0"]}]}, "datasets[0].nodes: there is no node 'a-0'"),
+        ({"policies": [{"name": "p", "units": [{"max": -1}]}]}, "policies[0]: ResourcePolicy p: units[0].max"),
+        ({"events": [{"at": "1m"}]}, "events[0]: expected one of"),
+        ({"events": [{"at": "1m", "scale": {"workload": "x", "replicas": 1}}]}, "events[0].scale.workload: there is"),
+        ({"events": [{"at": "1m", "loseNodes": {"pool": "x"}}]}, "events[0].loseNodes.pool: there is no pool"),
+    ],
+)
+def test_a_mistake_is_named_with_its_file_and_key(scenario, keys, message):
+    with pytest.raises(InputError, match=r"scenario\.yaml: ") as raised:
+        read_setting(scenario(**keys), [], None)
+    assert message in str(raised.value)
+
+
+def test_the_documented_scenario_runs(tmp_path):
+    file = tmp_path / "scenario.yaml"
+    file.write_text((ROOT / "docs/simulate.md").read_text().split("```yaml\n")[1].split("```")[0])
+    assert figures(file)["extender"]["podsCreated"] > 0
+
+
+def test_names_stay_text_in_the_report_and_the_terminal(scenario):
+    name = r"<script>x</script>$\oops$[/red]名"
+    policy = {"name": name, "selector": {"app": "web"}, "units": [{"nodeSelector": {"pool": name}}]}
+    file = scenario(description=name, pools=[POOL | {"name": name}], policies=[policy])
+    page = as_html(comparison(file))
+    assert "<script" not in page and "&lt;script&gt;" in page and not re.search(r'(src|href)="(?!data:)', page)
+    for picture in re.findall(r'base64,([^"]+)', page):
+        assert name in "".join(ElementTree.fromstring(base64.b64decode(picture)).itertext())
+    assert name in extender_command("simulate", file).stdout
+
+
+@settings(max_examples=40)
+@given(
+    st.dictionaries(st.tuples(st.sampled_from(["a", "b,c", "é"]), st.integers(0, 9)), st.integers(0, 150), min_size=1),
+    st.sampled_from(["\n", "\r\n"]),
+    st.sampled_from(["utf-8", "utf-8-sig"]),
+    st.booleans(),
+    st.randoms(),
+)
+def test_traces_read_the_same_however_they_are_saved(tmp_path_factory, points, newline, encoding, packed, random):
+    rows = [f'{cpu}, "{name}",{minute},1,extra' for (name, minute), cpu in points.items()] + ["", ",,,,"]
+    random.shuffle(rows)
+    content = newline.join(["CPU_percent,Trace , minute,memory_percent,note", *rows]).encode(encoding)
+    file = tmp_path_factory.getbasetemp() / ("usage.csv.gz" if packed else "usage.csv")
+    file.write_bytes(gzip.compress(content) if packed else content)
+    traces, first = read_traces(file), min(minute for _, minute in points)
+    for (name, minute), cpu in points.items():
+        assert np.allclose(traces.at((minute - first) * 60)[traces.names.index(name)], (cpu / 100, 0.01))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (HEADER.replace(",", ";").encode(), "comma-separated"),
+        (HEADER.encode("utf-16"), "UTF-8"),
+        (HEADER.encode(), "at least one row"),
+        (f"{HEADER}t,0,1,5,2,5".encode(), "line 2: expected 4 values"),
+        (f"{HEADER}t,0,nan,5".encode(), "line 2: cpu_percent: expected a number"),
+        (f"{HEADER}t,0,1,5\nt,0,2,5".encode(), "line 3: the trace 't' has two different rows"),
+    ],
+)
+def test_a_bad_trace_file_is_named_with_its_cause(tmp_path, content, message):
+    (tmp_path / "usage.csv").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        read_traces(tmp_path / "usage.csv")
