@@ -58,14 +58,14 @@ def run(outer: Rig) -> Section:
             busy.append(wrk(f"{extender.url}/filter", requests, expected, lambda: _storm(api, extender)))  # noqa: B023
             peaks.append(resident_mb(extender, "VmHWM"))
     with outer.nested() as rig:
-        rig.say("200,000 pods come and go")
+        rig.say("200,000 pods come and go, twice")
         api, launched = rig.scripted_api(WORLD), time.time()
         extender = rig.extender(api, NUMBA_CACHE_DIR=str(rig.folder / "kernels-0"))
         warm_start = control(api)["firstList"] - launched
-        _come_and_go(api, extender, range(1, 20_001))
-        before = resident_mb(extender)
-        _come_and_go(api, extender, range(20_001, 220_001))
-        after = resident_mb(extender)
+        resident = [resident_mb(extender)]
+        for first in (1, 200_001):
+            _come_and_go(api, extender, range(first, first + 200_000))
+            resident.append(resident_mb(extender))
 
     medians, tails, worst = (
         [one.median_ms for one in idle],
@@ -84,12 +84,15 @@ def run(outer: Rig) -> Section:
         ["`/filter` in the storm, p99", f"{spread(tails, '.2f')} ms"],
         ["`/filter` in the storm, slowest", f"{spread(worst, '.0f')} ms"],
         ["Peak resident memory", f"{spread(peaks)} MB"],
-        ["Resident before and after 200,000 pods come and go", f"{before:.0f} MB; {after:.0f} MB"],
+        [
+            "Resident when synced; after 200,000 pods come and go; after 400,000",
+            "; ".join(f"{mb:.0f} MB" for mb in resident),
+        ],
     ]
     section = Section("At 5,000 nodes and 150,000 pods", ["Measure", "Result"], rows)
     section.at_most("p99 in the storm, to the idle median", ratio(tails, medians), 10)
     section.at_most("Slowest call in any storm", max(worst), 100, " ms")
     section.at_most("Peak resident memory, relist included", max(peaks), 500, " MB")
     section.at_most("Sync time, to downloading and parsing", ratio(syncs, floors), 3)
-    section.at_most("Memory after 200,000 pods, to before", after / before, 1.02)
+    section.at_most("Memory after a second 200,000 pods, to the first", resident[2] / resident[1], 1.02)
     return section

@@ -17,6 +17,7 @@ Json = dict[str, Any]
 
 CONFIG = {"load": {"thresholds": {"cpu": 65, "memory": 95}}}
 REPLICAS = 30
+IN_FLIGHT = 8  # wrk binds nothing, so a request takes over an earlier one's UID, which ends that claim
 WORKLOADS_A_NAMESPACE = 100
 _LONG_AGO = "2025-01-01T00:00:00Z"
 
@@ -196,6 +197,8 @@ class World:
             "namespace": "default",
             "labels": {"app": f"app-{random.randrange(min(self.policies, 50))}"},
         }
+        del pod["metadata"]["managedFields"]  # as kube-scheduler's informer does
+        pod["metadata"]["uid"] = f"in-flight-{number % IN_FLIGHT}"
         claim = {"claimName": f"data-{random.randrange(self.datasets)}"}
         pod["spec"]["volumes"].append({"name": "data", "persistentVolumeClaim": claim})
         pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = f"{random.randrange(1, 10)}00m"

@@ -12,6 +12,8 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
 
+unsigned = np.uint64  # as an index, it spares the test for counting from the end
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 

@@ -1,5 +1,6 @@
 """The floor for a sync: download each list in pages and parse it, keeping nothing. Prints the seconds."""
 
+import gc
 import sys
 import time
 
@@ -26,4 +27,5 @@ async def main(url: str) -> None:
 
 
 if __name__ == "__main__":
+    gc.disable()  # its passes over the parsed objects would double the floor
     uvloop.run(main(sys.argv[1]))

@@ -63,6 +63,8 @@ class Nodes:
         self.lowest_priority = np.zeros(_FIRST_ROWS, np.int64)
         self.size = np.zeros((_FIRST_ROWS, 2))
         self.thresholds = np.zeros((_FIRST_ROWS, 2))
+        self.load_limits = np.zeros((_FIRST_ROWS, 2))  # the load from which a threshold refuses
+        self.has_had_thresholds = False
         self.assumed_load = np.zeros((_FIRST_ROWS, 2))  # from requests; stands in for a missing reading
         self.allocatable: dict[str, Floats] = defaultdict(lambda: np.zeros(self.capacity))
         self.requested: dict[str, Floats] = defaultdict(lambda: np.zeros(self.capacity))
@@ -111,6 +113,7 @@ class Nodes:
         self.present[row] = self.virtual[row] = self.holds_cache[row] = self.ip_shortage[row] = False
         self.ip_capacity[row] = NO_LIMIT
         self.size[row] = self.thresholds[row] = 0
+        self.load_limits[row] = np.inf
         self.out_of_stock.pop(row, None)
         for column in self.allocatable.values():
             column[row] = 0
@@ -164,7 +167,11 @@ class Nodes:
                 own = msgspec.json.decode(text, type=_Thresholds).usage_thresholds
             except (ValueError, RecursionError) as error:
                 fault = f"annotation {THRESHOLDS_ANNOTATION} is ignored: {error}"
-        self.thresholds[row] = [(own or self._config.load.thresholds).get(name, 0) for name in RESOURCES]
+        for index, resource in enumerate(RESOURCES):
+            percent = self.thresholds[row, index] = (own or self._config.load.thresholds).get(resource, 0)
+            if percent and self.size[row, index]:  # Koordinator rounds to a whole percent before it compares
+                self.load_limits[row, index] = (int(percent) + 0.5) / 100 * self.size[row, index]
+                self.has_had_thresholds = True
         return fault
 
     def count(self, pod: Pod, sign: int) -> None:

@@ -43,7 +43,11 @@ class Stock:
             self._mark(self._starting.pop(pod.uid), pod.placed_at + timeout)
         self._out_until = {key: until for key, until in self._out_until.items() if until > now}
 
-    def rows_without(self, wanted: str, now: float) -> list[int]:
+    def rows_without(self, pod_labels: Mapping[str, str], unit_labels: Mapping[str, str], now: float) -> list[int]:
+        """The nodes that lack the class that the pod would have in the unit."""
+        if not (self._out_until or self._nodes.out_of_stock):
+            return []
+        wanted = compute_class({**pod_labels, **unit_labels})
         spellings = {"*", wanted, wanted.partition("/")[0]}
         row_of = self._nodes.row_of
         return [row for row, declared in self._nodes.out_of_stock.items() if declared & spellings] + [

@@ -4,7 +4,7 @@ Like Go's decoder, it takes field names in any letter case, and null for "not se
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -33,6 +33,11 @@ def _as_it_is(value: Any) -> Any:
     return value
 
 
+def _without_nulls(value: Any) -> Any:
+    has_nulls = isinstance(value, dict) and None in value.values()
+    return {key: "" if one is None else one for key, one in value.items()} if has_nulls else value
+
+
 def _tidier(shape: inspect.Type) -> Tidy:
     """Values of the wrong shape pass through untouched, for msgspec to describe."""
     if isinstance(shape, inspect.UnionType):
@@ -41,20 +46,19 @@ def _tidier(shape: inspect.Type) -> Tidy:
         item = _tidier(shape.item_type)
         return lambda value: [item(one) for one in value] if isinstance(value, list) else value
     if isinstance(shape, inspect.DictType):
-        return lambda value: (
-            {key: "" if one is None else one for key, one in value.items()} if isinstance(value, dict) else value
-        )
+        return _without_nulls
     if not isinstance(shape, inspect.StructType):
         return _as_it_is
     fields = {field.encode_name.lower(): (field.encode_name, _tidier(field.type)) for field in shape.fields}
+    field_of = lru_cache(maxsize=256)(lambda key: fields.get(str(key).lower()))
 
     def tidy_struct(value: Any) -> Any:
         if not isinstance(value, dict):
             return value
         tidied = {}
         for key, one in value.items():
-            if one is not None and (field := fields.get(str(key).lower())):
-                tidied[field[0]] = field[1](one)
+            if one is not None and (field := field_of(key)):
+                tidied[field[0]] = one if field[1] is _as_it_is else field[1](one)
         return tidied
 
     return tidy_struct

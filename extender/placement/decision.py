@@ -59,8 +59,8 @@ def decide(case: Case) -> Decision:
         choice = choose(hard, surge=True)
     choice.contended |= contended
 
-    picks = moves.steer(case, np.flatnonzero(choice.verdicts == Verdict.OK.value))
+    picks = moves.steer(case, (choice.verdicts == Verdict.OK.value).nonzero()[0])
     if len(picks):
-        rows = case.rows[picks]
+        rows = case.rows.take(picks)
         picks = picks[ranking.shortlist(case, rows, ranking.rank(case, needs, rows).merit)]
     return Decision(case, policy, needs, choice, picks, relaxed and len(picks) > 0)

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extender.jit import Floats, Ints, Mask, kernel
+from extender.jit import Floats, Ints, Mask, kernel, unsigned
 from extender.placement.case import Case
 from extender.placement.rules import cache, load
 
 ZONE_LABEL = "topology.kubernetes.io/zone"
+_JITTER = 4e-7  # varies ties between pods
 
 
 class Ranking(NamedTuple):
@@ -48,24 +49,29 @@ def _best_of_each_zone(rows: Ints, merit: Floats, zones: Ints, last: Mask, wante
     # A group is a zone's ordinary nodes (even) or its discouraged ones (odd). Each keeps its best, in order.
     groups = np.empty(len(rows), np.int64)
     group_count = 0
-    for index, row in enumerate(rows):
-        groups[index] = 2 * zones[row] + last[row]
-        group_count = max(group_count, groups[index] + 1)
+    for index in range(len(rows)):
+        row = unsigned(rows[index])
+        groups[index] = group = 2 * zones[row] + last[row]
+        group_count = max(group_count, group + 1)
     starts = np.zeros(group_count + 1, np.int64)
-    for member_of in groups:
-        starts[member_of + 1] += 1
+    for group in groups:
+        starts[unsigned(group + 1)] += 1
     for group in range(group_count):
         starts[group + 1] = starts[group] + min(starts[group + 1], wanted)
     best, values = np.zeros(starts[-1], np.int64), np.full(starts[-1], -np.inf)
-    for index, row in enumerate(rows):
-        mixed = ((row + seed) * 0x9E3779B1) & 0xFFFFFFFF
-        value = merit[index] + (((mixed ^ (mixed >> 15)) * 0x2C1B3C6D) & 0xFFFFFFFF) * 1e-16  # varies ties
-        first, place = starts[groups[index]], starts[groups[index] + 1] - 1
-        if value > values[place]:
-            while place > first and values[place - 1] < value:
-                best[place], values[place] = best[place - 1], values[place - 1]
-                place -= 1
-            best[place], values[place] = index, value
+    bars = np.full(group_count, -np.inf)  # what it takes to get into a group's best
+    for index in range(len(rows)):
+        group = groups[index]
+        if merit[index] + _JITTER > bars[unsigned(group)]:
+            mixed = ((rows[index] + seed) * 0x9E3779B1) & 0xFFFFFFFF
+            value = merit[index] + (((mixed ^ (mixed >> 15)) * 0x2C1B3C6D) & 0xFFFFFFFF) * (_JITTER / 2**32)
+            first, place = starts[group], starts[group + 1] - 1
+            if value > values[place]:
+                while place > first and values[place - 1] < value:
+                    best[place], values[place] = best[place - 1], values[place - 1]
+                    place -= 1
+                best[place], values[place] = index, value
+                bars[group] = values[starts[group + 1] - 1]
 
     picks, taken = np.empty(min(wanted, len(rows)), np.int64), np.zeros(group_count, np.int64)
     for pick in range(len(picks)):

@@ -27,6 +27,27 @@ _REFUSED = 1000
 
 
 @kernel
+def _ranks(values: Floats, least_gap: float) -> tuple[Ints, int]:
+    """Each value's rank from 0, and the number of ranks. There are few distinct values, so nothing is sorted."""
+    levels, count = np.empty(len(values)), 0
+    for value in values:
+        place = 0
+        for level in range(count):
+            place += levels[level] < value
+        if place == count or levels[place] != value:
+            for level in range(count, place, -1):
+                levels[level] = levels[level - 1]
+            levels[place], count = value, count + 1
+    ranks, rank = np.zeros(len(values), np.int64), 0
+    for level in range(1, count):
+        if levels[level] - levels[level - 1] >= least_gap:
+            rank += 1
+            for index in range(len(values)):
+                ranks[index] += values[index] >= levels[level]
+    return ranks, rank + 1
+
+
+@kernel
 def _in_bands(classes: Ints, count: int, merit: Floats, least_step: float, lowest: int) -> Ints:
     best, worst = np.full(count, -np.inf), np.full(count, np.inf)
     for index, rank in enumerate(classes):
@@ -53,12 +74,10 @@ def _standing(case: Case, needs: cache.Needs) -> Ints:
     load.judge(case, strict)
     moves.judge(case, strict)
     policy = case.cluster.policies.governing(case.pod)
-    standing = np.where(hard == 0, 0, _REFUSED)
-    if policy:
-        standing[:] = _REFUSED
-        for seat in () if policy.missing_labels(case.pod) else reversed(policy.seats):
-            if policy.has_room(seat.position, case.pod):
-                standing[unit_verdicts(case, seat, hard) == 0] = seat.position
+    standing: Ints = np.full(len(hard), _REFUSED) if policy else (hard != 0) * _REFUSED
+    for seat in policy.seats if policy and not policy.missing_labels(case.pod) else ():
+        if seat.policy.has_room(seat.position, case.pod):
+            np.minimum(standing, (unit_verdicts(case, seat, hard) != 0) * _REFUSED + seat.position, out=standing)
     standing += (strict > Verdict.MAYBE_HOT.value) * (_REFUSED // 2)
     return standing
 
@@ -70,14 +89,12 @@ def score(case: Case) -> Ints:
     usable = np.flatnonzero(standing < _REFUSED)
     scores = np.zeros(len(case.rows), np.int64)
     if len(usable):
-        rows = case.rows[usable]
+        rows = case.rows.take(usable)
         ranked = ranking.rank(case, needs, rows)
         weight = case.cluster.config.load.rank_weight
-        levels, level = np.unique(-ranked.cache_points, return_inverse=True)
-        # Tiers so close that load can outweigh them share a class.
-        tier = np.cumsum(np.diff(levels, prepend=levels[0]) >= 2 * weight)[level]
-        order = (2 * standing[usable] + ranking.discouraged(case)[rows]) * len(levels) + tier
-        distinct, classes = np.unique(order, return_inverse=True)
+        tiers, tier_count = _ranks(-ranked.cache_points, 2.0 * weight)  # so close, load can outweigh them
+        order = (2.0 * standing.take(usable) + ranking.discouraged(case).take(rows)) * tier_count + tiers
+        classes, count = _ranks(order, 1.0)
         step = _LOAD_STEP_WITH_PREFERENCES if case.pod.spec.has_soft_preferences else _LOAD_STEP
-        scores[usable] = _in_bands(classes, len(distinct), ranked.merit, step * weight, int(len(rows) < len(scores)))
+        scores[usable] = _in_bands(classes, count, ranked.merit, step * weight, int(len(rows) < len(scores)))
     return scores

@@ -2,6 +2,10 @@
 
 from enum import IntEnum
 
+import numpy as np
+
+from extender.jit import Bytes, Ints, kernel
+
 
 class Verdict(IntEnum):
     """Ordered by weight: a node keeps the gravest verdict it gets, and a unit is as good as its best node."""
@@ -32,6 +36,17 @@ class Verdict(IntEnum):
     def reason(self) -> str:
         """A fixed phrase, because kube-scheduler counts equal strings into the pod's event."""
         return _WORDING[self][1]
+
+
+_KINDS = len(Verdict)
+
+
+@kernel
+def count_verdicts(verdicts: Bytes) -> Ints:
+    counts = np.zeros(_KINDS, np.int64)
+    for verdict in verdicts:
+        counts[verdict] += 1
+    return counts
 
 
 _HOT = "load", "node(s) were above the load threshold"

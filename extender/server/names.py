@@ -10,163 +10,170 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from extender.cluster.nodes import UNKNOWN, Nodes
-from extender.jit import Bytes, Ints, kernel
+from extender.jit import Bytes, Ints, kernel, unsigned
 
 MAX_NAMES = 100_000
 
 Words = NDArray[np.uint64]
+Slots = NDArray[np.uint32]
+Spans = NDArray[np.int32]  # where each name starts, and where its closing quote is
 
-_QUOTE, _COMMA, _OPEN, _CLOSE, _SPACE = b'",[] '
-_NOT_NAMES, _TOO_MANY = -1, -2
+_QUOTE, _COMMA, _OPEN, _CLOSE, _BACKSLASH = b'",[]\\'
+_BLANKS = tuple(b" \t\r\n")
+_NOT_PLAIN, _TOO_MANY = -1, -2
 _ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _QUOTES = np.uint64(0x2222222222222222)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+PADDING = b" " * 16  # so that a whole word can be read or copied from the last byte of a text
 
 
 class TooManyNames(ValueError):
     pass
 
 
-@kernel
-def _word_at(words: Words, offset: int) -> np.uint64:
-    """The eight bytes from any offset, the first in the lowest bits."""
-    index, shift = np.uint64(offset >> 3), np.uint64((offset & 7) * 8)
-    low, high = (
-        words[index] >> shift,
-        (words[index + np.uint64(1)] << np.uint64(1)) << (np.uint64(63) - shift),
-    )
-    return np.uint64(low | high)
+def _words(text: bytes | Bytes) -> Words:
+    """Item n is the eight bytes from offset n."""
+    return np.ndarray((len(text) - 7,), "<u8", text, 0, (1,))
 
 
 @kernel
-def _scan(text: Bytes, words: Words, length: int, spans: Ints, hashes: Words) -> int:
-    """Find each string of a JSON array that has no escaped quote. Returns how many there are."""
-    at, count, expected = 0, 0, _OPEN
-    while at < length:
-        byte = text[at]
+def _scan(
+    words: Words, at: int, is_valid: bool, slots: Slots, known: Words, spans: Spans, homes: Slots, rows: Ints
+) -> tuple[int, int]:
+    """Read a JSON array of strings, and look each one up. Returns how many there are, and where the array ends.
+
+    Unless the text `is_valid` and has no escaped quote, it gives up at any escape, control or non-ASCII byte.
+    """
+    count, expected, last_slot = 0, _OPEN, unsigned(len(slots) - 1)
+    while at < len(words):
+        byte = np.int64(words[unsigned(at)] & unsigned(0xFF))
         at += 1
         if byte == _QUOTE and expected == _QUOTE:
-            if count == len(hashes):
-                return _TOO_MANY
-            spans[count, 0], mixed = at, np.uint64(0)
-            while at < length:
-                word = _word_at(words, at)
-                other = word ^ _QUOTES
-                quotes = (other - _ONES) & ~other & _HIGH_BITS
+            if count == len(rows):
+                return _TOO_MANY, at
+            start, mixed, word, quotes = at, unsigned(0), unsigned(0), unsigned(0)
+            while at < len(words):
+                word = words[unsigned(at)]
+                quotes = ((word ^ _QUOTES) - _ONES) & ~(word ^ _QUOTES) & _HIGH_BITS
                 if quotes:
-                    size = np.int64(trailing_zeros(quotes)) >> 3
-                    mixed = (mixed ^ (word & ((np.uint64(1) << np.uint64(size * 8)) - np.uint64(1)))) * _MIXER
-                    at += int(size)
                     break
                 mixed = (mixed ^ word) * _MIXER
-                mixed ^= mixed >> np.uint64(32)
+                mixed ^= mixed >> unsigned(32)
                 at += 8
-            spans[count, 1], hashes[count] = at, (mixed ^ (mixed >> np.uint64(32))) * _MIXER >> np.uint64(32)
+            if not quotes:
+                break
+            word &= quotes ^ (quotes - unsigned(1))  # up to and with the closing quote, which fixes the length
+            mixed = (mixed ^ word) * _MIXER
+            slot = homes[unsigned(count)] = ((mixed ^ (mixed >> unsigned(32))) * _MIXER >> unsigned(40)) & last_slot
+            row = UNKNOWN
+            while slots[slot]:  # the hash only says where to look; the bytes decide
+                place, offset = np.int64(slots[slot]), start
+                while offset < at and known[unsigned(place)] == words[unsigned(offset)]:
+                    place, offset = place + 1, offset + 8
+                if offset == at and known[unsigned(place)] == word:
+                    row = int(np.int64(known[unsigned(place + 1)]))
+                    break
+                slot = (slot + unsigned(1)) & last_slot
+            at += int(np.int64(trailing_zeros(quotes))) >> 3
+            if row == UNKNOWN and not is_valid:  # a known name's bytes are valid already
+                for offset in range(start, at):
+                    byte = np.int64(words[offset] & unsigned(0xFF))
+                    if not 0x20 <= byte < 0x80 or byte == _BACKSLASH:
+                        return _NOT_PLAIN, at
+            spans[unsigned(count), 0], spans[unsigned(count), 1], rows[unsigned(count)] = start, at, row
             at, count, expected = at + 1, count + 1, _COMMA
         elif byte == expected:
             expected = _QUOTE
         elif byte == _CLOSE and (expected == _COMMA or (expected == _QUOTE and count == 0)):
-            return count
-        elif byte > _SPACE:
+            return count, at
+        elif byte not in _BLANKS:
             break
-    return _NOT_NAMES
+    return _NOT_PLAIN, at
 
 
 @kernel
-def _index(spans: Ints, hashes: Words, slots: NDArray[np.int32]) -> None:
-    last = len(slots) - 1
-    for row in range(len(hashes)):
-        if spans[row, 1] > spans[row, 0]:  # a free row has no name
-            slot = np.int64(hashes[row]) & last
-            while slots[slot] != UNKNOWN:
-                slot = (slot + 1) & last
-            slots[slot] = row
+def _index(words: Words, spans: Spans, homes: Slots, slots: Slots, known: Words) -> None:
+    """A slot points into `known`, at a name's words with the closing quote, followed by its row."""
+    place = 1
+    for row in range(len(spans)):
+        start, end = spans[row, 0], spans[row, 1]
+        if end > start:  # a free row has no name
+            slot = np.int64(homes[row])
+            while slots[slot]:
+                slot = (slot + 1) % len(slots)
+            slots[slot] = place
+            for offset in range(start, end + 1, 8):
+                spare = unsigned(8 * max(offset + 7 - end, 0))
+                known[place] = words[offset] << spare >> spare
+                place += 1
+            known[place] = row
+            place += 1
 
 
 @kernel
-def _look_up(
-    words: Words, spans: Ints, hashes: Words, known_words: Words, known_spans: Ints, slots: NDArray[np.int32]
-) -> Ints:
-    rows, last = np.empty(len(hashes), np.int64), len(slots) - 1
-    for index in range(len(rows)):
-        start, size = spans[index, 0], spans[index, 1] - spans[index, 0]
-        slot = np.int64(hashes[index]) & last
-        while slots[slot] != UNKNOWN:
-            row = slots[slot]
-            known_start = known_spans[row, 0]
-            if known_spans[row, 1] - known_start == size:  # the hash only says where to look; the bytes decide
-                differing, done = np.uint64(0), 0
-                while done + 8 <= size:
-                    differing |= _word_at(words, start + done) ^ _word_at(known_words, known_start + done)
-                    done += 8
-                tail = _word_at(words, start + done) ^ _word_at(known_words, known_start + done)
-                if not differing | (tail & ((np.uint64(1) << np.uint64((size - done) * 8)) - np.uint64(1))):
-                    break
-            slot = (slot + 1) & last
-        rows[index] = slots[slot]
-    return rows
+def _render(words: Words, spans: Spans, picks: Ints, parts: Words, cuts: Ints, kinds: Ints, out: Words) -> int:
+    """Copies by whole words: each overshoots, and the next one overwrites the excess."""
+    at = 0
+    for index in range(len(picks)):
+        for offset in range(0, cuts[0], 8):
+            out[unsigned(at + offset)] = parts[unsigned(offset)]
+        at += cuts[0]
+        start, end = spans[unsigned(picks[index]), 0], spans[unsigned(picks[index]), 1]
+        for offset in range(0, end - start, 8):
+            out[unsigned(at + offset)] = words[unsigned(start + offset)]
+        at += end - start
+        start, end = cuts[unsigned(kinds[index])], cuts[unsigned(kinds[index] + 1)]
+        for offset in range(0, end - start, 8):
+            out[unsigned(at + offset)] = parts[unsigned(start + offset)]
+        at += end - start
+    return at
 
 
 @kernel
-def _render(text: Bytes, spans: Ints, picks: Ints, head: Bytes, tails: Bytes, cuts: Ints, kinds: Ints) -> Bytes:
-    size = 0
-    for index, pick in enumerate(picks):
-        size += len(head) + spans[pick, 1] - spans[pick, 0] + cuts[kinds[index] + 1] - cuts[kinds[index]]
-    out, at = np.empty(size, np.uint8), 0
-    for index, pick in enumerate(picks):
-        for source, start, end in (
-            (head, 0, len(head)),
-            (text, spans[pick, 0], spans[pick, 1]),
-            (tails, cuts[kinds[index]], cuts[kinds[index] + 1]),
-        ):
-            for place in range(start, end):
-                out[at] = source[place]
-                at += 1
-    return out
+def _in_row_order(rows: Ints, row_count: int) -> Ints:
+    order, place_of, taken = np.empty(len(rows) + 1, np.int64), np.full(row_count, -1, np.int32), 0
+    for place in range(len(rows)):
+        row = unsigned(rows[place])
+        if place_of[row] < 0:
+            place_of[row] = place
+        else:  # unknown nodes share a row
+            order[taken] = place
+            taken += 1
+    for first in place_of:
+        order[unsigned(taken)] = first
+        taken += int(first >= 0)
+    return order[:taken]
 
 
 class Template:
     """Text to put around each name in a reply: one head, and a choice of tails."""
 
     def __init__(self, head: bytes, tails: Sequence[bytes]) -> None:
-        closed = [b'"' + tail + b"," for tail in tails]
-        self.head = np.frombuffer(bytearray(head + b'"'), np.uint8)
-        self.tails = np.frombuffer(bytearray(b"".join(closed)), np.uint8)
-        self.cuts = np.cumsum([0, *map(len, closed)])
+        parts = [head + b'"', *(b'"' + tail + b"," for tail in tails)]
+        self.parts = _words(b"".join(parts) + PADDING)
+        self.cuts = np.cumsum(list(map(len, parts)))
+        self.longest = len(parts[0]) + max(map(len, parts[1:]))
 
 
 class Names(NamedTuple):
-    """A JSON array of strings, and where each one stands in it."""
+    """A JSON array of strings: where each one stands in the text, and its node's row."""
 
     words: Words
-    spans: Ints
-    hashes: Words
+    spans: Spans
+    rows: Ints
+    end: int
 
     def render(self, picks: Ints, template: Template, kinds: Ints | None = None) -> bytes:
-        """The picked names, comma-separated, each with the tail that `kinds` gives it."""
+        """The picked names, each at most once, comma-separated, with the tails that `kinds` gives them."""
         kinds = np.zeros(len(picks), np.int64) if kinds is None else kinds
-        text = self.words.view(np.uint8)
-        return _render(text, self.spans, picks, template.head, template.tails, template.cuts, kinds)[:-1].tobytes()
+        out = np.empty(self.end + len(picks) * template.longest + len(PADDING), np.uint8)
+        size = _render(self.words, self.spans, picks, template.parts, template.cuts, kinds, _words(out))
+        return out[: max(size - 1, 0)].tobytes()
 
 
-def scan_names(raw: bytes | msgspec.Raw) -> Names:
-    """`raw` is one JSON value whose syntax has been checked. Raises ValueError unless it lists strings."""
-    array = bytes(raw)
-    if b"\\" in array or not array.isascii():
-        # One spelling for each string, and no quote inside one. Real node names never come this way.
-        array = orjson.dumps(orjson.loads(array)).replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022")
-    words = np.empty(len(array) // 8 + 2, np.uint64)
-    words[-2:] = 0
-    text = words.view(np.uint8)
-    text[: len(array)] = np.frombuffer(array, np.uint8)
-    room = min(len(array) // 3 + 1, MAX_NAMES)
-    spans, hashes = np.empty((room, 2), np.int64), np.empty(room, np.uint64)
-    count = _scan(text, words, len(array), spans, hashes)
-    if count == _TOO_MANY:
-        raise TooManyNames(f"more than {MAX_NAMES:,} nodes")
-    if count == _NOT_NAMES:
-        raise ValueError("expected an array of strings")
-    return Names(words, spans[:count], hashes[:count])
+def _one_spelling(array: bytes | msgspec.Raw) -> bytes:
+    """Checked by a real parser, and with no quote inside a string."""
+    return orjson.dumps(orjson.loads(bytes(array))).replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022")
 
 
 class NameTable:
@@ -175,14 +182,38 @@ class NameTable:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
         self._version = -1
+        self._spans, self._rows = np.empty((MAX_NAMES, 2), np.int32), np.empty(MAX_NAMES, np.int64)
+        self._homes = np.empty(MAX_NAMES, np.uint32)
 
     def _rebuild(self) -> None:
-        self._version = self._nodes.names_version
-        self._known = scan_names(orjson.dumps(self._nodes.names))
-        self._slots = np.full(4 << len(self._nodes.names).bit_length(), UNKNOWN, np.int32)
-        _index(self._known.spans, self._known.hashes, self._slots)
+        names = self._nodes.names
+        self._version, text = self._nodes.names_version, _one_spelling(orjson.dumps(names))
+        self._slots = np.zeros(4 << len(names).bit_length(), np.uint32)
+        self._known = np.zeros(len(text) // 8 + 2 * len(names) + 1, np.uint64)
+        listed = self._read(text, 0, is_valid=True)
+        assert listed
+        _index(listed.words, listed.spans, self._homes, self._slots, self._known)
 
-    def rows(self, names: Names) -> Ints:
+    def _read(self, text: bytes, start: int, *, is_valid: bool) -> Names | None:
         if self._version != self._nodes.names_version:
             self._rebuild()
-        return _look_up(*names, self._known.words, self._known.spans, self._slots)
+        words = _words(text if text.endswith(PADDING) else text + PADDING)
+        count, end = _scan(words, start, is_valid, self._slots, self._known, self._spans, self._homes, self._rows)
+        if count == _TOO_MANY:
+            raise TooManyNames(f"more than {MAX_NAMES:,} nodes")
+        return None if count < 0 else Names(words, self._spans[:count].copy(), self._rows[:count].copy(), end)
+
+    def in_row_order(self, names: Names) -> Ints:
+        """Indexes into the names. In this order, the rules read their columns twice as fast."""
+        return _in_row_order(names.rows, len(self._nodes.names))
+
+    def resolve_in_place(self, text: bytes, start: int) -> Names | None:
+        """The array that begins at `start`. None unless it lists plain strings, as real node names are."""
+        return self._read(text, start, is_valid=False)
+
+    def resolve(self, array: bytes | msgspec.Raw) -> Names:
+        """Any JSON value. Raises ValueError unless it lists strings."""
+        names = self.resolve_in_place(bytes(array), 0) or self._read(_one_spelling(array), 0, is_valid=True)
+        if names is None:
+            raise ValueError("expected an array of strings")
+        return names

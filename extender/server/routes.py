@@ -1,7 +1,9 @@
 """The HTTP applications: one for the verbs, and one for status that changes nothing."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from functools import cache, partial
 
 import orjson
 import prometheus_client
@@ -10,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from extender import metrics
 from extender.server import wire
+from extender.server.names import PADDING
 from extender.server.verbs import Verbs
 
 Trouble = Callable[[], str | None]  # why we cannot answer now, if we cannot
@@ -22,22 +25,34 @@ def _error(status: int, message: str) -> web.Response:
     return response
 
 
+async def _body(request: web.Request) -> bytes:
+    """With one copy of the bytes, where `request.read` and padding them afterwards would make three."""
+    chunks: list[bytes] = []
+    size = 0
+    while max(size, request.content_length or 0) <= wire.MAX_BODY_BYTES:
+        if not (chunk := await request.content.readany()):
+            return b"".join([*chunks, PADDING])
+        chunks.append(chunk)
+        size += len(chunk)
+    raise wire.TooLarge(f"request body: larger than the limit of {wire.MAX_BODY_BYTES // 2**20} MiB")
+
+
 def _route(name: str, verb: Callable[[bytes], Awaitable[bytes]], trouble: Trouble) -> Handler:
     seconds = metrics.VERB_SECONDS.labels(name)
-    too_large = f"request body: larger than the limit of {wire.MAX_BODY_BYTES // 2**20} MiB"
+    answered = cache(partial(metrics.REQUESTS.labels, name))
 
     async def answer(request: web.Request) -> web.Response:
-        if (request.content_length or 0) > wire.MAX_BODY_BYTES:
-            return _error(413, too_large)
         try:
-            body = await request.read()
+            body = await _body(request)
             if reason := trouble():
                 return _error(503, f"not ready: {reason}")
             return web.Response(body=await verb(body), content_type="application/json")
-        except web.HTTPRequestEntityTooLarge:
-            return _error(413, too_large)
         except wire.BadRequest as error:
             return _error(error.status, str(error))
+
+    def count(status: int, elapsed: float) -> None:
+        seconds.observe(elapsed)
+        answered(status).inc()
 
     async def measured(request: web.Request) -> web.Response:
         started, status = time.perf_counter(), 500
@@ -46,14 +61,13 @@ def _route(name: str, verb: Callable[[bytes], Awaitable[bytes]], trouble: Troubl
             status = response.status
             return response
         finally:
-            seconds.observe(time.perf_counter() - started)
-            metrics.REQUESTS.labels(name, status).inc()
+            asyncio.get_running_loop().call_soon(count, status, time.perf_counter() - started)  # after the answer
 
     return measured
 
 
 def verbs_app(verbs: Verbs, trouble: Trouble) -> web.Application:
-    app = web.Application(client_max_size=wire.MAX_BODY_BYTES)
+    app = web.Application()
     for verb in (verbs.filter, verbs.prioritize, verbs.preempt, verbs.bind):
         app.router.add_post(f"/{verb.__name__}", _route(verb.__name__, verb, trouble))
     return app

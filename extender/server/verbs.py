@@ -6,16 +6,16 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+import msgspec
 import numpy as np
 import orjson
 
 from extender import metrics
-from extender.jit import Ints
 from extender.kube import objects
 from extender.kube.client import Client
 from extender.placement.decision import Decision
 from extender.placement.placer import Placer
-from extender.placement.verdict import Verdict
+from extender.placement.verdict import Verdict, count_verdicts
 from extender.server import wire
 from extender.server.binder import Binder
 from extender.server.names import NameTable
@@ -36,17 +36,18 @@ class Verbs:
         self._claims_changed = asyncio.Event()
         self._cluster.claims.on_change = self._claims_changed.set
 
-    def read(self, body: bytes) -> tuple[wire.Offer, Ints]:
-        now = time.time()
-        offer = wire.read_offer(body, now)
-        for name, raw in offer.whole_nodes or ():
-            if self._cluster.lacks_node(name):
-                with wire.reading(f"Node {name}"):
-                    self._cluster.host_node(wire.parse(raw, objects.Node, f"Node {name}"), now)
-        return offer, self._table.rows(offer.names)
+    def _meet_node(self, name: str, raw: msgspec.Raw) -> None:
+        if self._cluster.lacks_node(name):
+            with wire.reading(f"Node {name}"):
+                self._cluster.host_node(wire.parse(raw, objects.Node, f"Node {name}"), time.time())
+
+    def _read(self, body: bytes) -> wire.Offer:
+        return wire.read_offer(body, self._table, self._meet_node, time.time())
 
     async def filter(self, body: bytes) -> bytes:
-        offer, rows = self.read(body)
+        offer = self._read(body)
+        order = self._table.in_row_order(offer.names)
+        rows = offer.names.rows.take(order)
         started = now = time.time()
         while (decision := self._placer.consider(offer.pod, rows, now)).choice.contended:
             # Claims that have already had their time are not waited for again.
@@ -59,11 +60,11 @@ class Verbs:
                     await self._claims_changed.wait()
             now = time.time()
         self._placer.commit(decision)
-        self._report(decision)
-        return wire.filter_result(offer, decision.picks, decision.choice.verdicts)
+        asyncio.get_running_loop().call_soon(self._report, decision)  # once the answer is on its way
+        return wire.filter_result(offer, order, decision.picks, decision.choice.verdicts)
 
     def _report(self, decision: Decision) -> None:
-        counts = np.bincount(decision.choice.verdicts, minlength=len(Verdict)).tolist()
+        counts = count_verdicts(decision.choice.verdicts).tolist()
         for verdict, counter in _REFUSALS:
             if counts[verdict]:
                 counter.inc(counts[verdict])
@@ -74,8 +75,8 @@ class Verbs:
         self._on_decision(decision)
 
     async def prioritize(self, body: bytes) -> bytes:
-        offer, rows = self.read(body)
-        return wire.priorities(offer, self._placer.score(offer.pod, rows, time.time()))
+        offer = self._read(body)
+        return wire.priorities(offer, self._placer.score(offer.pod, offer.names.rows, time.time()))
 
     async def preempt(self, body: bytes) -> bytes:
         now, cluster = time.time(), self._cluster

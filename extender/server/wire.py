@@ -1,7 +1,8 @@
 """kube-scheduler's extender wire format. Like Go's decoder, we take keys in any letter case."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -14,16 +15,19 @@ from extender.kube import objects
 from extender.kube.convert import convert
 from extender.placement.scoring import MAX_SCORE
 from extender.placement.verdict import Verdict
-from extender.server.names import MAX_NAMES, Names, Template, TooManyNames, scan_names
+from extender.server.names import MAX_NAMES, Names, NameTable, Template, TooManyNames
 
 T = TypeVar("T")
 
 MAX_BODY_BYTES = 256 * 2**20
 MAX_OBJECT_BYTES = 8 * 2**20  # the API server stores nothing above 3 MiB
+_MOST_BEFORE_NAMES = 2**20
 _MOST_COURTESY_REASONS = 64  # beside a non-empty answer, reasons only help a person reading it
 
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
+_NAMES_KEY = b'"NodeNames":'  # as kube-scheduler spells it
+_STAND_IN = msgspec.Raw(b'"%b"' % secrets.token_hex().encode())  # no request can hold this by itself
 _NULL = msgspec.Raw(b"null")
 _PLAIN = Template(b"", [b""])
 _WITH_REASON = Template(b"", [b":" + orjson.dumps(verdict.reason) for verdict in Verdict])
@@ -88,12 +92,25 @@ class Offer(NamedTuple):
     whole_nodes: list[tuple[str, msgspec.Raw]] | None
 
 
-def read_offer(body: bytes, now: float) -> Offer:
-    fields = _fields(body, "request body")
+def _split_off_names(body: bytes, table: NameTable) -> tuple[dict[str, msgspec.Raw], Names] | None:
+    """Spares the parser the names, which are most of the body. It sees a stand-in, and confirms its place."""
+    start = body.find(_NAMES_KEY, 0, _MOST_BEFORE_NAMES) + len(_NAMES_KEY)
+    with suppress(BadRequest, TooManyNames):  # the slow way words the fault
+        if start >= len(_NAMES_KEY) and (names := table.resolve_in_place(body, start)):
+            fields = _fields(b"".join((body[:start], _STAND_IN, body[names.end :])), "request body")
+            if fields.get("nodenames") == _STAND_IN:
+                return fields, names
+    return None
+
+
+def read_offer(body: bytes, table: NameTable, on_whole_node: Callable[[str, msgspec.Raw], None], now: float) -> Offer:
+    fields, names = _split_off_names(body, table) or (_fields(body, "request body"), None)
     pod = _pod(fields, now)
+    if names:
+        return Offer(pod, names, None)
     if "nodenames" in fields:
         with reading("NodeNames"):
-            return Offer(pod, scan_names(fields["nodenames"]), None)
+            return Offer(pod, table.resolve(fields["nodenames"]), None)
     if "nodes" not in fields:
         raise BadRequest("NodeNames or Nodes: one of these keys is required")
     nodes = []
@@ -108,11 +125,16 @@ def read_offer(body: bytes, now: float) -> Offer:
         if not name:
             raise BadRequest(f"{key}: metadata.name: this key is required")
         nodes.append((name, item))
-    return Offer(pod, scan_names(orjson.dumps([name for name, _ in nodes])), nodes)
+        on_whole_node(name, item)
+    return Offer(pod, table.resolve(orjson.dumps([name for name, _ in nodes])), nodes)
 
 
-def filter_result(offer: Offer, picks: Ints, verdicts: Bytes) -> bytes:
-    """Every refusal is "unresolvable": kube-scheduler finds no victims on a node that it thinks the pod fits."""
+def filter_result(offer: Offer, order: Ints, picks: Ints, verdicts: Bytes) -> bytes:
+    """`picks` and `verdicts` are of the offer taken in this `order`.
+
+    Every refusal is "unresolvable": kube-scheduler finds no victims on a node that it thinks the pod fits.
+    """
+    picks = order[picks]
     if offer.whole_nodes is None:
         passed = b'"Nodes":null,"NodeNames":[%b]' % offer.names.render(picks, _PLAIN)
     else:
@@ -121,7 +143,7 @@ def filter_result(offer: Offer, picks: Ints, verdicts: Bytes) -> bytes:
     reasons = b""
     if len(picks) == 0 or len(verdicts) <= _MOST_COURTESY_REASONS:
         refused = np.flatnonzero(verdicts)
-        reasons = offer.names.render(refused, _WITH_REASON, verdicts[refused].astype(np.int64))
+        reasons = offer.names.render(order[refused], _WITH_REASON, verdicts[refused].astype(np.int64))
     return b'{%b,"FailedNodes":{},"FailedAndUnresolvableNodes":{%b},"Error":""}' % (passed, reasons)
 
 

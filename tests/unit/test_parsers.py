@@ -22,11 +22,16 @@ json_values = st.recursive(
 )
 
 
+def table_of(known):
+    return names.NameTable(SimpleNamespace(names=["", *known], names_version=0))
+
+
 def resolve(array, known):
-    offer = wire.read_offer(b'{"Pod":{},"NodeNames":%b}' % array, 0)
-    table = names.NameTable(SimpleNamespace(names=["", *known], names_version=0))
-    echoed = json.loads(wire.priorities(offer, np.zeros(len(offer.names.hashes), np.int64)))
-    return [one["Host"] for one in echoed], table.rows(offer.names).tolist()
+    table = table_of(known)
+    offer = wire.read_offer(b'{"Pod":{},"NodeNames":%b}' % array, table, None, 0)
+    echoed = json.loads(wire.priorities(offer, np.zeros(len(offer.names.rows), np.int64)))
+    assert sorted(table.in_row_order(offer.names)) == list(range(len(echoed)))
+    return [one["Host"] for one in echoed], offer.names.rows.tolist()
 
 
 def expected_rows(asked, known):
@@ -72,12 +77,25 @@ def test_damaged_input_is_refused_exactly_when_a_json_parser_would(value, damage
 
 
 def test_equal_hashes_do_not_make_equal_names():
-    known = names.scan_names(b'["","node-aaaaaaaa-1","node-aaaaaaaa-2"]')
-    asked = names.scan_names(b'["node-aaaaaaaa-2","node-aaaaaaaa-3","node-aaaaaaab-1","node-aaaaaaaa-"]')
-    known.hashes[:] = asked.hashes[:] = 7
-    slots = np.zeros(8, np.int32)
-    names._index(known.spans, known.hashes, slots)
-    assert names._look_up(*asked, known.words, known.spans, slots).tolist() == [2, 0, 0, 0]
+    table = table_of(["node-aaaaaaaa-1", "node-aaaaaaaa-2"])
+    table.resolve(b"[]")
+    table._slots = np.array([0, *table._slots[table._slots > 0].tolist() * 512][:1024], np.uint32)  # all collide
+    asked = ["node-aaaaaaaa-2", "node-aaaaaaaa-3", "node-aaaaaaab-1", "node-aaaaaaaa-", "node-aaaaaaaa-11", "node-aaa"]
+    assert table.resolve(orjson.dumps(asked)).rows.tolist() == [2, 0, 0, 0, 0, 0]
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from(["NodeNames", "nodenames", 'x"NodeNames', "inner"]), min_size=1, max_size=4, unique=True)
+)
+def test_only_the_requests_own_key_gives_the_names(keys):
+    fields = {key: {"NodeNames": ["inner"]} if key == "inner" else [key] for key in keys}
+    body, own = orjson.dumps(fields | {"Pod": {}}), [key for key in keys if key.lower() == "nodenames"]
+    if own:
+        assert wire.read_offer(body, table_of(keys), None, 0).names.rows.tolist() == [keys.index(own[-1]) + 1]
+    else:
+        with pytest.raises(wire.BadRequest, match="one of these keys"):
+            wire.read_offer(body, table_of(keys), None, 0)
 
 
 @settings(max_examples=300)
@@ -88,7 +106,7 @@ def test_equal_hashes_do_not_make_equal_names():
 )
 def test_any_shape_of_pod_is_read_or_refused_by_name(section, key, value):
     try:
-        offer = wire.read_offer(orjson.dumps({"Pod": {section: {key: value}}, "NodeNames": []}), 0)
+        offer = wire.read_offer(orjson.dumps({"Pod": {section: {key: value}}, "NodeNames": []}), table_of([]), None, 0)
         assert offer.pod.namespace == "default"
     except wire.BadRequest as error:
         assert str(error).startswith(f"Pod: {section}.{key}")

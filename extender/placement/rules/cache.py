@@ -1,5 +1,6 @@
 """Cache locality: put a pod near the Fluid workers that hold its data."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -94,14 +95,12 @@ def judge(case: Case, needs: Needs, verdicts: Bytes) -> None:
 
 def points(cluster: Cluster, needs: Needs, rows: Ints) -> Floats:
     """The weights of every tier that a node is in, summed over the pod's datasets."""
-    total = np.zeros(len(rows))
-    for dataset in needs.datasets:
-        total += _points(cluster, dataset)[rows]
-    return total
+    each = [_points(cluster, dataset).take(rows) for dataset in needs.datasets]
+    return reduce(np.add, each) if each else np.zeros(len(rows))
 
 
 def handicap(cluster: Cluster, needs: Needs, rows: Ints) -> Floats:
     """How much busier a cache node looks to a pod that has no use for it."""
     if not needs.avoids_caches:
         return np.zeros(len(rows))
-    return cluster.nodes.holds_cache[rows] * np.float64(cluster.config.cache.avoid_margin / 100)
+    return cluster.nodes.holds_cache.take(rows) * np.float64(cluster.config.cache.avoid_margin / 100)

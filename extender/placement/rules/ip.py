@@ -1,23 +1,22 @@
 """No node gets more pods than it has IPs."""
 
 from extender.cluster.claims import LIKELY, POSSIBLE
-from extender.jit import Bytes, Ints, Mask, kernel
+from extender.jit import Bytes, Ints, Mask, kernel, unsigned
 from extender.placement.case import Case
 from extender.placement.verdict import Verdict
 
 
 @kernel
 def _judge(rows: Ints, shortage: Mask, capacity: Ints, used: Ints, claimed: Ints, verdicts: Bytes) -> None:
-    for offer, row in enumerate(rows):
+    for offer in range(len(rows)):
+        row = unsigned(rows[offer])
         free = capacity[row] - used[row]
-        if shortage[row]:
-            verdicts[offer] = Verdict.IP_SHORTAGE.value
-        elif free <= 0:
-            verdicts[offer] = Verdict.NO_IP.value
-        elif free <= claimed[row, LIKELY]:
-            verdicts[offer] = Verdict.CLAIMED_IP.value
-        elif free <= claimed[row, POSSIBLE]:
-            verdicts[offer] = Verdict.MAYBE_NO_IP.value
+        verdicts[offer] = max(  # products, not branches: the processor cannot guess which nodes fail
+            shortage[row] * Verdict.IP_SHORTAGE.value,
+            (free <= 0) * Verdict.NO_IP.value,
+            (free <= claimed[row, LIKELY]) * Verdict.CLAIMED_IP.value,
+            (free <= claimed[row, POSSIBLE]) * Verdict.MAYBE_NO_IP.value,
+        )
 
 
 def judge(case: Case, verdicts: Bytes) -> None:

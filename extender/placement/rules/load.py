@@ -4,7 +4,7 @@ import numpy as np
 
 from extender.cluster.claims import LIKELY, POSSIBLE
 from extender.config import RESOURCES
-from extender.jit import Bytes, Floats, Ints, kernel
+from extender.jit import Bytes, Floats, Ints, kernel, unsigned
 from extender.placement.case import Case
 from extender.placement.verdict import Verdict
 
@@ -21,37 +21,31 @@ def _judge(
     measured: Floats,
     unreported: Floats,
     claimed: Floats,
-    size: Floats,
-    thresholds: Floats,
+    limits: Floats,
     estimate: tuple[float, float],
     verdicts: Bytes,
 ) -> bool:
     objected = False
-    for offer, row in enumerate(rows):
+    for offer in range(len(rows)):
+        row, verdict = unsigned(rows[offer]), 0
         for resource in range(2):
-            threshold = thresholds[row, resource]
-            if threshold == 0 or read_at[row] <= fresh_after or size[row, resource] == 0:
-                continue
-            # Koordinator rounds to a whole percent before it compares.
-            limit = (np.floor(threshold) + 0.5) / 100 * size[row, resource]
-            room = limit - measured[row, resource] - unreported[row, resource] - estimate[resource]
-            if room <= 0:
-                verdict = Verdict.HOT.value
-            elif room <= claimed[row, LIKELY, resource]:
-                verdict = Verdict.CLAIMED_HOT.value
-            elif room <= claimed[row, POSSIBLE, resource]:
-                verdict = Verdict.MAYBE_HOT.value
-            else:
-                continue
-            if verdict > verdicts[offer]:
-                verdicts[offer], objected = verdict, True
+            room = limits[row, resource] - measured[row, resource] - unreported[row, resource] - estimate[resource]
+            verdict = max(
+                verdict,
+                (room <= 0) * Verdict.HOT.value,
+                (room <= claimed[row, LIKELY, resource]) * Verdict.CLAIMED_HOT.value,
+                (room <= claimed[row, POSSIBLE, resource]) * Verdict.MAYBE_HOT.value,
+            )
+        verdict *= read_at[row] > fresh_after
+        objected |= verdict > verdicts[offer]
+        verdicts[offer] = max(verdicts[offer], verdict)
     return objected
 
 
 def judge(case: Case, verdicts: Bytes) -> bool:
     """Apply the thresholds, which need a fresh reading. Returns whether any verdict changed."""
     cluster, pod = case.cluster, case.pod
-    if pod.is_daemon:
+    if pod.is_daemon or not cluster.nodes.has_had_thresholds:
         return False
     usage, nodes = cluster.usage, cluster.nodes
     return _judge(
@@ -61,8 +55,7 @@ def judge(case: Case, verdicts: Bytes) -> bool:
         usage.measured,
         usage.unreported,
         cluster.claims.load,
-        nodes.size,
-        nodes.thresholds,
+        nodes.load_limits,
         pod.demand.estimate,
         verdicts,
     )
@@ -81,16 +74,17 @@ def _busyness(
     weights: tuple[float, float],
     estimate: tuple[float, float],
 ) -> Floats:
-    busyness = np.zeros(len(rows))
-    for offer, row in enumerate(rows):
+    busyness = np.empty(len(rows))
+    for offer in range(len(rows)):
+        row, total = unsigned(rows[offer]), 0.0
         is_fresh = read_at[row] > fresh_after
         for resource in range(2):
             used = measured[row, resource] + unreported[row, resource] if is_fresh else assumed[row, resource]
             used += claimed[row, LIKELY, resource] + estimate[resource]
             share = used / size[row, resource] if size[row, resource] > 0 else _SHARE_OF_NOTHING
-            busyness[offer] += weights[resource] * share**4
-        busyness[offer] = np.sqrt(np.sqrt(busyness[offer]))
-    return busyness
+            total += weights[resource] * (share * share) * (share * share)
+        busyness[offer] = total
+    return np.sqrt(np.sqrt(busyness))
 
 
 def busyness(case: Case, rows: Ints) -> Floats:

@@ -9,8 +9,7 @@ from extender.cluster.nodes import Nodes
 from extender.cluster.pods import REVISION_LABEL, Pod
 from extender.cluster.policy import Policy, Seat
 from extender.cluster.policy_spec import Unit
-from extender.cluster.stock import compute_class
-from extender.jit import Bytes, Mask
+from extender.jit import Bytes, Ints, Mask, kernel, unsigned
 from extender.placement.case import Case
 from extender.placement.verdict import Verdict
 
@@ -55,19 +54,34 @@ def unit_nodes(nodes: Nodes, unit: Unit) -> Mask:
     return nodes.labels.memo(unit.fingerprint, build)
 
 
+@kernel
+def _within(rows: Ints, members: Mask, verdicts: Bytes, at_least: int) -> Bytes:
+    seen = np.empty_like(verdicts)
+    for offer in range(len(rows)):
+        seen[offer] = max(verdicts[offer], at_least, (not members[unsigned(rows[offer])]) * Verdict.OUTSIDE_UNITS.value)
+    return seen
+
+
+@kernel
+def _mark_as_later(rows: Ints, members: Mask, verdicts: Bytes) -> None:
+    for offer in range(len(rows)):
+        is_unjudged = members[unsigned(rows[offer])] & (verdicts[offer] == Verdict.OUTSIDE_UNITS.value)
+        verdicts[offer] -= is_unjudged * (Verdict.OUTSIDE_UNITS.value - Verdict.LATER_UNIT.value)
+
+
 def unit_verdicts(case: Case, seat: Seat, verdicts: Bytes, *, has_room: bool = True) -> Bytes:
     """The other rules' verdicts as seen from one unit."""
     cluster = case.cluster
-    within = verdicts if has_room else np.full_like(verdicts, Verdict.UNIT_FULL)
-    if sold_out := cluster.stock.rows_without(compute_class({**case.pod.labels, **seat.unit.labels}), case.now):
-        within = np.maximum(within, np.isin(case.rows, sold_out) * np.uint8(Verdict.OUT_OF_STOCK))
-    outside = ~unit_nodes(cluster.nodes, seat.unit)[case.rows]
-    return np.maximum(within, outside * np.uint8(Verdict.OUTSIDE_UNITS))
+    if sold_out := cluster.stock.rows_without(case.pod.labels, seat.unit.labels, case.now):
+        verdicts = np.maximum(verdicts, np.isin(case.rows, sold_out) * np.uint8(Verdict.OUT_OF_STOCK))
+    return _within(
+        case.rows, unit_nodes(cluster.nodes, seat.unit), verdicts, 0 if has_room else Verdict.UNIT_FULL.value
+    )
 
 
 def choose_among(verdicts: Bytes) -> Choice:
     """For nodes of equal standing: one unit, or the whole offer for a pod with no policy."""
-    best = int(verdicts.min(initial=Verdict.OUTSIDE_UNITS))
+    best = int(np.minimum.reduce(verdicts, initial=Verdict.OUTSIDE_UNITS.value))
     contended = Verdict.OK < best <= Verdict.CLAIMED_IP
     if best == Verdict.MAYBE_HOT:  # at worst, and an estimate at that: not worth a refusal
         verdicts = verdicts * (verdicts != best)
@@ -138,7 +152,7 @@ def choose_unit(case: Case, policy: Policy, verdicts: Bytes, *, surge: bool = Fa
     pod = case.pod
     if policy.missing_labels(pod):
         return Choice(np.full_like(verdicts, Verdict.MISSING_LABEL))
-    choice = Choice(np.full_like(verdicts, Verdict.OUTSIDE_UNITS))
+    choice = Choice(np.full(len(verdicts), Verdict.OUTSIDE_UNITS.value, np.uint8))
     preempt_first = False
     for position, seat in enumerate(policy.seats):
         has_room = policy.has_room(position, pod) or (surge and may_surge(case, seat))
@@ -160,6 +174,5 @@ def choose_unit(case: Case, policy: Policy, verdicts: Bytes, *, surge: bool = Fa
             break
         preempt_first = preempt_first or (has_room and _awaits_preemption(case, seat))
     for unit in policy.spec.units[len(choice.outcomes) - (choice.last is Outcome.PREEMPTING) :]:
-        unjudged = unit_nodes(case.cluster.nodes, unit)[case.rows] & (choice.verdicts == Verdict.OUTSIDE_UNITS)
-        choice.verdicts -= unjudged * np.uint8(Verdict.OUTSIDE_UNITS - Verdict.LATER_UNIT)
+        _mark_as_later(case.rows, unit_nodes(case.cluster.nodes, unit), choice.verdicts)
     return choice
