@@ -33,7 +33,7 @@ def speed(rig: Rig) -> Section:
 
 def traces(rig: Rig) -> Section:
     if not (usage := os.environ.get("TRACES")):
-        raise MissingProgram("set TRACES to a CSV file of recorded usage; docs/simulate.md says which")
+        raise MissingProgram("set TRACES to a CSV file of recorded usage; docs/performance.md says which")
     file = HERE / "scenarios/traces.yaml"
     scenario = read_model(file, Scenario).model_copy(update={"usage": Usage(traces=os.path.abspath(usage))})
     setting, runs = Setting(scenario, file, scenario.config, []), []

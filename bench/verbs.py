@@ -8,7 +8,7 @@ from bench.rig import REPLY_STARTS, Rig, control, wrk
 from bench.world import REPLICAS, World
 from tests.support.processes import Extender
 
-ROUNDS, SECONDS, EVENTS_A_SECOND = 5, 3, 100
+ROUNDS, SECONDS, EVENTS_A_SECOND = 5, 2, 100
 
 
 def check_answers(extender: Extender, world: World) -> None:

@@ -1,6 +1,7 @@
 """All ResourcePolicies: which one governs a pod, and in which unit each bound pod sits."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 
 import pydantic
 
@@ -26,23 +27,30 @@ def parse_policy(source: objects.ResourcePolicy) -> Policy:
     return Policy(source.namespace, source.metadata.name, objects.epoch(source.metadata.creation_timestamp), spec)
 
 
+def _node_labels_of(policy: Policy) -> list[str]:
+    return [key for unit in policy.spec.units for key in unit.node_selector]
+
+
 class Policies:
-    def __init__(self, nodes: Nodes) -> None:
+    def __init__(self, nodes: Nodes, virtual_labels: Iterable[str]) -> None:
         self._nodes = nodes
         self._shelves: dict[_Shelf, list[Policy]] = {}
         self._shelf_of: dict[str, _Shelf] = {}
         self.sources: dict[str, objects.ResourcePolicy] = {}  # broken ones too, for their status
         self.valid: dict[str, Policy] = {}
         self.seats: dict[Pod, Seat] = {}
+        self.deciding_labels = Counter(virtual_labels)  # the node labels that can move a pod to another unit
 
     def replace(self, key: str, policy: Policy | None) -> Policy | None:
         """Returns the policy that had the key before."""
         if old := self.valid.pop(key, None):
+            self.deciding_labels.subtract(_node_labels_of(old))
             shelf = self._shelf_of.pop(key)
             self._shelves[shelf].remove(old)
             if not self._shelves[shelf]:
                 del self._shelves[shelf]
         if policy:
+            self.deciding_labels.update(_node_labels_of(policy))
             # Filed under its rarest label, so that a look-up meets few policies however many there are.
             choices: list[_Shelf] = [(policy.namespace, pair) for pair in policy.spec.selector.items()]
             shelf = min(choices or [(policy.namespace, None)], key=lambda one: len(self._shelves.get(one, ())))

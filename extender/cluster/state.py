@@ -36,7 +36,7 @@ class Cluster:
         self.nodes = Nodes(config, self._grow)
         self.usage = Usage(config.load, self.nodes.capacity)
         self.claims = Claims(self.nodes.capacity)
-        self.policies = Policies(self.nodes)
+        self.policies = Policies(self.nodes, config.policy.virtual_node_selector.keys())
         self.stock = Stock(config.policy, self.nodes)
         self.datasets = Datasets()
         self.moves = Moves(config.rebalance.replacement_grace + config.load.window)
@@ -73,11 +73,12 @@ class Cluster:
     def set_node(self, node: objects.Node, now: float) -> None:
         name = node.metadata.name
         known_row = self.nodes.row_of.get(name)
-        old_labels = self.nodes.details[known_row].labels if known_row else None
+        old_labels = self.nodes.details[known_row].labels if known_row else {}
         self.problems.note("Node", name, "; ".join(self.nodes.update(node)))
         self._guests.pop(name, None)
         details = self.nodes.details[self.nodes.row_of[name]]
-        if details.labels != old_labels:
+        changed = (key for key, _ in details.labels.items() ^ old_labels.items())
+        if not old_labels or any(map(self.policies.deciding_labels.get, changed)):
             self._reseat(details.pods, now)
 
     def host_node(self, node: objects.Node, now: float) -> None:

@@ -13,6 +13,7 @@ from extender.kube.resources import POLICIES
 from extender.pacing import in_slices
 
 _INTERVAL = 1
+_COUNTS_A_ROUND = 2  # a write costs the API server as much as several bindings, and only people read the counts
 
 
 def status_of(cluster: Cluster, source: objects.ResourcePolicy) -> dict[str, Any]:
@@ -52,11 +53,20 @@ def _dated(status: dict[str, Any], stored: Any) -> dict[str, Any]:
 async def keep_statuses(cluster: Cluster, writes: WriteQueue) -> None:
     # Where ACK owns the CRD, the server drops our fields; without this we would write them for ever.
     sent: TTLCache[str, dict[str, Any]] = TTLCache(100_000, 3600)
+    recounted: dict[str, None] = {}  # the policies whose counts alone have changed, the longest waiting first
     while True:
+        due = list(recounted)[:_COUNTS_A_ROUND]
+        for key in due:
+            del recounted[key]
         async for source in in_slices(list(cluster.policies.sources.values())):
             status = status_of(cluster, source)
             dated = _dated(status, source.status)
-            if dated != source.status and status != sent.get(source.metadata.uid):
+            last = sent.get(source.metadata.uid)
+            if dated == source.status or status == last:
+                continue
+            if last and last["conditions"] == status["conditions"] and source.key not in due:
+                recounted[source.key] = None
+            else:
                 sent[source.metadata.uid] = status
                 write = Write("patch", POLICIES.at(source.namespace, source.metadata.name, "status"), {"status": dated})
                 writes.add("status", source.key, write)

@@ -178,5 +178,7 @@ async def connect(kubeconfig: Path | None) -> AsyncIterator[Client]:
         "Accept": "application/json",
         "Accept-Encoding": "identity",  # inflating a list would take longer than decoding it
     }
-    async with aiohttp.ClientSession(headers=headers, trust_env=True, read_bufsize=2**18) as session:
+    async with aiohttp.ClientSession(
+        headers=headers, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**18
+    ) as session:
         yield Client(session, kubeconfig, credentials)

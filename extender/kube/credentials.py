@@ -5,6 +5,8 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from kubernetes.aio import config as loaders
 from kubernetes.aio.client import Configuration
@@ -40,8 +42,11 @@ async def load_credentials(kubeconfig: Path | None) -> Credentials:
         source = "the pod's service account" if in_cluster else file
         raise InputError(f"cannot load credentials from {source}: {cause}") from None
     token = found.api_key.get("BearerToken", "").strip()
+    # Looked up once here: aiohttp's own look-up would cost every binding a trip to a thread.
+    server = urlsplit(found.host)
+    proxy = found.proxy or (None if proxy_bypass(server.netloc) else getproxies().get(server.scheme))
     return Credentials(
         found.host.rstrip("/"),
         {"Authorization": token} if token else {},
-        {"ssl": tls, "server_hostname": found.tls_server_name, "proxy": found.proxy},
+        {"ssl": tls, "server_hostname": found.tls_server_name, "proxy": proxy},
     )

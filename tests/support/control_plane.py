@@ -18,7 +18,15 @@ ADMIN_TOKEN = "admin-token-5f1c"
 POLICY_CRD = yaml.safe_load((ROOT / "deploy/chart/crds/resourcepolicies.yaml").read_text())
 DATASET_CRD = build.crd("data.fluid.io", "v1alpha1", "Dataset", "datasets")
 PODS = "/api/v1/namespaces/default/pods"
-_CLUSTER_SCOPED = ("Node", "NodeMetric", "Namespace", "PersistentVolume", "CustomResourceDefinition", "APIService")
+_CLUSTER_SCOPED = (
+    "Node",
+    "CSINode",
+    "NodeMetric",
+    "Namespace",
+    "PersistentVolume",
+    "CustomResourceDefinition",
+    "APIService",
+)
 _CLUSTER_SCOPED += ("PriorityClass", "ClusterRole", "ClusterRoleBinding", "MutatingWebhookConfiguration")
 
 

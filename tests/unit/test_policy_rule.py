@@ -146,6 +146,13 @@ def test_an_edit_keeps_open_claims_counted():
     assert world.passing(pod("p", WEB)) == ["b-0"]
 
 
+def test_pods_follow_their_node_into_another_unit():
+    world = World(node("n", {"pool": "a"}), policy(unit("a"), unit("b")), pod("old", WEB, on="n"))
+    for labels, members in (({"pool": "a", "other": "x"}, [1, 0]), ({"pool": "b"}, [0, 1]), ({}, [0, 0])):
+        world.add(node("n", labels))
+        assert list(map(len, world.cluster.policies.valid["default/web"].members)) == members
+
+
 def test_bind_checks_the_cap_once_more():
     world = world_with(unit("a", 1))
     assert world.filter(pod("p", WEB)) == ["a-0"]
