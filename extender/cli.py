@@ -189,7 +189,9 @@ def _save(path: Path, content: bytes) -> None:
 
 @app.command()
 def explain(
-    pod: Annotated[str, typer.Argument(help="NAME, NAMESPACE/NAME, or a file with a pod or a workload.")],
+    pod: Annotated[
+        str, typer.Argument(help="NAME, NAMESPACE/NAME, or a file with a pod or a workload. Put it before --cluster.")
+    ],
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Default: default.")] = None,
     kubeconfig: Kubeconfig = None,
     files: ClusterFiles = None,

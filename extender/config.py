@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 import durationpy
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from extender.documents import Model, parse_yaml
 
@@ -20,9 +20,16 @@ def seconds(duration: object) -> float:
         raise ValueError(f"expected a duration such as 30s, 5m or 1h, got {duration!r:.60}") from None
 
 
+def _not_a_share(percent: float) -> float:
+    if 0 < percent < 1:
+        raise ValueError(f"expected a percentage, such as {percent * 100:g}, got {percent:g}")
+    return percent
+
+
 Duration = Annotated[float, BeforeValidator(seconds), Field(ge=0)]
 Period = Annotated[float, BeforeValidator(seconds), Field(gt=0)]
 Percent = Annotated[float, Field(ge=0, le=100)]
+Threshold = Annotated[Percent, AfterValidator(_not_a_share)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Name = Annotated[str, Field(min_length=1)]
 Resource = Literal["cpu", "memory"]
@@ -71,7 +78,7 @@ class LoadConfig(Model):
     window: Period = 300
     aggregation: Literal["avg", "p50", "p90", "p95", "p99"] = "avg"
     expiry: Period = 180
-    thresholds: dict[Resource, Percent] = Field(default_factory=dict)
+    thresholds: dict[Resource, Threshold] = Field(default_factory=dict)
     weights: dict[Resource, Weight] = Field(default={"cpu": 1, "memory": 1})
     rank_weight: Annotated[Weight, Field(gt=0)] = 10
     prometheus: PrometheusConfig = PrometheusConfig()
@@ -171,7 +178,7 @@ class RebalanceConfig(Model):
     dry_run: bool = False
     interval: Period = 60
     sustained_for: Duration = 600
-    high_thresholds: dict[Resource, Percent] = Field(default_factory=dict)
+    high_thresholds: dict[Resource, Threshold] = Field(default_factory=dict)
     max_per_node: Annotated[int, Field(ge=1)] = 2
     max_per_workload: Annotated[int, Field(ge=1)] = 1
     max_per_round: Annotated[int, Field(ge=1)] = 10

@@ -115,7 +115,7 @@ def read_documents(path: Path) -> list[Any]:
 def read_model(path: Path, model: type[M]) -> M:
     documents = read_documents(path)
     if len(documents) > 1:
-        raise InputError(f"{path}: expected one document, found {len(documents)}")
+        raise InputError(f"{path}: expected one document, found {len(documents)}; manifests go after --cluster")
     try:
         return model.model_validate(documents[0] if documents else {})
     except pydantic.ValidationError as error:

@@ -22,6 +22,7 @@ NO_LIMIT = 2**40
 THRESHOLDS_ANNOTATION = "scheduling.koordinator.sh/usage-thresholds"
 OUT_OF_STOCK_ANNOTATION = "scheduler-extender/out-of-stock"
 NAME_FIELD = "metadata.name"
+VIRTUAL_TAINT = objects.Taint("virtual-kubelet.io/provider", "alibabacloud", "NoSchedule")
 _CORDON = objects.Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _FIRST_ROWS = 64
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import orjson
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from extender.config import Duration
 from extender.documents import Model
@@ -134,6 +134,13 @@ class PolicySpec(_Open):
     ignore_terminating_pod: bool = True
     preempt_policy: Literal["AfterAllUnits", "BeforeNextUnit"] = "AfterAllUnits"
     when_try_next_units: WhenTryNextUnits = WhenTryNextUnits()
+
+    @field_validator("selector", mode="before")
+    @classmethod
+    def _is_flat(cls, selector: Any) -> Any:
+        if isinstance(selector, dict) and isinstance(selector.get("matchLabels"), dict):
+            raise ValueError("expected the labels themselves, with no matchLabels around them")
+        return selector
 
     @model_validator(mode="after")
     def _labels_keep_pods_selected(self) -> Self:

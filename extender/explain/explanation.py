@@ -107,7 +107,11 @@ def _changes(decision: Decision, refused: list[Refused]) -> list[str]:
         changes.append(f"unit {number} gets a node that fits: {waiting.policy} holds the pod there{end}")
     for group in sorted(refused, key=lambda group: group.rule == SCHEDULER):
         if names := [one.name for one in group.nodes if group.rule != SCHEDULER or one.name in worth_reaching]:
-            changes.append(f"{group.remedy} ({names[0]}{f' or {len(names) - 1} more' if names[1:] else ''})")
+            changes.append(
+                f"{group.remedy} ({len(names)} nodes, such as {names[0]})"
+                if names[1:]
+                else f"{group.remedy} (node {names[0]})"
+            )
     return (
         changes
         or [f"{one.remedy}, and also let the pod reach that node" for one in by_extender(everywhere)]

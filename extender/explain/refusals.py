@@ -54,21 +54,16 @@ def _fit_figures(cluster: Cluster, pod: Pod, reason: str, row: int) -> str:
 
 
 def by_scheduler(cluster: Cluster, pod: Pod) -> Iterator[Refused]:
-    """Each node counts under the first filter that refuses it."""
-    remaining, by_reason = cluster.nodes.present.copy(), dict[str, list[int]]()
-    for reason, refused in fit.objections(cluster, pod):
-        by_reason.setdefault(reason, []).extend(np.flatnonzero(refused & remaining).tolist())
-        remaining &= ~refused
     remedies = {
         fit.TAINTED: "add a toleration, or remove the taint or cordon",
         fit.UNSELECTED: "widen the pod's node selector or affinity",
         fit.REPELLED: "move the pod whose anti-affinity bars this one",
     }
-    for reason, rows in by_reason.items():
-        if rows:
-            remedy = remedies.get(reason, f"free or add {reason.removeprefix(fit.INSUFFICIENT)}, or request less")
-            figures = {row: _fit_figures(cluster, pod, reason, row) for row in rows}
-            yield _group(cluster, SCHEDULER, reason, remedy, figures)
+    for reason, rows in fit.first_objections(cluster, pod).items():
+        resource = reason.removeprefix(fit.INSUFFICIENT)
+        wanted = spelled(resource, pod.demand.requests.get(resource, 0))
+        remedy = remedies.get(reason, f"make room for {wanted} of {resource}, or request less")
+        yield _group(cluster, SCHEDULER, reason, remedy, {row: _fit_figures(cluster, pod, reason, row) for row in rows})
 
 
 def _figures(decision: Decision, verdict: Verdict, row: int) -> str:

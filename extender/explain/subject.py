@@ -44,6 +44,8 @@ def _key(subject: str, namespace: str | None) -> tuple[str, str]:
 def _missing(namespace: str, name: str, cluster: Cluster) -> InputError:
     elsewhere = sorted(pod.key for pod in cluster.pods.values() if pod.name == name)
     hint = f"; did you mean {elsewhere[0]}?" if elsewhere else ""
+    if namespace.capitalize() in (*templates.KINDS, "Deploy", "Sts", "Statefulset", "Cronjob"):
+        hint = "; to explain a workload, give the file with its manifest"
     return InputError(f"there is no pod {name} in the namespace {namespace}{hint}")
 
 

@@ -46,6 +46,16 @@ def objections(cluster: Cluster, pod: Pod) -> Iterator[tuple[str, Mask]]:
                 yield REPELLED, nodes.labels.sharing(term.topology_key, np.array([other.row]))
 
 
+def first_objections(cluster: Cluster, pod: Pod) -> dict[str, list[int]]:
+    """The refused rows, each under the first reason that applies to it."""
+    remaining, by_reason = cluster.nodes.present.copy(), dict[str, list[int]]()
+    for reason, refused in objections(cluster, pod):
+        if rows := np.flatnonzero(refused & remaining).tolist():
+            by_reason.setdefault(reason, []).extend(rows)
+        remaining &= ~refused
+    return by_reason
+
+
 def feasible_rows(cluster: Cluster, pod: Pod) -> Ints:
     """The nodes that kube-scheduler would offer us."""
     refused = ~cluster.nodes.present

@@ -10,6 +10,7 @@ import orjson
 from aiohttp import web
 
 from extender import metrics
+from extender.cluster.nodes import VIRTUAL_TAINT
 from extender.cluster.pods import Pod, reduce_pod
 from extender.cluster.state import Cluster
 from extender.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
@@ -23,7 +24,6 @@ from extender.server.routes import Trouble
 log = logging.getLogger(__name__)
 
 IGNORE_LABEL = "scheduler-extender/ignore"
-_VIRTUAL_TAINT = objects.Taint("virtual-kubelet.io/provider", "alibabacloud", "NoSchedule")
 
 
 class _Request(objects.Struct):
@@ -62,8 +62,8 @@ def _changes(cluster: Cluster, pod: Pod, raw_spec: Json) -> Iterator[Json]:
     if scheduler in (ours, ours + SAMPLED_SUFFIX):
         # Only for our pods: another scheduler would take the toleration as leave to ignore the unit order.
         goes_virtual = policy and any(unit.is_virtual for unit in policy.spec.units)
-        if goes_virtual and not any(toleration.tolerates(_VIRTUAL_TAINT) for toleration in spec.tolerations):
-            toleration = {"key": _VIRTUAL_TAINT.key, "operator": "Exists", "effect": _VIRTUAL_TAINT.effect}
+        if goes_virtual and not any(toleration.tolerates(VIRTUAL_TAINT) for toleration in spec.tolerations):
+            toleration = {"key": VIRTUAL_TAINT.key, "operator": "Exists", "effect": VIRTUAL_TAINT.effect}
             yield _add("/spec/tolerations", [*(raw_spec.get("tolerations") or ()), toleration])
     elif _wants_fluid_affinity(pod):
         affinity = raw_spec.get("affinity") or {}

@@ -43,6 +43,15 @@ class Comparison:
     seed: int
     results: dict[str, Result]
 
+    @property
+    def notes(self) -> list[str]:
+        ways: dict[tuple[str, str], list[str]] = {}
+        for name, result in self.results.items():
+            for workload_and_reason in result.figures["pendingBecause"].items():
+                ways.setdefault(workload_and_reason, []).append(name)
+        pending = (f"{one} is still Pending under {', '.join(names)}: {why}" for (one, why), names in ways.items())
+        return [*self.setting.notes, *pending]
+
     def as_json(self) -> dict[str, Any]:
         scenario = self.setting.scenario
         return {
@@ -51,7 +60,7 @@ class Comparison:
             "durationSeconds": scenario.duration,
             "nodes": len(self.setting.nodes),
             "hotAbove": scenario.hot_above,
-            "notes": self.setting.notes,
+            "notes": self.notes,
             "results": {name: result.figures for name, result in self.results.items()},
         }
 
@@ -80,7 +89,8 @@ class Comparison:
             ("meanCpuPercent", "Mean CPU use, %", ".1f", 0),
             ("cpuSpreadPercent", "Spread of CPU use, points", ".1f", -1),
             ("cost", "Cost", ",.2f", -1),
-            ("evictionsPerDay", "Evictions a day", ",.0f", 0),
+            ("evictions", "Evictions", ",", 0),
+            ("evictionsPerDay", "Evictions, as a rate a day", ",.0f", 0),
         ):
             if key in always or any(one[key] for one in figures):
                 yield self._row(label, [one[key] for one in figures], style, better)

@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
+
 from extender.cluster.datasets import WORKER_PREFIX
+from extender.cluster.nodes import VIRTUAL_TAINT
 from extender.config import Config
 from extender.kube.resources import POLICIES
 from extender.placement.ranking import ZONE_LABEL
@@ -16,6 +19,8 @@ POOL_LABEL = "pool"
 def nodes_of(pool: Pool, origin: str, config: Config) -> Iterator[Manifest]:
     size = {"cpu": pool.cpu, "memory": pool.memory, "pods": str(pool.max_pods)} | pool.extra
     annotations = {} if pool.ips is None else {config.ip.capacity_annotation: str(pool.ips)}
+    usual = [msgspec.to_builtins(VIRTUAL_TAINT)] * pool.virtual
+    taints = usual if pool.taints is None else [taint.model_dump() for taint in pool.taints]
     for index, name in enumerate(pool.node_names):
         labels = {POOL_LABEL: pool.name, "kubernetes.io/hostname": name}
         labels |= {ZONE_LABEL: pool.zone[index % len(pool.zone)]} if pool.zone else {}
@@ -23,7 +28,7 @@ def nodes_of(pool: Pool, origin: str, config: Config) -> Iterator[Manifest]:
         labels |= config.policy.virtual_node_selector if pool.virtual else {}
         body = {
             "metadata": {"name": name, "labels": labels | pool.labels, "annotations": annotations},
-            "spec": {"taints": [taint.model_dump() for taint in pool.taints]},
+            "spec": {"taints": taints},
             "status": {"allocatable": size},
         }
         yield Manifest(origin, "Node", body)

@@ -4,7 +4,7 @@ import heapq
 import itertools
 import math
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 
@@ -25,6 +25,7 @@ from extender.sim.usage import Profile
 
 _RETRY_SECONDS = 10  # kube-scheduler's longest back-off
 _REPLACEMENT_SECONDS = 1
+_MOST_REASONS = 3
 
 
 class Run:
@@ -67,9 +68,19 @@ class Run:
                     self._counts["pending"] += 1
                     self._site.measures.count_wait(end - replica.pod.created)
         on_progress(1)
-        return self._site.measures.result()
+        result = self._site.measures.result()
+        result.figures["pendingBecause"] = dict(self._reasons_for_waiting())
+        return result
+
+    def _reasons_for_waiting(self) -> Iterator[tuple[str, str]]:
+        for first, *_ in itertools.islice(self._waiting.values(), _MOST_REASONS):
+            counts = self._scheduler.refusals(first.pod, self._now)
+            yield first.group.name, ", ".join(f"{count} {reason}" for reason, count in counts.items()) or "no node fits"
 
     def _open(self) -> None:
+        for event in self._scenario.events:
+            if not (event.scale or event.burst):  # of things at one moment, those that befall nodes come first
+                self._after(event.at, partial(self._happen, event))
         arrivals = []
         for group in self._setting.groups:
             for blueprint, bound, profile in group.existing:
@@ -87,7 +98,8 @@ class Run:
                 delay = group.behaviour.start + group.behaviour.ramp_up * self._randoms[group].random()
                 self._after(delay, partial(self._create, group))
         for event in self._scenario.events:
-            self._after(event.at, partial(self._happen, event))
+            if event.scale or event.burst:
+                self._after(event.at, partial(self._happen, event))
 
     # The workloads' controllers
 
@@ -201,12 +213,11 @@ class Run:
                 if not math.isnan(cpu):
                     candidates.append(Candidate(pod, site.on_node[pod.node][pod.uid].blueprint.source, (cpu, memory)))
             for eviction in current.evictions(errand, candidates, self._now):
-                if not self._cluster.config.rebalance.dry_run:
-                    pod = eviction.plan.candidate.pod
-                    replica = site.on_node[pod.node][pod.uid]
-                    self._counts["evicted"] += 1
-                    self._counts["bounced"] += replica.replaces_evicted and self._now < pod.created + 3600
-                    self._replace(replica, evicted=True)
+                pod = eviction.plan.candidate.pod
+                replica = site.on_node[pod.node][pod.uid]
+                self._counts["evicted"] += 1
+                self._counts["bounced"] += replica.replaces_evicted and self._now < pod.created + 3600
+                self._replace(replica, evicted=True)
 
     # The scenario's events
 

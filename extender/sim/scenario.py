@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from extender.config import Config, Duration, Name, Percent, Period
+from extender.config import Config, Duration, Name, Percent, Period, Threshold
 from extender.documents import Model
 from extender.kube.quantity import amount
 
@@ -66,7 +66,7 @@ class Pool(Model):
     zone: Names = ()
     region: Name | None = None
     labels: dict[str, str] = Field(default_factory=dict)
-    taints: tuple[Taint, ...] = ()
+    taints: tuple[Taint, ...] | None = None
     price: Amount = 0
     virtual: bool = False
 
@@ -135,6 +135,9 @@ class Workload(Behaviour):
     def _named(self) -> Self:
         if not (self.name or self.manifest):
             raise ValueError("name: this key is required")
+        for resource in self.requests.keys() & self.limits.keys():
+            if amount(resource, self.requests[resource]) > amount(resource, self.limits[resource]):
+                raise ValueError(f"requests.{resource}: expected no more than the limit")
         return self
 
 
@@ -194,7 +197,7 @@ class Scenario(Model):
     kind: Literal["Scenario"] = "Scenario"
     description: str = ""
     duration: Period = 3600
-    hot_above: Percent = 65
+    hot_above: Threshold = 65
     readings: Readings = Readings()
     usage: Usage = Usage()
     existing_pods: Literal["keep", "reschedule"] = "keep"
@@ -211,6 +214,9 @@ class Scenario(Model):
             raise ValueError(f"pools: expected at most {MAX_NODES:,} nodes")
         if self.duration / self.readings.interval > MAX_READINGS:
             raise ValueError(f"duration: expected at most {MAX_READINGS:,} times readings.interval")
+        for index, workload in enumerate(self.workloads):
+            if workload.start >= self.duration:
+                raise ValueError(f"workloads[{index}].start: expected a time before the end of the duration")
         for index, event in enumerate(self.events):
             if event.at >= self.duration:
                 raise ValueError(f"events[{index}].at: expected a time before the end of the duration")

@@ -1,5 +1,6 @@
 """The ways of scheduling that are compared: stock kube-scheduler, Koordinator's formula on top, and ours."""
 
+from collections import Counter
 from collections.abc import Callable
 from random import Random
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from extender.jit import Floats, Ints, kernel
 from extender.kube.objects import NodeSelector
 from extender.placement import fit, scoring
 from extender.placement.placer import Placer
+from extender.placement.verdict import Verdict
 
 # kube-scheduler's weights for these two plugins; its two resource scores weigh 1 each.
 _NODE_AFFINITY_WEIGHT, _TAINT_WEIGHT = 2, 3
@@ -52,6 +54,10 @@ class Stock:
     def place(self, pod: Pod, now: float) -> Placement | None:
         rows = fit.feasible_rows(self.cluster, pod)
         return Placement(self._best(pod, rows, 0)) if len(rows) else None
+
+    def refusals(self, pod: Pod, now: float) -> dict[str, int]:
+        """Why a pod that `place` refuses has no node, as counts of nodes."""
+        return {reason: len(rows) for reason, rows in fit.first_objections(self.cluster, pod).items()}
 
     def on_readings(self, taken_at: float, usage_of: Callable[[Pod], Floats]) -> None:
         """Stock scheduling reads none."""
@@ -114,6 +120,10 @@ class Extended(Stock):
     def __init__(self, cluster: Cluster, random: Random) -> None:
         super().__init__(cluster, random)
         self._placer = Placer(cluster)
+
+    def refusals(self, pod: Pod, now: float) -> dict[str, int]:
+        verdicts = self._placer.consider(pod, fit.feasible_rows(self.cluster, pod), now).choice.verdicts
+        return super().refusals(pod, now) | Counter(Verdict(one).reason for one in verdicts.tolist() if one)
 
     def place(self, pod: Pod, now: float) -> Placement | None:
         offered = fit.feasible_rows(self.cluster, pod)

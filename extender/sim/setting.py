@@ -57,7 +57,8 @@ class Group:
 
 class Setting:
     def __init__(self, scenario: Scenario, file: Path, config: Config, manifests: list[Manifest]) -> None:
-        self.scenario, self.config, self._file = scenario, config, file
+        for_real = config.rebalance.model_copy(update={"dry_run": False})  # a simulation is a dry run already
+        self.scenario, self.config, self._file = scenario, config.model_copy(update={"rebalance": for_real}), file
         self.curves = Curves(file.parent)
         self.groups: list[Group] = []
         self.named: dict[str, list[Group]] = {}  # by name, and by namespace/name
@@ -71,7 +72,7 @@ class Setting:
         self.start = _EARLIEST_START
         self._read_existing(manifests)
         self._check()
-        self.notes = sorted(set(self._not_modelled(manifests)))
+        self.notes = sorted(set(self._notes(manifests)))
 
     def new_cluster(self) -> Cluster:
         cluster = Cluster(self.config)
@@ -208,7 +209,7 @@ class Setting:
         if sum(turnover) + bursts > MAX_PODS:
             raise self._fault("workloads", f"more than the limit of {MAX_PODS:,} pods would be created")
 
-    def _not_modelled(self, manifests: list[Manifest]) -> Iterator[str]:
+    def _notes(self, manifests: list[Manifest]) -> Iterator[str]:
         cluster = self.new_cluster()
         users: dict[str, list[str]] = {}
         for group in self.groups:
@@ -228,6 +229,10 @@ class Setting:
         for feature, names in users.items():
             more = f" and {len(names) - 3} more" if len(names) > 3 else ""
             yield f"Not modelled: {feature}, used by {', '.join(names[:3])}{more}"
+        idle = set(cluster.policies.valid.values()) - {
+            cluster.policies.governing(one.blueprint.pod) for one in self.groups
+        }
+        yield from (f"ResourcePolicy {policy.key} governs no workload" for policy in idle)
         known = "Deployment", "ReplicaSet", "StatefulSet", "Job"
         skipped = Counter(one.kind for one in manifests if not one.is_of_the_cluster and one.kind not in known)
         yield from (f"Not modelled: {count} of kind {kind}" for kind, count in skipped.items())

@@ -38,5 +38,5 @@ def print_table(comparison: Comparison) -> None:
     if description := comparison.setting.scenario.description.strip():
         console.print(description, end="\n\n")
     console.print(table)
-    for note in [WORSE] * any(any(row.worse) for row in rows) + comparison.setting.notes:
+    for note in [WORSE] * any(any(row.worse) for row in rows) + comparison.notes:
         console.print(note)

@@ -4,7 +4,8 @@ import csv
 import gzip
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -27,12 +28,13 @@ def _number(text: str, column: str) -> float:
     raise ValueError(f"{column}: expected a number from 0 up, such as 12.5, got {text!r:.40}")
 
 
-def _points(lines: Iterable[str]) -> _Points:
-    reader = csv.reader(lines, skipinitialspace=True)
+def _points(lines: Iterator[str]) -> _Points:
+    first = next(lines, "")
+    reader = csv.reader(chain([first], lines), delimiter=max(",;\t", key=first.count), skipinitialspace=True)
     rows = (row for row in reader if any(cell.strip() for cell in row))
     header = [name.strip().lower() for name in next(rows, [])]
     if not all(header.count(column) == 1 for column in COLUMNS):
-        raise ValueError(f"expected the comma-separated columns {', '.join(COLUMNS)}, got {header!r:.100}")
+        raise ValueError(f"expected a first line with the columns {', '.join(COLUMNS)}, got {header!r:.100}")
     places = [header.index(column) for column in COLUMNS]
     points: _Points = {}
     for count, row in enumerate(rows):
@@ -42,6 +44,8 @@ def _points(lines: Iterable[str]) -> _Points:
             if len(row) <= max(places) or any(cell.strip() for cell in row[len(header) :]):
                 raise ValueError(f"expected {len(header)} values, got {len(row)}")
             name = row[places[0]].strip()
+            if name.lower() in ("total", "grand total", "sum"):
+                raise ValueError("this looks like a spreadsheet's total, not a trace; remove it or rename it")
             minute, cpu, memory = (_number(row[place], header[place]) for place in places[1:])
             if points.setdefault(name, {}).setdefault(minute, (cpu, memory)) != (cpu, memory):
                 raise ValueError(f"the trace {name!r:.40} has two different rows for minute {minute:g}")

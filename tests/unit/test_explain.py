@@ -46,8 +46,8 @@ def test_a_pending_pod_is_told_only_what_would_help():
     nodes = node("a", {"pool": "a"}), node("b", {"pool": "b"}, taints=taints), node("outside", cpu=0)
     world = World(*nodes, policy(unit("a", 1), unit("b")), pod("old", WEB, on="a"))
     assert explained(world, pod("p", WEB)).would_have_to_change == [
-        "raise the unit's max or maxResources, or remove one of its pods (a)",
-        "add a toleration, or remove the taint or cordon (b)",
+        "raise the unit's max or maxResources, or remove one of its pods (node a)",
+        "add a toleration, or remove the taint or cordon (node b)",
     ]
 
 

@@ -107,6 +107,7 @@ def test_a_bad_manifest_is_named_with_its_key(tmp_path, content, message):
         ("load: {aggregation: max}", "load.aggregation: expected 'avg', 'p50'"),
         ("load: {thresholds: {gpu: 5}}", "load.thresholds.gpu: expected 'cpu' or 'memory'"),
         ("load: {thresholds: {cpu: 65%}}", "load.thresholds.cpu: expected a valid number"),
+        ("load: {thresholds: {cpu: 0.65}}", "load.thresholds.cpu: expected a percentage, such as 65"),
         ("load: {weights: {cpu: 0}}", "at least one weight"),
         ("load: {source: prometheus}", "prometheus.url: this key is required"),
         ("kind: KubeSchedulerConfiguration", "kind: expected 'ExtenderConfiguration'"),

@@ -127,7 +127,7 @@ def test_the_most_specific_selector_wins_and_then_the_oldest():
         ({"units": [{"max": -1}]}, "units[0].max: "),
         ({"units": [{"maxResources": {"cpu": "x"}}]}, "units[0]: maxResources.cpu: "),
         ({"units": [{"podLabels": {"app": "other"}}]}, "would change how pods are selected"),
-        ({"selector": {"matchLabels": WEB}}, "selector.matchLabels: "),
+        ({"selector": {"matchLabels": WEB}}, "no matchLabels around them"),
         ({"whenTryNextUnits": {"timeout": "soon"}}, "whenTryNextUnits.timeout: "),
     ],
 )

@@ -73,6 +73,20 @@ def test_where_we_do_worse_it_shows(scenario):
     assert rows["Time Pending, pod-minutes"].worse == [False, False, True]
 
 
+def test_a_pod_left_pending_and_an_idle_policy_are_explained(scenario):
+    policies = [{"name": name, "selector": {"app": name}, "units": [build.unit("typo")]} for name in ("web", "wbe")]
+    assert comparison(scenario(pools=[POOL, {"name": "v", "virtual": True}], policies=policies)).notes == [
+        "ResourcePolicy default/wbe governs no workload",
+        "web is still Pending under extender: 1 node(s) had an untolerated taint, or were cordoned, "
+        "2 node(s) were in no unit of the pod's ResourcePolicy",
+    ]
+
+
+def test_an_event_at_the_start_comes_before_the_first_pods(scenario):
+    events = [{"at": "0s", "for": "10m", "exhaustIps": {"pool": "a"}}]
+    assert figures(scenario(events=events))["stock"]["pendingPodMinutes"] == 40
+
+
 def test_lost_nodes_and_ips_hold_pods_up_until_they_return(scenario):
     events = [
         {"at": "10m", "for": "20m", "exhaustIps": {"nodes": ["a-2"]}},
@@ -92,7 +106,8 @@ def test_missing_stock_is_read_or_learnt(scenario, announced, stuck):
         {"at": "8m", "burst": {"workload": "web", "pods": 2}},
     ]
     pools, policy = [{"name": "v", "virtual": True}], {"name": "web", "selector": {"app": "web"}, "units": units}
-    ours = figures(scenario(pools=pools, policies=[policy], events=events))["extender"]
+    workload = WORKLOAD | {"tolerations": ["virtual-kubelet.io/provider"]}
+    ours = figures(scenario(pools=pools, policies=[policy], workloads=[workload], events=events))["extender"]
     assert (ours["podsWithoutStock"], ours["podsPerUnitAtEnd"]["default/web"]) == (stuck, [4 + stuck, 3 - stuck, 0])
 
 
@@ -165,13 +180,17 @@ def test_names_stay_text_in_the_report_and_the_terminal(scenario):
     st.dictionaries(st.tuples(st.sampled_from(["a", "b,c", "é"]), st.integers(0, 9)), st.integers(0, 150), min_size=1),
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from(["utf-8", "utf-8-sig"]),
+    st.sampled_from(",;\t"),
     st.booleans(),
     st.randoms(),
 )
-def test_traces_read_the_same_however_they_are_saved(tmp_path_factory, points, newline, encoding, packed, random):
+def test_traces_read_the_same_however_they_are_saved(
+    tmp_path_factory, points, newline, encoding, comma, packed, random
+):
     rows = [f'{cpu}, "{name}",{minute},1,extra' for (name, minute), cpu in points.items()] + ["", ",,,,"]
     random.shuffle(rows)
-    content = newline.join(["CPU_percent,Trace , minute,memory_percent,note", *rows]).encode(encoding)
+    content = newline.join(["CPU_percent,Trace , minute,memory_percent,note", *rows])
+    content = content.replace(",", comma).replace(f"b{comma}c", "b,c").encode(encoding)
     file = tmp_path_factory.getbasetemp() / ("usage.csv.gz" if packed else "usage.csv")
     file.write_bytes(gzip.compress(content) if packed else content)
     traces, first = read_traces(file), min(minute for _, minute in points)
@@ -182,7 +201,8 @@ def test_traces_read_the_same_however_they_are_saved(tmp_path_factory, points, n
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (HEADER.replace(",", ";").encode(), "comma-separated"),
+        (f"Usage\n{HEADER}".encode(), "a first line with the columns"),
+        (f"{HEADER}t,0,1,5\nTotal,0,1,5".encode(), "line 3: this looks like a spreadsheet's total"),
         (HEADER.encode("utf-16"), "UTF-8"),
         (HEADER.encode(), "at least one row"),
         (f"{HEADER}t,0,1,5,2,5".encode(), "line 2: expected 4 values"),

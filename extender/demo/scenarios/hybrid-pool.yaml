@@ -3,13 +3,7 @@ duration: 8h
 pools:
   - {name: onprem, size: 4, cpu: 16, memory: 64Gi, taints: ["nodepool-type=hybridcloud:NoSchedule"]}
   - {name: cloud, size: 4, cpu: 16, memory: 64Gi, price: 0.8}
-  - name: virtual
-    virtual: true
-    cpu: 1000
-    memory: 4Ti
-    maxPods: 3000
-    price: 0.09
-    taints: ["virtual-kubelet.io/provider=alibabacloud:NoSchedule"]
+  - {name: virtual, virtual: true, cpu: 1000, memory: 4Ti, maxPods: 3000, price: 0.09}
 policies:
   - name: web
     selector: {app: web}
@@ -25,6 +19,5 @@ workloads:
 events:
   - {at: 2h, scale: {workload: web, replicas: 90}}
   - {at: 3h, scale: {workload: web, replicas: 140}}
-  - {at: 3h30m, outOfStock: {pool: virtual}, for: 30m}
   - {at: 5h, scale: {workload: web, replicas: 80}}
   - {at: 6h, scale: {workload: web, replicas: 40}}
