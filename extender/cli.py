@@ -1,6 +1,7 @@
 """The `extender` command."""
 
 import logging
+import re
 import socket
 import sys
 import time
@@ -29,7 +30,13 @@ from extender.sim.compare import BUNDLED, read_setting
 from extender.sim.terminal import compare_with_progress, print_table
 from extender.sources.manifests import DEMO_CLUSTER
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
 class LogLevel(StrEnum):
@@ -156,6 +163,7 @@ def serve(
 def print_scheduler_config(
     url: Annotated[str, typer.Option(help="Where kube-scheduler reaches the verbs.")] = "http://127.0.0.1:8888",
     scheduler_name: Annotated[str, typer.Option(help="The name that pods ask for.")] = DEFAULT_SCHEDULER,
+    lease_namespace: Annotated[str, typer.Option(help="Where a second scheduler keeps its Lease.")] = "kube-system",
     ignorable: Annotated[
         bool,
         typer.Option("--ignorable", help="Schedule without our rules while we are down; drops the bind verb."),
@@ -168,11 +176,20 @@ def print_scheduler_config(
     """Print the KubeSchedulerConfiguration that wires the extender in."""
     if not url.startswith(("http://", "https://")):
         raise InputError(f"--url: expected a URL such as http://127.0.0.1:8888, got {url!r}")
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?", scheduler_name):
+        raise InputError(f"--scheduler-name: expected lower-case letters, digits and dashes, got {scheduler_name!r}")
     files = {"caFile": ca_file, "certFile": cert_file, "keyFile": key_file}
     tls_files = {key: path for key, path in files.items() if path}
     if tls_files and not ca_file:
         raise InputError("--ca-file is required with a client certificate, or kube-scheduler would trust any server")
-    wiring = scheduler_config(url, scheduler_name, ignorable=ignorable, kubeconfig=kubeconfig, tls_files=tls_files)
+    wiring = scheduler_config(
+        url,
+        scheduler_name,
+        lease_namespace=lease_namespace,
+        ignorable=ignorable,
+        kubeconfig=kubeconfig,
+        tls_files=tls_files,
+    )
     print(yaml.safe_dump(wiring, sort_keys=False), end="")
 
 

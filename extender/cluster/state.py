@@ -169,15 +169,14 @@ class Cluster:
         self._replace_policy(key, None, now)
 
     def _replace_policy(self, key: str, policy: Policy | None, now: float) -> None:
-        old = self.policies.replace(key, policy)
-        affected: set[Pod] = set().union(*old.members) if old else set()
-        if policy:
-            neighbours = self.pods_in.get(policy.namespace, set())
-            label_sets = {id(pod.labels): pod.labels for pod in neighbours}  # replicas share one
-            selected = {identity for identity, labels in label_sets.items() if policy.selects(labels)}
-            affected.update(pod for pod in neighbours if id(pod.labels) in selected)
-        self._reseat(affected, now)
-        self._reseat_claims(key.partition("/")[0])
+        # Not just the old one's members: a pod that lacks its unit's labels has no seat, and still has our marks.
+        versions = [one for one in (self.policies.replace(key, policy), policy) if one]
+        namespace = key.partition("/")[0]
+        neighbours = self.pods_in.get(namespace, set())
+        label_sets = {id(pod.labels): pod.labels for pod in neighbours}  # replicas share one
+        selected = {at for one in versions for at, labels in label_sets.items() if one.selects(labels)}
+        self._reseat((pod for pod in neighbours if id(pod.labels) in selected), now)
+        self._reseat_claims(namespace)
 
     def _reseat(self, pods: Iterable[Pod], now: float) -> None:
         # Where units overlap, stamped pods keep their seats and the others fill what is left, oldest first.

@@ -134,8 +134,19 @@ def _notes(decision: Decision, source: objects.Pod) -> list[str]:
         notes.append(f"The pod names the scheduler {pod.spec.scheduler_name}, and the extender serves {ours}")
     if pod.pending and pod.pending.unschedulable_message:
         notes.append(f"kube-scheduler last said: {pod.pending.unschedulable_message}")
-    mine = (f"{key}: {fault}" for (kind, key), fault in cluster.problems.items() if kind == "ResourcePolicy")
-    return notes + [f"ResourcePolicy {one}" for one in mine if one.startswith(f"{pod.namespace}/")]
+    for key, policy in cluster.policies.sources.items():
+        if (fault := cluster.problems.get(("ResourcePolicy", key))) and _may_select(policy, pod):
+            notes.append(f"ResourcePolicy {key}: {fault}")
+    return notes
+
+
+def _may_select(policy: objects.ResourcePolicy, pod: Pod) -> bool:
+    """Read from the raw spec, as the policy may be invalid."""
+    selector = policy.spec.get("selector") if isinstance(policy.spec, dict) else None
+    wanted = selector.items() if isinstance(selector, dict) else ()
+    return policy.namespace == pod.namespace and all(
+        pod.labels.get(key) == value for key, value in wanted if isinstance(value, str)
+    )
 
 
 def _as_new(cluster: Cluster, source: objects.Pod, now: float) -> Pod:

@@ -58,7 +58,6 @@ class Event(Struct):
 
 
 class Status(Struct):
-    code: int = 0
     message: str = ""
 
 
@@ -157,12 +156,16 @@ class Client:
                 if response.status >= 300:
                     raise _refusal(response.status, await response.read(), verb, address)
                 yield response
+        except aiohttp.ClientConnectorError as error:
+            raise ApiError(
+                0, f"{verb} {address.resource}: cannot reach {self._credentials.host}: {error.os_error}"
+            ) from None
         except (aiohttp.ClientError, OSError) as error:
-            raise ApiError(0, f"{verb} {address.resource.plural}: {str(error) or type(error).__name__}") from None
+            raise ApiError(0, f"{verb} {address.resource}: {str(error) or type(error).__name__}") from None
 
 
 def _refusal(status: int, body: bytes, verb: str, address: Address) -> ApiError:
-    message = f"{verb} {address.resource.plural}: HTTP {status}"
+    message = f"{verb} {address.resource}: HTTP {status}"
     if status == 403:
         message += f", check the permission to {address.permission(verb)}"
     with suppress(ApiError):

@@ -14,6 +14,9 @@ class Resource(NamedTuple):
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}".rstrip(".")
+
     def at(self, namespace: str = "", name: str = "", subresource: str = "") -> "Address":
         return Address(self, namespace, name, subresource)
 

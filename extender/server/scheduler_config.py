@@ -11,6 +11,7 @@ def scheduler_config(
     url: str,
     scheduler_name: str,
     *,
+    lease_namespace: str = "kube-system",
     ignorable: bool = False,
     kubeconfig: Path | None = None,
     tls_files: dict[str, Path] | None = None,
@@ -44,5 +45,9 @@ def scheduler_config(
         "extenders": [extender],
     }
     if scheduler_name != DEFAULT_SCHEDULER:  # a second scheduler must not compete for the first one's Lease
-        config["leaderElection"] = {"leaderElect": True, "resourceName": scheduler_name}
+        config["leaderElection"] = {
+            "leaderElect": True,
+            "resourceName": scheduler_name,
+            "resourceNamespace": lease_namespace,
+        }
     return config

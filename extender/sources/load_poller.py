@@ -91,7 +91,8 @@ class LoadPoller:
             fault = str(error)
         self._cluster.usage.fade()
         if fault and fault != self._fault:
-            log.warning("no load readings (%s); nodes without a fresh one are ranked by requests", fault)
+            message = "no readings from the load.source %s (%s); nodes without a fresh one are ranked by requests"
+            log.warning(message, self._config.source, fault)
         elif self._fault and not fault:
             log.info("load readings are back")
         self._fault = fault

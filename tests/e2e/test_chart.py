@@ -23,8 +23,9 @@ def granted(**config):
 
 def test_the_scheduler_config_is_the_one_that_the_command_prints():
     charted = yaml.safe_load(only("ConfigMap", render(schedulerName="second"))["data"]["scheduler.yaml"])
-    assert charted["leaderElection"].pop("resourceNamespace") == NAME
-    assert charted == yaml.safe_load(extender_command("scheduler-config", "--scheduler-name=second").stdout)
+    assert charted == yaml.safe_load(
+        extender_command("scheduler-config", "--scheduler-name=second", f"--lease-namespace={NAME}").stdout
+    )
 
 
 def test_the_plain_manifests_are_current_and_apply(plane, need):
@@ -55,7 +56,13 @@ def test_the_service_account_cannot_evict_or_read_secrets(plane, rig):
 
 @pytest.mark.parametrize(
     "values",
-    [{"replica": 3}, {"replicas": "two"}, {"schedulerName": "default-scheduler"}, {"config": {"shortList": 1}}],
+    [
+        {"replica": 3},
+        {"replicas": "two"},
+        {"schedulerName": "default-scheduler"},
+        {"config": {"shortList": 1}},
+        {"config": {"load": {"source": "promethus"}}},
+    ],
 )
 def test_the_schema_refuses_a_wrong_value(values):
     result = helm("template", CHART, values=values, check=False)

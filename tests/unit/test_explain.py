@@ -51,6 +51,14 @@ def test_a_pending_pod_is_told_only_what_would_help():
     ]
 
 
+def test_a_missing_toleration_and_the_pods_own_broken_policy_are_named():
+    broken = [policy(unit("a", -1), name=name, selector={"app": name}) for name in ("web", "other")]
+    world = World(node("a"), build.virtual_node(), policy({"resource": "eci"}, name="good"), *broken)
+    answer = explained(world, pod("p", WEB))
+    assert "add a toleration, or remove the taint or cordon (node virtual)" in answer.would_have_to_change
+    assert [note.split(":")[0] for note in answer.notes if "ignored" in note] == ["ResourcePolicy default/web"]
+
+
 def test_a_bound_pod_is_not_in_its_own_way():
     old = pod("old", WEB, on="a")
     world = World(node("a", {"pool": "a"}, ips=1), policy(unit("a", 1)), old, ip={"cooldown": "30s"})

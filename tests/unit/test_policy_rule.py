@@ -153,6 +153,20 @@ def test_pods_follow_their_node_into_another_unit():
         assert list(map(len, world.cluster.policies.valid["default/web"].members)) == members
 
 
+@pytest.mark.parametrize("change", [None, {"selector": {"app": "other"}}, {"strategy": "invalid"}])
+def test_a_pod_with_no_seat_loses_our_marks_with_its_policy(change):
+    world = World(node("n", {"pool": "a"}), policy(unit("a")))
+    world.place(pod("old", WEB))
+    world.add(policy(unit("a", podLabels={"tier": "new"})))
+    corrections = []
+    world.cluster.on_seated = lambda one: corrections.append(correction(world.cluster, one))
+    if change:
+        world.add(policy(unit("a"), **change))
+    else:
+        world.cluster.remove_policy("default/web", world.now)
+    assert set(corrections[0].body["metadata"]["annotations"].values()) == {None}
+
+
 def test_bind_checks_the_cap_once_more():
     world = world_with(unit("a", 1))
     assert world.filter(pod("p", WEB)) == ["a-0"]

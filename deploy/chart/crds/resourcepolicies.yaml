@@ -18,6 +18,7 @@ spec:
         status: {}
       additionalPrinterColumns:
         - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
         - {name: Pods, type: integer, jsonPath: .status.pods}
         - {name: Per-unit, type: string, jsonPath: .status.split}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
