@@ -52,10 +52,7 @@ class Rebalancing:
                 await asyncio.sleep(backoff(failures, longest=60))
             while True:
                 await asyncio.sleep(self._cluster.config.rebalance.interval)
-                try:
-                    await self._round()
-                except ApiError as error:
-                    log.warning("this round of rebalancing ends early: %s", error)
+                await self._round()
 
     async def _watch_heat(self) -> None:
         while True:
@@ -84,10 +81,19 @@ class Rebalancing:
     async def _round(self) -> None:
         current = self._rebalancer.start_round(self._schedulers(), time.time())
         details = PodDetails(self._client, self._cluster.usage.fresh_after(time.time()))
+        failed: set[str] = set()  # one strategy goes on without the other, as returns need no pod metrics
         async for errand in in_slices(current.errands()):
-            candidates = await self._describe(errand, details)
-            for eviction in current.evictions(errand, candidates, time.time()):
-                await self._evict(current, eviction)
+            if errand.strategy in failed:
+                continue
+            try:
+                candidates = await self._describe(errand, details)
+            except ApiError as error:
+                log.warning("no more %s moves in this round: %s", errand.strategy, error)
+                failed.add(errand.strategy)
+                continue
+            async for eviction in in_slices(current.evictions(errand, candidates, time.time())):
+                if eviction:
+                    await self._evict(current, eviction)
 
     async def _describe(self, errand: Errand, details: PodDetails) -> list[Candidate]:
         candidates = []

@@ -94,8 +94,11 @@ class Round:
     def _find(self, candidate: Candidate, first: list[Plan]) -> Plan | None:
         return find_destination(self._cluster, candidate, self._made + first, self._gate.resting_nodes, self._now)
 
-    def evictions(self, errand: Errand, candidates: list[Candidate], now: float) -> Iterator[Eviction]:
-        """Carry out each one before asking for the next, and call `refused` if it could not be done."""
+    def evictions(self, errand: Errand, candidates: list[Candidate], now: float) -> Iterator[Eviction | None]:
+        """Carry out each one before asking for the next, and call `refused` if it could not be done.
+
+        None is a pause in a long search, in which the caller can answer requests.
+        """
         self._now = now
         moved = {plan.candidate.pod.uid for plan in self._made}
         candidates = [one for one in candidates if one.pod.uid not in moved]
@@ -106,12 +109,12 @@ class Round:
         while candidates and (yield from self._relief(candidates)):
             candidates = [one for one in candidates if not self._gate.objection(one.pod, now)]
 
-    def _relief(self, candidates: list[Candidate]) -> Generator[Eviction, None, bool]:
+    def _relief(self, candidates: list[Candidate]) -> Generator[Eviction | None, None, bool]:
         """Returns whether the first eviction was refused, so that other pods should be tried."""
         cluster, name = self._cluster, candidates[0].pod.node
         excess, row = self._owner.heat.excess(name), cluster.nodes.row_of.get(name, 0)
         made_before = len(self._made)
-        for plan in relieve(candidates, excess, self._find):
+        for plan in (yield from relieve(candidates, excess, self._find)):
             figures = [
                 f"{resource} at {cluster.usage.latest[row, index] / max(cluster.nodes.size[row, index], 1):.0%} "
                 f"(threshold {self._config.high_thresholds[resource]:g}%), "

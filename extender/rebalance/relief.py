@@ -1,6 +1,7 @@
 """The fewest and least important pods that bring a node under its thresholds."""
 
 import heapq
+from collections.abc import Generator
 
 from extender.jit import Floats
 from extender.rebalance.candidate import Candidate, Finder, Plan, importance
@@ -36,8 +37,8 @@ def fewest(candidates: list[Candidate], excess: Floats) -> list[Candidate]:
     return chosen
 
 
-def relieve(candidates: list[Candidate], excess: Floats, find: Finder) -> list[Plan]:
-    """A pod with nowhere to go is struck off, and the choice is made again without it."""
+def relieve(candidates: list[Candidate], excess: Floats, find: Finder) -> Generator[None, None, list[Plan]]:
+    """A pod with nowhere to go is struck off, and the choice is made again without it, after a pause."""
     candidates = list(candidates)
     while chosen := fewest(candidates, excess):
         plans: list[Plan] = []
@@ -48,4 +49,5 @@ def relieve(candidates: list[Candidate], excess: Floats, find: Finder) -> list[P
             plans.append(plan)
         else:
             return plans
+        yield None
     return []

@@ -212,7 +212,7 @@ class Run:
                 cpu, memory = site.usage_of(pod) if errand.strategy == HOT_NODE else pod.demand.estimate
                 if not math.isnan(cpu):
                     candidates.append(Candidate(pod, site.on_node[pod.node][pod.uid].blueprint.source, (cpu, memory)))
-            for eviction in current.evictions(errand, candidates, self._now):
+            for eviction in filter(None, current.evictions(errand, candidates, self._now)):
                 pod = eviction.plan.candidate.pod
                 replica = site.on_node[pod.node][pod.uid]
                 self._counts["evicted"] += 1

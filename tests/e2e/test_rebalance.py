@@ -106,3 +106,16 @@ def test_pods_return_to_the_earlier_unit_and_pinned_ones_stay(plane, rig):
     time.sleep(2)
     assert len(plane.events("Rebalanced")) == 2
     assert pinned <= names(plane)
+
+
+def test_pods_return_while_pod_metrics_fail(plane, rig, metrics):
+    metrics.serves_pods = False
+    metrics.background |= {"cheap-0": 0, "dear-0": 0}
+    plane.create(*build.pool("dear", 1), policy(unit("cheap"), unit("dear"), selector={"tier": "web"}))
+    returning = {"sustainedFor": "0s", "returnToEarlierUnit": {"enabled": True, "roomFor": "2s"}}
+    rig.start(load=LOAD, rebalance=REBALANCE | returning)
+    plane.create(deployment("small-web", 2, {"app": "small", "tier": "web"}))
+    until(lambda: rig.pools() == {"hot": 8, "dear": 2}, what=rig.nodes)
+    plane.create(*build.pool("cheap", 1))
+    until(lambda: rig.pools() == {"hot": 8, "cheap": 1, "dear": 1}, what=rig.nodes)
+    assert metrics.pod_requests > 0

@@ -46,7 +46,7 @@ class MetricsApi(Server):
     def __init__(self, plane):
         super().__init__(plane)
         self.nodes, self.pods = dict, dict
-        self.frozen_at, self.is_down, self.pod_requests = None, False, 0
+        self.frozen_at, self.is_down, self.serves_pods, self.pod_requests = None, False, True, 0
         service = {"namespace": "default", "name": f"metrics-{self.port}"}
         spec = {"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100}
         self._objects = [
@@ -89,6 +89,8 @@ class MetricsApi(Server):
         if "/pods" not in path:
             return web.Response(status=404)
         self.pod_requests += 1
+        if not self.serves_pods:
+            return web.Response(status=404)
         items = {
             name: {
                 "metadata": {"name": name, "namespace": "default"},

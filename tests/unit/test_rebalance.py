@@ -11,7 +11,7 @@ from extender.kube import objects
 from extender.kube.convert import convert
 from extender.rebalance.candidate import Candidate
 from extender.rebalance.rebalancer import Rebalancer
-from extender.rebalance.relief import fewest
+from extender.rebalance.relief import fewest, relieve
 from tests.support import build
 from tests.support.build import node, owned_by, pod, policy, reading, unit
 from tests.support.world import World
@@ -50,7 +50,7 @@ class Scene(World):
         moves, current = {}, self.rebalancer.start_round({"default-scheduler"}, self.now)
         for errand in current.errands():
             candidates = [Candidate(one, *self.sources[one.name]) for one in errand.pods if one.name in self.sources]
-            for eviction in current.evictions(errand, candidates, self.now):
+            for eviction in filter(None, current.evictions(errand, candidates, self.now)):
                 if (name := eviction.plan.candidate.pod.name) in refusing:
                     current.refused(eviction)
                 else:
@@ -175,6 +175,13 @@ def test_pods_return_once_the_earlier_unit_has_had_room_for_a_while():
     scene = Scene({"cheap": 1, "dear": 1}, *pools, returnToEarlierUnit={"enabled": True})
     scene.run(replica("a", "dear", labels={"app": "web"}), 1).run(replica("b", "dear", labels={"app": "web"}), 1)
     assert [scene.passes(1).round() for _ in range(11)] == [{}] * 10 + [{"a": "cheap"}]
+
+
+def test_a_search_that_finds_nothing_pauses_after_every_try():
+    world, tries = World(), []
+    candidates = [Candidate(world.record(pod(f"p{index}")), None, (5, 0)) for index in range(20)]
+    search = relieve(candidates, np.array([1, -np.inf]), lambda candidate, _: tries.append(candidate))
+    assert [len(tries) for _ in search] == list(range(1, 21))
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 20)), max_size=7), st.integers(1, 50))
