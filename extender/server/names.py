@@ -15,6 +15,7 @@ from extender.jit import Bytes, Ints, kernel, unsigned
 MAX_NAMES = 100_000
 
 Words = NDArray[np.uint64]
+Hashes = NDArray[np.uint32]
 Slots = NDArray[np.uint32]
 Spans = NDArray[np.int32]  # where each name starts, and where its closing quote is
 
@@ -37,19 +38,14 @@ def _words(text: bytes | Bytes) -> Words:
 
 
 @kernel
-def _scan(
-    words: Words, at: int, is_valid: bool, slots: Slots, known: Words, spans: Spans, homes: Slots, rows: Ints
-) -> tuple[int, int]:
-    """Read a JSON array of strings, and look each one up. Returns how many there are, and where the array ends.
-
-    Unless the text `is_valid` and has no escaped quote, it gives up at any escape, control or non-ASCII byte.
-    """
-    count, expected, last_slot = 0, _OPEN, unsigned(len(slots) - 1)
+def _scan(words: Words, at: int, spans: Spans, hashes: Hashes) -> tuple[int, int]:
+    """Read a JSON array of strings with no escaped quote. Returns how many there are, and where the array ends."""
+    count, expected = 0, _OPEN
     while at < len(words):
         byte = np.int64(words[unsigned(at)] & unsigned(0xFF))
         at += 1
         if byte == _QUOTE and expected == _QUOTE:
-            if count == len(rows):
+            if count == len(hashes):
                 return _TOO_MANY, at
             start, mixed, word, quotes = at, unsigned(0), unsigned(0), unsigned(0)
             while at < len(words):
@@ -62,25 +58,10 @@ def _scan(
                 at += 8
             if not quotes:
                 break
-            word &= quotes ^ (quotes - unsigned(1))  # up to and with the closing quote, which fixes the length
-            mixed = (mixed ^ word) * _MIXER
-            slot = homes[unsigned(count)] = ((mixed ^ (mixed >> unsigned(32))) * _MIXER >> unsigned(40)) & last_slot
-            row = UNKNOWN
-            while slots[slot]:  # the hash only says where to look; the bytes decide
-                place, offset = np.int64(slots[slot]), start
-                while offset < at and known[unsigned(place)] == words[unsigned(offset)]:
-                    place, offset = place + 1, offset + 8
-                if offset == at and known[unsigned(place)] == word:
-                    row = int(np.int64(known[unsigned(place + 1)]))
-                    break
-                slot = (slot + unsigned(1)) & last_slot
+            mixed = (mixed ^ (word & (quotes ^ (quotes - unsigned(1))))) * _MIXER
+            hashes[unsigned(count)] = (mixed ^ (mixed >> unsigned(32))) * _MIXER >> unsigned(40)
             at += int(np.int64(trailing_zeros(quotes))) >> 3
-            if row == UNKNOWN and not is_valid:  # a known name's bytes are valid already
-                for offset in range(start, at):
-                    byte = np.int64(words[offset] & unsigned(0xFF))
-                    if not 0x20 <= byte < 0x80 or byte == _BACKSLASH:
-                        return _NOT_PLAIN, at
-            spans[unsigned(count), 0], spans[unsigned(count), 1], rows[unsigned(count)] = start, at, row
+            spans[unsigned(count), 0], spans[unsigned(count), 1] = start, at
             at, count, expected = at + 1, count + 1, _COMMA
         elif byte == expected:
             expected = _QUOTE
@@ -92,13 +73,42 @@ def _scan(
 
 
 @kernel
-def _index(words: Words, spans: Spans, homes: Slots, slots: Slots, known: Words) -> None:
+def _look_up(words: Words, spans: Spans, hashes: Hashes, slots: Slots, known: Words) -> tuple[Ints, bool]:
+    """Each name's row, and whether the unknown ones are plain: no escape, control or non-ASCII byte."""
+    rows, last_slot, are_plain = np.empty(len(spans), np.int64), unsigned(len(slots) - 1), True
+    for index in range(len(rows)):  # only warms the processor's cache: in so short a loop, the misses overlap
+        rows[index] = known[slots[hashes[index] & last_slot]]
+    for index in range(len(rows)):
+        start, end = int(np.int64(spans[index, 0])), int(np.int64(spans[index, 1]))
+        tail = start + ((end - start) & ~7)
+        spare = unsigned(8 * (tail + 7 - end))
+        last_word = words[unsigned(tail)] << spare >> spare  # up to and with the closing quote, which fixes the length
+        slot, row = hashes[index] & last_slot, UNKNOWN
+        while slots[slot]:  # the hash only says where to look; the bytes decide
+            place, offset = np.int64(slots[slot]), start
+            while offset < tail and known[unsigned(place)] == words[unsigned(offset)]:
+                place, offset = place + 1, offset + 8
+            if offset == tail and known[unsigned(place)] == last_word:
+                row = int(np.int64(known[unsigned(place + 1)]))
+                break
+            slot = (slot + unsigned(1)) & last_slot
+        rows[index] = row
+        if row == UNKNOWN:  # a known name's bytes are valid already
+            for offset in range(start, end):
+                byte = np.int64(words[offset] & unsigned(0xFF))
+                if not 0x20 <= byte < 0x80 or byte == _BACKSLASH:
+                    are_plain = False
+    return rows, are_plain
+
+
+@kernel
+def _index(words: Words, spans: Spans, hashes: Hashes, slots: Slots, known: Words) -> None:
     """A slot points into `known`, at a name's words with the closing quote, followed by its row."""
     place = 1
     for row in range(len(spans)):
         start, end = spans[row, 0], spans[row, 1]
         if end > start:  # a free row has no name
-            slot = np.int64(homes[row])
+            slot = np.int64(hashes[row]) % len(slots)
             while slots[slot]:
                 slot = (slot + 1) % len(slots)
             slots[slot] = place
@@ -182,8 +192,7 @@ class NameTable:
     def __init__(self, nodes: Nodes) -> None:
         self._nodes = nodes
         self._version = -1
-        self._spans, self._rows = np.empty((MAX_NAMES, 2), np.int32), np.empty(MAX_NAMES, np.int64)
-        self._homes = np.empty(MAX_NAMES, np.uint32)
+        self._spans, self._hashes = np.empty((MAX_NAMES, 2), np.int32), np.empty(MAX_NAMES, np.uint32)
 
     def _rebuild(self) -> None:
         names = self._nodes.names
@@ -192,16 +201,20 @@ class NameTable:
         self._known = np.zeros(len(text) // 8 + 2 * len(names) + 1, np.uint64)
         listed = self._read(text, 0, is_valid=True)
         assert listed
-        _index(listed.words, listed.spans, self._homes, self._slots, self._known)
+        _index(listed.words, listed.spans, self._hashes, self._slots, self._known)
 
     def _read(self, text: bytes, start: int, *, is_valid: bool) -> Names | None:
         if self._version != self._nodes.names_version:
             self._rebuild()
         words = _words(text if text.endswith(PADDING) else text + PADDING)
-        count, end = _scan(words, start, is_valid, self._slots, self._known, self._spans, self._homes, self._rows)
+        count, end = _scan(words, start, self._spans, self._hashes)
         if count == _TOO_MANY:
             raise TooManyNames(f"more than {MAX_NAMES:,} nodes")
-        return None if count < 0 else Names(words, self._spans[:count].copy(), self._rows[:count].copy(), end)
+        if count == _NOT_PLAIN:
+            return None
+        spans = self._spans[:count].copy()
+        rows, are_plain = _look_up(words, spans, self._hashes, self._slots, self._known)
+        return Names(words, spans, rows, end) if are_plain or is_valid else None
 
     def in_row_order(self, names: Names) -> Ints:
         """Indexes into the names. In this order, the rules read their columns twice as fast."""
