@@ -17,10 +17,12 @@ class Move:
     load: tuple[float, float]
     at: float
     changed_at: float = 0.0  # the later of the old pod's end and the new one's binding
+    bystanders: frozenset[str] = frozenset()  # UIDs of replicas from just before it, too new to rule out by their age
 
     def may_have_made(self, pod: Pod) -> bool:
         """Nothing ties a replacement to the pod that it replaces, so any new replica counts as one."""
-        return pod.uid != self.uid and self.at - _CLOCK_SLACK <= pod.created <= self.at + AWAIT_SECONDS
+        is_new = pod.uid != self.uid and pod.uid not in self.bystanders
+        return is_new and self.at - _CLOCK_SLACK <= pod.created <= self.at + AWAIT_SECONDS
 
 
 class Moves:

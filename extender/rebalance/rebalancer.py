@@ -146,6 +146,8 @@ class Round:
             return
         assert pod.workload
         move = Move(pod.workload, pod.uid, pod.node, plan.destination, plan.candidate.load, self._now)
+        replicas = self._cluster.replicas.get(pod.workload, ())
+        move.bystanders = frozenset(one.uid for one in replicas if move.may_have_made(one))
         if is_real:
             self._cluster.moves.add(move)  # first, as the replacement can reach filter before the API answers us
         action = "Evicted" if is_real else "Would evict"

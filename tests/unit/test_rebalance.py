@@ -2,11 +2,13 @@
 
 from itertools import combinations
 
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from extender.cluster.moves import Move
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.rebalance.candidate import Candidate
@@ -168,6 +170,19 @@ def test_the_replacement_is_steered_and_then_left_alone_for_an_hour():
     scene.loads |= {"hot": 7, "cool": 8}
     assert scene.passes(55).round() == {}
     assert scene.passes(3).round() == {"a-new": "warm"}
+
+
+@pytest.mark.parametrize("age", [0, 4, 60])
+def test_a_replica_from_just_before_a_move_is_not_taken_for_its_replacement(age):
+    scene = Scene({"hot": 9, "other": 9, "cool": 1, "warm": 2}).run(replica("a"), 2).passes(11)
+    scene.run(replica("a-young", "other", meta={"creationTimestamp": build.stamp(scene.now - age)}), 2, 0)
+    assert scene.round() == {"a": "cool"}
+    scene.delete("a")
+    scene.add(replica("a-new", "cool", meta={"creationTimestamp": build.stamp(scene.now - 4)}))  # by a slow clock
+    (move,) = scene.cluster.moves.recent[("default", "ReplicaSet", "a")]
+    recalled = msgspec.json.decode(msgspec.json.encode(move), type=Move)
+    assert [one.name for one in scene.cluster.replicas[move.workload] if recalled.may_have_made(one)] == ["a-new"]
+    assert list(scene.moves()) == ["a-young"]
 
 
 def test_pods_return_once_the_earlier_unit_has_had_room_for_a_while():
