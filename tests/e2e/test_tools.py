@@ -23,10 +23,12 @@ def test_a_snapshot_holds_no_secret_and_explains_as_the_cluster_does(plane, rig,
     plane.create(build.claim("data"), build.volume("data"), build.dataset("data", mounts=[{"mountPoint": SECRET}]))
     plane.create(policy(unit("a"), unit("b", 1, podAnnotations={"tier": "dear"})), leaky, *pods("p", 2, WEB))
     rig.metrics(**{"a-0": 1, "a-1": 2, "b-0": 3})
-    extender = rig.start()
+    extender = rig.extender()
+    scheduler = rig.scheduler(extender)
     rig.expect(a=2, b=1)
     plane.create(pod("waits", WEB))
     rig.expect("waits", refused=1)
+    scheduler.kill()  # or its retries would change the waiting pod's condition between the two readings
     extender.kill()
 
     relay, file = rig.relay(), tmp_path / f"snapshot.{suffix}"
