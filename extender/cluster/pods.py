@@ -15,6 +15,7 @@ from extender.kube.objects import condition, epoch
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 UNIT_STAMP = "scheduler-extender/unit"
 PREVIOUS_COST = "scheduler-extender/previous-deletion-cost"
+PREVIOUS_LABELS = "scheduler-extender/previous-labels"
 POD_ENI = "k8s.aliyun.com/pod-eni"
 REVISION_LABEL = "pod-template-hash"
 _IGNORED_BY_TERWAY = "k8s.aliyun.com/ignore-by-terway"
@@ -43,6 +44,7 @@ class Pending(NamedTuple):
     spec: objects.PodSpec
     nominated_node: str
     unschedulable_message: str
+    previous_labels: str  # left by a binding that was cut short
 
 
 class Pod(msgspec.Struct, eq=False, gc=False):
@@ -132,6 +134,7 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
             started = True
             if container.restart_count == 0:
                 running_since = max(running_since, epoch(run.started_at))
+    previous_labels = annotations.get(PREVIOUS_LABELS, "")
     return Pod(
         uid=pod.uid,
         namespace=namespace,
@@ -158,5 +161,5 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
         terminating=metadata.deletion_timestamp is not None,
         finished=status.phase in ("Succeeded", "Failed"),
         failed=status.phase == "Failed",
-        pending=None if node else Pending(spec, status.nominated_node_name, scheduling.message),
+        pending=None if node else Pending(spec, status.nominated_node_name, scheduling.message, previous_labels),
     )

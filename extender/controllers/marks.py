@@ -2,7 +2,7 @@
 
 import asyncio
 
-from extender.cluster.pods import Pod
+from extender.cluster.pods import PREVIOUS_LABELS, Pod
 from extender.cluster.policy import wanted_marks
 from extender.cluster.state import Cluster
 from extender.controllers.writes import Write, WriteQueue, pod_patch
@@ -19,7 +19,7 @@ def correction(cluster: Cluster, pod: Pod | None) -> Write | None:
     if seat and pod.marks.stamp is None and pod.placed_at >= seat.policy.created:  # bound without our bind verb
         annotations = seat.unit.pod_annotations | wanted.as_annotations()
         return pod_patch(pod, labels=seat.unit.labels, annotations=annotations)
-    return pod_patch(pod, annotations=wanted.as_annotations())
+    return pod_patch(pod, annotations=wanted.as_annotations() | {PREVIOUS_LABELS: None})
 
 
 async def keep_marks(cluster: Cluster, writes: WriteQueue) -> None:

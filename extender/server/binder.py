@@ -4,9 +4,11 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
+import msgspec
+
 from extender.cluster.claims import Claim, Stage
-from extender.cluster.pods import Pod, reduce_pod
-from extender.cluster.policy import as_bound, wanted_marks
+from extender.cluster.pods import PREVIOUS_LABELS, Pod, reduce_pod
+from extender.cluster.policy import Seat, as_bound, wanted_marks
 from extender.kube import objects
 from extender.kube.client import ApiError, Client
 from extender.kube.resources import PODS
@@ -59,6 +61,7 @@ class Binder:
     async def _bind_in_api(self, client: Client, claim: Claim, node: str) -> None:
         pod, seat, claims = claim.pod, claim.seat, self._cluster.claims
         labels = seat.unit.labels if seat else {}
+        previous = _previous_labels(pod, seat) if seat else {}
         # A binding carries annotations onto the pod in the same write. Labels need a patch beforehand.
         marks = seat.unit.pod_annotations | wanted_marks(pod, seat).as_annotations() if seat else {}
         annotations = {key: value for key, value in marks.items() if value is not None}
@@ -75,7 +78,7 @@ class Binder:
         }
         was_sent = False
         try:
-            await _set_labels(client, pod, labels)
+            await _set_labels(client, pod, previous | labels, msgspec.json.encode(previous).decode())
             was_sent = True
             await client.send("create", PODS.at(pod.namespace, pod.name, "binding"), body)
         except ApiError as error:
@@ -85,11 +88,23 @@ class Binder:
                 if claims.open.get(pod.uid) is claim:
                     claims.release(pod.uid)
                 with suppress(ApiError):
-                    await _set_labels(client, pod, {key: pod.labels.get(key) for key in labels})
+                    await _set_labels(client, pod, previous, None)
                 raise
         claims.confirm(claim)
 
 
-async def _set_labels(client: Client, pod: Pod, labels: Mapping[str, str | None]) -> None:
+def _previous_labels(pod: Pod, seat: Seat) -> dict[str, str | None]:
+    """The pod's own values for the labels that this binding sets, or that one cut short has set."""
+    previous = {key: pod.labels.get(key) for key in seat.unit.labels}
+    if pod.pending and pod.pending.previous_labels:
+        with suppress(ValueError):
+            noted = msgspec.json.decode(pod.pending.previous_labels, type=dict[str, str | None])
+            previous |= {key: noted[key] for unit in seat.policy.spec.units for key in unit.labels if key in noted}
+    return previous
+
+
+async def _set_labels(client: Client, pod: Pod, labels: Mapping[str, str | None], previous: str | None) -> None:
+    """What they replace is noted in the same write, as we may die before the binding."""
     if labels:
-        await client.send("patch", PODS.at(pod.namespace, pod.name), {"metadata": {"uid": pod.uid, "labels": labels}})
+        metadata = {"uid": pod.uid, "labels": labels, "annotations": {PREVIOUS_LABELS: previous}}
+        await client.send("patch", PODS.at(pod.namespace, pod.name), {"metadata": metadata})

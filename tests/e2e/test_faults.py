@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from tests.support.build import STAMP, pod, pods, policy, pool, unit
+from tests.support.build import STAMP, node, pod, pods, policy, pool, unit
 from tests.support.control_plane import POLICY_CRD
 from tests.support.processes import HTTP, Extender, until
 
@@ -155,6 +155,27 @@ def test_bindings_whose_answers_are_lost_still_count(plane, rig):
     burst(plane)
     rig.scheduler(rig.extender(kubeconfig=relay.kubeconfig))
     finish(plane, rig)()
+
+
+def test_a_binding_cut_short_leaves_no_labels_of_its_unit_on_a_pod_that_lands_in_another(plane, rig):
+    own = WEB | {"class": "mine"}
+    first = unit("a", podLabels={"class": "first", "only-first": "yes", "tier": "one"})
+    plane.create(*pool("a", 1), *pool("b", 1), policy(first, unit("b", podLabels={"tier": "two"})), pod("p", own))
+    relay = rig.relay()
+    relay.holds_bindings = True
+    extender = rig.extender(kubeconfig=relay.kubeconfig)
+    rig.scheduler(extender)
+    until(lambda: plane.get(pod("p"))["metadata"]["labels"].get("tier") == "one")
+    extender.kill()
+    plane.delete(node("a-0"))
+    relay.holds_bindings = False
+    extender.start()
+    rig.expect(b=1)
+    assert plane.get(pod("p"))["metadata"]["labels"] == own | {"tier": "two"}
+    plane.delete(policy())
+    until(
+        lambda: not any("scheduler-extender/" in key for key in plane.get(pod("p"))["metadata"].get("annotations", {}))
+    )
 
 
 def test_a_missing_permission_is_named(plane, rig):

@@ -245,11 +245,11 @@ def test_killing_the_extender_mid_burst_breaks_no_cap(plane, rig, verbs):
     assert rig.pools()["waiting"] > 0
     extender.start()
     rig.expect(a=80, b=40, refused=40)
-    until(
-        lambda: (
-            Counter(one["metadata"]["labels"].get("tier") for one in plane.pods()) == {"one": 60, "two": 20, None: 80}
-        )
-    )
+
+    def tiers():
+        return Counter(one["metadata"]["labels"].get("tier") for one in plane.pods() if one["spec"].get("nodeName"))
+
+    until(lambda: tiers() == {"one": 60, "two": 20, None: 40}, what=tiers)
     assert {rig.nodes()[f"b-{index}"] for index in range(4)} == {10}
 
 

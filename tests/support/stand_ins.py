@@ -117,11 +117,14 @@ class Relay(Server):
         self.pod_events_late_by = 0
         self.silences_watches = False  # a watch that meets this stays open and never says another word
         self.loses_binding_answers = False
+        self.holds_bindings = False
 
     async def handle(self, request):
         self.calls.append((request.method, request.path_qs))
         headers = {key: request.headers[key] for key in ("Authorization", "Content-Type") if key in request.headers}
         url, body = self.plane.url + request.path_qs, await request.read()
+        if self.holds_bindings and request.path.endswith("/binding"):
+            await asyncio.Future()
         with suppress(aiohttp.ClientError, ConnectionError):
             async with (
                 aiohttp.ClientSession() as session,
