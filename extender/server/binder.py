@@ -9,6 +9,7 @@ import msgspec
 from extender.cluster.claims import Claim, Stage
 from extender.cluster.pods import PREVIOUS_LABELS, Pod, reduce_pod
 from extender.cluster.policy import Seat, as_bound, wanted_marks
+from extender.controllers.writes import pod_patch
 from extender.kube import objects
 from extender.kube.client import ApiError, Client
 from extender.kube.resources import PODS
@@ -106,5 +107,4 @@ def _previous_labels(pod: Pod, seat: Seat) -> dict[str, str | None]:
 async def _set_labels(client: Client, pod: Pod, labels: Mapping[str, str | None], previous: str | None) -> None:
     """What they replace is noted in the same write, as we may die before the binding."""
     if labels:
-        metadata = {"uid": pod.uid, "labels": labels, "annotations": {PREVIOUS_LABELS: previous}}
-        await client.send("patch", PODS.at(pod.namespace, pod.name), {"metadata": metadata})
+        await client.send(*pod_patch(pod, labels=labels, annotations={PREVIOUS_LABELS: previous}))
