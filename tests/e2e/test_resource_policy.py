@@ -250,6 +250,8 @@ def test_killing_the_extender_mid_burst_breaks_no_cap(plane, rig, verbs):
         return Counter(one["metadata"]["labels"].get("tier") for one in plane.pods() if one["spec"].get("nodeName"))
 
     until(lambda: tiers() == {"one": 60, "two": 20, None: 40}, what=tiers)
+    if verbs:  # with the bind verb, a pod whose binding was cut short keeps the labels while it waits
+        assert sum("tier" in one["metadata"]["labels"] for one in plane.pods()) == 80
     assert {rig.nodes()[f"b-{index}"] for index in range(4)} == {10}
 
 
