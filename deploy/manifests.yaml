@@ -63,6 +63,12 @@ rules:
   - nodes
   verbs:
   - list
+- apiGroups:
+  - metrics.k8s.io
+  resources:
+  - pods
+  verbs:
+  - list
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -127,6 +133,7 @@ metadata:
 data:
   extender.yaml: |
     schedulerName: scheduler-extender
+    shortlist: 1
   scheduler.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
     kind: KubeSchedulerConfiguration

@@ -1,4 +1,4 @@
-"""The `extender` command."""
+"""The `extender` command. Each tool is imported when it is called, so that `serve` carries none of them."""
 
 import logging
 import re
@@ -20,15 +20,10 @@ from extender import service
 from extender.cluster.state import Cluster
 from extender.config import DEFAULT_SCHEDULER, Config
 from extender.documents import InputError, read_model
-from extender.explain import explanation, subject
-from extender.explain.snapshot import snapshot
-from extender.explain.terminal import print_explanation
 from extender.kube.client import ApiError
 from extender.server.listeners import Address, Tls
 from extender.server.scheduler_config import scheduler_config
-from extender.sim.compare import BUNDLED, read_setting
-from extender.sim.terminal import compare_with_progress, print_table
-from extender.sources.manifests import DEMO_CLUSTER
+from extender.sources.manifests import DEMO_CLUSTER, DEMO_SCENARIOS
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -217,6 +212,9 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Say where a pod would go and why, or what keeps it Pending. Writes nothing."""
+    from extender.explain import explanation, subject
+    from extender.explain.terminal import print_explanation
+
     cluster = Cluster(_config(config))
     if files := _cluster_files(kubeconfig, files, demo):
         source = subject.from_files(cluster, files, pod, namespace)
@@ -234,6 +232,8 @@ def save_snapshot(
     ] = None,
 ) -> None:
     """Save what --cluster reads from a live cluster, with no environment values or secrets."""
+    from extender.explain.snapshot import snapshot
+
     manifests = uvloop.run(snapshot(kubeconfig, _config(config)))
     if output and output.suffix.lower() == ".json":
         content = msgspec.json.encode(manifests)
@@ -247,7 +247,7 @@ def save_snapshot(
 
 @app.command()
 def simulate(
-    scenario: Annotated[Path | None, typer.Argument(help=f"A file, or one of: {', '.join(BUNDLED)}.")] = None,
+    scenario: Annotated[Path | None, typer.Argument(help=f"A file, or one of: {', '.join(DEMO_SCENARIOS)}.")] = None,
     demo: Demo = False,
     files: ClusterFiles = None,
     config: ConfigFile = None,
@@ -256,9 +256,14 @@ def simulate(
     report: Annotated[Path | None, _file("Also write an HTML report.")] = None,
 ) -> None:
     """Run a workload under stock scheduling, Koordinator's load formula and this extender."""
+    from extender.sim.compare import read_setting
+    from extender.sim.terminal import compare_with_progress, print_table
+
     if (demo and scenario) or not (demo or scenario or files):
         raise InputError("give a scenario or --demo, or --cluster alone to place its pods afresh")
-    setting = read_setting(BUNDLED["demo"] if demo else scenario, files or [], _config(config) if config else None)
+    setting = read_setting(
+        DEMO_SCENARIOS["demo"] if demo else scenario, files or [], _config(config) if config else None
+    )
     comparison = compare_with_progress(setting, seed)
     if as_json:
         _print_json(comparison.as_json())

@@ -72,6 +72,16 @@ class PrometheusConfig(Model):
     ca_file: str | None = None
 
 
+class Target(Model):
+    cpu: Annotated[Threshold, Field(gt=0)] = 55
+    memory: Annotated[Threshold, Field(gt=0)] = 80
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_number_is_for_cpu(cls, data: Any) -> Any:
+        return data if isinstance(data, dict | Target) else {"cpu": data}
+
+
 class LoadConfig(Model):
     source: Literal["metrics-server", "prometheus", "koordinator", "none"] = "metrics-server"
     poll_interval: Period = 15
@@ -81,6 +91,10 @@ class LoadConfig(Model):
     thresholds: dict[Resource, Threshold] = Field(default_factory=dict)
     weights: dict[Resource, Weight] = Field(default={"cpu": 1, "memory": 1})
     rank_weight: Annotated[Weight, Field(gt=0)] = 10
+    strategy: Literal["spread", "pack"] = "spread"
+    target: Target = Target()
+    learn: bool = True
+    pod_poll_interval: Period = 60
     prometheus: PrometheusConfig = PrometheusConfig()
 
     @model_validator(mode="before")
@@ -96,6 +110,23 @@ class LoadConfig(Model):
         if self.source == "prometheus" and not self.prometheus.url:
             raise ValueError("prometheus.url: this key is required when source is prometheus")
         return self
+
+    @property
+    def learns(self) -> bool:
+        return self.learn and self.source != "none"
+
+
+class DevicesConfig(Model):
+    # Network interfaces and host files, which many ordinary nodes have and no large pod waits for.
+    ignore: tuple[Name, ...] = (
+        "vpc.amazonaws.com/*",
+        "aliyun/*",
+        "networking.gke.io*",
+        "devices.kubevirt.io/*",
+        "smarter-devices/*",
+        "*.openshift.io/*",
+        "*/fuse",
+    )
 
 
 class Tier(Model):
@@ -206,6 +237,7 @@ class Config(Model):
     shortlist: Annotated[int, Field(ge=0, le=1_000_000)] = 16
     ip: IpConfig = IpConfig()
     load: LoadConfig = LoadConfig()
+    devices: DevicesConfig = DevicesConfig()
     cache: CacheConfig = CacheConfig()
     policy: PolicyConfig = PolicyConfig()
     claims: ClaimsConfig = ClaimsConfig()
@@ -231,6 +263,11 @@ class Config(Model):
                 raise ValueError(
                     f"rebalance.highThresholds.{resource}: expected at least load.thresholds.{resource} "
                     f"({scheduling:g}), got {high:g}; pods would be placed where they are then evicted"
+                )
+            if self.load.strategy == "pack" and 0 < high <= (target := getattr(self.load.target, resource)):
+                raise ValueError(
+                    f"rebalance.highThresholds.{resource}: expected more than load.target.{resource} "
+                    f"({target:g}), got {high:g}; pods would be packed where they are then evicted"
                 )
         has_work = any(rebalance.high_thresholds.values()) or rebalance.return_to_earlier_unit.enabled
         if rebalance.enabled and not has_work:

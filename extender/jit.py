@@ -1,26 +1,81 @@
-"""The one place that turns a function into a numba kernel."""
+"""The one place that turns a function into a numba kernel, and the array types that kernels take."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+import builtins
+import dis
+import hashlib
+import inspect
+from collections.abc import Callable, Iterator
+from enum import EnumType
+from types import CodeType, ModuleType
+from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-Bytes = NDArray[np.uint8]
+Ints = Annotated[NDArray[np.int64], numba.int64[::1]]
+Floats = Annotated[NDArray[np.float64], numba.float64[::1]]
+Mask = Annotated[NDArray[np.bool_], numba.bool_[::1]]
+Bytes = Annotated[NDArray[np.uint8], numba.uint8[::1]]
+IntTable = Annotated[NDArray[np.int64], numba.int64[:, ::1]]
+FloatTable = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
+FloatCube = Annotated[NDArray[np.float64], numba.float64[:, :, ::1]]
 
 unsigned = np.uint64  # as an index, it spares the test for counting from the end
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+KERNELS: list[Any] = []
+
+_SCALARS = {int: numba.int64, float: numba.float64, bool: numba.bool_}
+
 
 def kernel(function: F) -> F:
     """Compile on first call, with every index checked, and keep the machine code on disk."""
+    # numba freezes global values into the code, but renews its cache only when the kernel's own file changes.
+    # It names the cache after the function, so with a digest of those values in the name, none can go stale.
+    frozen = repr(list(_frozen_values(function.__code__, function.__globals__)))
+    function.__qualname__ += "_" + hashlib.sha256(frozen.encode()).hexdigest()[:12]
     options = {"boundscheck": True, "error_model": "numpy"}
     try:
-        return cast(F, numba.njit(cache=True, **options)(function))
+        KERNELS.append(numba.njit(cache=True, **options)(function))
     except RuntimeError:  # numba found no writable folder, so each start compiles afresh
-        return cast(F, numba.njit(**options)(function))
+        KERNELS.append(numba.njit(**options)(function))
+    return cast(F, KERNELS[-1])
+
+
+def compile_kernels() -> None:
+    """Compile each kernel for the types that it declares, and for no others from then on."""
+    for one in KERNELS:
+        parameters = inspect.signature(one.py_func).parameters.values()
+        signature = tuple(_numba_type(parameter.annotation) for parameter in parameters)
+        if signature not in one.signatures:
+            one.compile(signature)
+    for one in KERNELS:
+        one.disable_compile()
+
+
+def _numba_type(annotation: Any) -> Any:
+    if get_origin(annotation) is tuple:
+        return numba.types.Tuple([_numba_type(part) for part in get_args(annotation)])
+    return get_args(annotation)[1] if get_origin(annotation) is Annotated else _SCALARS[annotation]
+
+
+def _frozen_values(code: CodeType, names: dict[str, Any]) -> Iterator[object]:
+    for instruction in dis.get_instructions(code):
+        if isinstance(instruction.argval, CodeType):
+            yield from _frozen_values(instruction.argval, names)
+        elif instruction.opname == "LOAD_GLOBAL" and not hasattr(builtins, instruction.argval):
+            yield _described(names[instruction.argval])
+
+
+def _described(value: Any) -> object:
+    if called := getattr(value, "py_func", None):
+        return called.__qualname__, inspect.getsource(called)
+    if isinstance(value, EnumType):
+        return list(value)
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, ModuleType) and value.__name__.startswith(f"{__package__}."):
+        raise TypeError(f"a kernel must import the names that it takes from {value.__name__}")
+    return getattr(value, "__name__", value)

@@ -3,12 +3,13 @@
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
 
 SLICE_SECONDS = 0.0005
+_BATCH, _BATCH_SECONDS = 32, 0.1
 
 
 async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
@@ -19,6 +20,23 @@ async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
         if time.perf_counter() > deadline:
             await asyncio.sleep(0)
             deadline = time.perf_counter() + SLICE_SECONDS
+
+
+class Later:
+    """Bookkeeping that is put off and done in batches: in a busy cluster, code that runs once a pod runs cold."""
+
+    def __init__(self) -> None:
+        self._jobs: list[tuple[Callable[..., None], tuple[object, ...]]] = []
+
+    def __call__(self, job: Callable[..., None], *arguments: object) -> None:
+        self._jobs.append((job, arguments))
+        if len(self._jobs) in (1, _BATCH):
+            asyncio.get_running_loop().call_later(_BATCH_SECONDS if len(self._jobs) == 1 else 0, self.catch_up)
+
+    def catch_up(self) -> None:
+        jobs, self._jobs = self._jobs, []
+        for job, arguments in jobs:
+            job(*arguments)
 
 
 def backoff(failures: int, *, first: float = 0.2, longest: float = 5.0) -> float:

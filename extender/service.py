@@ -23,14 +23,14 @@ from extender.controllers.policy_status import keep_statuses
 from extender.controllers.rebalance import Rebalancing
 from extender.controllers.retry import Retries
 from extender.controllers.writes import WriteQueue
+from extender.jit import compile_kernels
 from extender.kube.client import Client, connect
-from extender.placement.decision import Decision
+from extender.placement.evaluation import Evaluation
 from extender.placement.placer import Placer
 from extender.server.admission import admission_app
-from extender.server.listeners import Address, Tls, listening
-from extender.server.routes import status_app, verbs_app
+from extender.server.listeners import Address, Tls, listening, serving_app, serving_routes
+from extender.server.routes import status_app, verb_routes
 from extender.server.verbs import Verbs
-from extender.server.warm_up import compile_kernels
 from extender.sources.claim_expiry import expire_claims
 from extender.sources.live import LiveSources
 from extender.sources.manifests import DEMO_CLUSTER, load_manifests, read_manifests
@@ -95,10 +95,10 @@ class Service:
     def _may_write(self) -> bool:
         return self._is_leader() and not self._cache_trouble()
 
-    def _on_decision(self, decision: Decision) -> None:
-        self._events.warn_about(decision)
+    def _on_filtered(self, evaluation: Evaluation) -> None:
+        self._events.warn_about(evaluation)
         if len(self._schedulers_seen) < 100:
-            self._schedulers_seen.add(decision.case.pod.spec.scheduler_name)
+            self._schedulers_seen.add(evaluation.view.pod.spec.scheduler_name)
 
     def _our_schedulers(self) -> set[str]:
         configured = self._options.config.scheduler_name
@@ -121,21 +121,22 @@ class Service:
 
     async def run(self) -> None:
         options, cluster = self._options, self._cluster
-        verbs = Verbs(self._placer, self._client, self._on_decision)
+        verbs = Verbs(self._placer, self._client, self._on_filtered)
         async with (
-            listening(status_app(self._trouble), options.status_listen) as status_url,
+            listening(serving_app(status_app(self._trouble, verbs.later)), options.status_listen) as status_url,
             AsyncExitStack() as ports,
         ):
             url = await ports.enter_async_context(
-                listening(verbs_app(verbs, self._trouble), options.listen, options.tls)
+                listening(serving_routes(verb_routes(verbs, self._trouble)), options.listen, options.tls)
             )
             if options.webhook:
-                webhook = listening(admission_app(cluster, self._cache_trouble), *options.webhook)
+                webhook = listening(serving_app(admission_app(cluster, self._cache_trouble)), *options.webhook)
                 log.info("webhook on %s/mutate", await ports.enter_async_context(webhook))
             log.info("status on %s; loading the kernels", status_url)
             await asyncio.to_thread(compile_kernels)
             gc.collect()
             gc.freeze()  # the libraries' objects, which every full collection would otherwise walk
+            gc.set_threshold(10_000)  # we make next to no cycles, so frequent passes find nothing
             self._is_compiled = True
             # The ports close first, so that bindings under way finish while we still watch and lead.
             async with asyncio.TaskGroup() as tasks, ports:

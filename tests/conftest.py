@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from extender.server.warm_up import compile_kernels
+import extender.cli
+import extender.sim.compare  # noqa: F401
+from extender.jit import compile_kernels
 from tests.support.processes import MissingProgram, program
 
 settings.register_profile(
@@ -13,7 +15,9 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
-    compile_kernels()  # once, before the workers and the servers that they start all want to
+    # Once, before the workers and the servers that they start all want to. After it, a kernel that is called
+    # with other types than it declares fails the test.
+    compile_kernels()
 
 
 @pytest.fixture(scope="session")

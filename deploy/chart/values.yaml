@@ -1,7 +1,7 @@
 # Pods ask for this name in spec.schedulerName. The profile "<name>-sampled" comes with it.
 schedulerName: scheduler-extender
 
-# The extender's config file; docs/configuration.md lists the keys.
+# The extender's config file; docs/configuration.md lists the keys. Here, shortlist defaults to 1.
 config: {}
 
 replicas: 2

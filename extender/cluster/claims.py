@@ -1,19 +1,24 @@
 """Room held for pods that passed filter and that the watch does not show bound yet."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import copy
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
 import numpy as np
 
+from extender.cluster.columns import ByResource
+from extender.cluster.demand import Load
 from extender.cluster.pods import Pod
 from extender.cluster.policy import Seat
-from extender.jit import Floats, Ints, kernel
+from extender.cluster.rows import Rows
+from extender.cluster.signals import Signal
+from extender.cluster.spread import Spread
+from extender.jit import FloatCube, Ints, IntTable, kernel
 
 # The second index of the claim columns.
 POSSIBLE = 0  # every claim that includes the node
-LIKELY = 1  # for IPs, the claims on this node alone; for load, those that rank it first
+LIKELY = 1  # for IPs, the claims on this node alone; otherwise, those that rank it first
 
 
 class Stage(Enum):
@@ -27,36 +32,62 @@ class Claim:
     pod: Pod
     rows: Ints  # the likeliest first
     seat: Seat | None
+    load: Load
     made_at: float
     stage: Stage = Stage.OFFERED
 
 
 @kernel
-def _count(rows: Ints, ip: int, cpu: float, memory: float, ips: Ints, load: Floats) -> None:
+def _count(rows: Ints, sign: int, needs_ip: bool, load: Load, pods: IntTable, ips: IntTable, loads: FloatCube) -> None:
     for row in rows:
-        ips[row, POSSIBLE] += ip
-        load[row, POSSIBLE, 0] += cpu
-        load[row, POSSIBLE, 1] += memory
-    load[rows[0], LIKELY, 0] += cpu
-    load[rows[0], LIKELY, 1] += memory
-    if len(rows) == 1:
-        ips[rows[0], LIKELY] += ip
+        pods[row, POSSIBLE] += sign
+        ips[row, POSSIBLE] += sign * needs_ip
+        for resource in range(2):
+            loads[row, POSSIBLE, resource] += sign * load[resource]
+    pods[rows[0], LIKELY] += sign
+    ips[rows[0], LIKELY] += sign * needs_ip * (len(rows) == 1)
+    for resource in range(2):
+        loads[rows[0], LIKELY, resource] += sign * load[resource]
+
+
+class Claimed:
+    """What a set of claims holds on each node."""
+
+    def __init__(self, capacity: int) -> None:
+        self.pods = np.zeros((capacity, 2), np.int64)
+        self.ips = np.zeros((capacity, 2), np.int64)
+        self.load = np.zeros((capacity, 2, 2))
+        self.extended = ByResource(capacity)  # on the likeliest node
+
+    def count(self, claim: Claim, sign: int) -> None:
+        _count(claim.rows, sign, claim.pod.needs_ip, claim.load, self.pods, self.ips, self.load)
+        if extended := claim.pod.demand.extended:
+            self.extended.add(claim.rows[0], extended, sign)
+
+    def supposing(self, changes: Iterable[tuple[Claim, int]]) -> "Claimed":
+        """A copy, with each claim added or, for a sign of -1, taken away."""
+        twin = copy.copy(self)
+        vars(twin).update({name: column.copy() for name, column in vars(self).items()})
+        for claim, sign in changes:
+            twin.count(claim, sign)
+        return twin
 
 
 class Claims:
-    def __init__(self, rows: int) -> None:
+    def __init__(self, rows: Rows, spread: Spread) -> None:
         self.open: dict[str, Claim] = {}  # by pod UID
-        self.ips = np.zeros((rows, 2), np.int64)
-        self.load = np.zeros((rows, 2, 2))
-        self.on_change: Callable[[], None] = lambda: None
+        self.held = Claimed(rows.capacity)
+        self.settled: Signal[[]] = Signal()  # a claim has ended, or its outcome has become known
+        self._spread = spread
         self._last_landing = (0.0, 0.0)  # when that claim was made, and when it landed
+        rows.keep(self.held)
 
     def _apply(self, claim: Claim, sign: int) -> None:
-        pod = claim.pod
-        cpu, memory = pod.demand.estimate
-        _count(claim.rows, sign * pod.needs_ip, sign * cpu, sign * memory, self.ips, self.load)
+        self.held.count(claim, sign)
+        if claim.pod.peers:
+            self._spread.count(claim.pod.peers, int(claim.rows[0]), sign)
         if claim.seat:
-            claim.seat.policy.count_claim(claim.seat.position, pod, sign)
+            claim.seat.policy.count_claim(claim.seat.position, claim.pod, sign)
 
     def put(self, claim: Claim) -> None:
         """A pod holds one claim at most."""
@@ -67,29 +98,17 @@ class Claims:
     def release(self, uid: str) -> Claim | None:
         if claim := self.open.pop(uid, None):
             self._apply(claim, -1)
-            self.on_change()
+            self.settled.emit()
         return claim
 
     def confirm(self, claim: Claim) -> None:
         claim.stage = Stage.BOUND
-        self.on_change()
+        self.settled.emit()
 
     def land(self, uid: str, now: float) -> Claim | None:
         if claim := self.release(uid):
             self._last_landing = claim.made_at, now
         return claim
-
-    @contextmanager
-    def set_aside(self, uid: str) -> Iterator[Claim | None]:
-        """Count as if the pod had no claim, so that it never stands in its own way."""
-        claim = self.open.get(uid)
-        if claim:
-            self._apply(claim, -1)
-        try:
-            yield claim
-        finally:
-            if claim:
-                self._apply(claim, 1)
 
     def newest_unsettled(self) -> float:
         """When the latest claim whose outcome is still open was made."""

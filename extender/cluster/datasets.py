@@ -1,4 +1,4 @@
-"""Fluid Datasets, and the volume claims that lead to them."""
+"""Fluid Datasets, and the PVCs that lead to them."""
 
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class Dataset(NamedTuple):
 
 
 class _Link(NamedTuple):
-    name: str  # of the Dataset in the claim's own namespace
+    name: str  # of the Dataset in the PVC's own namespace
     physical: str | None  # key of the Dataset that it refers to
     suffix: str | None
 
@@ -30,17 +30,17 @@ class _Known(NamedTuple):
 
 class Datasets:
     def __init__(self) -> None:
-        self.claims: dict[str, _Link | None] = {}  # None for a claim that is not Fluid's
+        self.pvcs: dict[str, _Link | None] = {}  # None for a PVC that is not Fluid's
         self.known: dict[str, _Known] = {}
 
-    def set_claim(self, claim: objects.PersistentVolumeClaim) -> None:
-        labels = claim.metadata.labels
+    def set_pvc(self, pvc: objects.PersistentVolumeClaim) -> None:
+        labels = pvc.metadata.labels
         suffix = next((key.removeprefix(WORKER_PREFIX) for key in labels if key.startswith(WORKER_PREFIX)), None)
         manager = labels.get("fluid.io/managed-by") or labels.get("fluid.io/wrapped-by")
         referred = labels.get("fluid.io/dataset.referring-name")
-        physical = referred and f"{labels.get('fluid.io/dataset.referring-namespace', claim.namespace)}/{referred}"
+        physical = referred and f"{labels.get('fluid.io/dataset.referring-namespace', pvc.namespace)}/{referred}"
         is_fluids = suffix or manager or physical
-        self.claims[claim.key] = _Link(manager or claim.metadata.name, physical, suffix) if is_fluids else None
+        self.pvcs[pvc.key] = _Link(manager or pvc.metadata.name, physical, suffix) if is_fluids else None
 
     def set_dataset(self, dataset: objects.Dataset) -> None:
         points = (mount.mount_point for mount in dataset.spec.mounts)
@@ -48,13 +48,13 @@ class Datasets:
         physical = reference and "/".join(reference.removeprefix(REFERENCE_SCHEME).split("/")[:2])
         self.known[dataset.key] = _Known(dataset.metadata.uid, physical, dataset.spec.node_affinity.required)
 
-    def name_behind(self, namespace: str, claim_name: str) -> str:
-        link = self.claims.get(f"{namespace}/{claim_name}")
-        return link.name if link else claim_name
+    def name_behind(self, namespace: str, pvc_name: str) -> str:
+        link = self.pvcs.get(f"{namespace}/{pvc_name}")
+        return link.name if link else pvc_name
 
-    def behind(self, namespace: str, claim_name: str) -> Dataset | None:
-        """The dataset whose workers hold the claim's data."""
-        link = self.claims.get(f"{namespace}/{claim_name}")
+    def behind(self, namespace: str, pvc_name: str) -> Dataset | None:
+        """The dataset whose workers hold the PVC's data."""
+        link = self.pvcs.get(f"{namespace}/{pvc_name}")
         if link is None:
             return None
         own_key = f"{namespace}/{link.name}"

@@ -1,26 +1,37 @@
-"""What a pod asks for, and what it will probably use."""
+"""What a pod asks for, as kube-scheduler totals it, and what it will probably use."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
 from extender.config import RESOURCES
-from extender.kube.objects import PodSpec, Resources
+from extender.kube import objects
 from extender.kube.quantity import Quantity, amounts
 
-# Koordinator's estimator, for CPU and memory.
-_ESTIMATED_PERCENT = (85, 70)
-_WHEN_UNSTATED = (250, 200 * 2**20)
+Load = tuple[float, float]  # CPU in millicores, memory in bytes
 
+# Overcommitted CPU and memory, which Koordinator and ACK sell under other names, in the same units.
+SPARE_RESOURCES = {
+    str(name): (f"kubernetes.io/batch-{name}", f"kubernetes.io/mid-{name}", f"alibabacloud.com/reclaimed-{name}")
+    for name in RESOURCES
+}
+# Koordinator's estimator.
+_ESTIMATED_PERCENT = {"cpu": 85, "memory": 70}
+_WHEN_UNSTATED = {"cpu": 250, "memory": 200 * 2**20}
+_MOST = 2**50  # beyond any node, yet small enough to be added to a float and taken off again exactly
+
+_Amounts = dict[str, int]
 _Listed = tuple[tuple[str, Quantity], ...]
-_Stated = tuple[_Listed, _Listed]  # requests and limits
+_Stated = tuple[tuple[_Listed, ...], _Listed]  # lists of requests, of which the largest count, and the limits
 
 
 @dataclass(frozen=True, slots=True)
 class Demand:
-    requests: dict[str, int]  # as kube-scheduler totals them, with "pods": 1
-    limits: dict[str, int]
-    estimate: tuple[float, float]  # its load until readings cover it
-    assumed: tuple[float, float]  # its load on a node that has no readings
+    requests: _Amounts  # with "pods": 1
+    limits: _Amounts
+    extended: _Amounts  # the requests for resources that a device plugin or an operator advertises
+    estimate: Load  # its load until readings cover it, if nothing is known of its workload
+    assumed: Load  # its load on a node that has no readings
 
     @property
     def qos_rank(self) -> int:
@@ -30,56 +41,101 @@ class Demand:
         return 1 + all(0 < self.requests.get(name, 0) == self.limits.get(name) for name in RESOURCES)
 
 
-def demand_of(spec: PodSpec) -> Demand:
-    def stated(resources: Resources) -> _Stated:
-        return tuple(resources.requests.items()), tuple(resources.limits.items())
+def is_extended(resource: str) -> bool:
+    is_spare = any(resource in names for names in SPARE_RESOURCES.values())
+    return "/" in resource and "kubernetes.io/" not in resource and not is_spare
 
+
+def demand_of(spec: objects.PodSpec, status: objects.PodStatus) -> Demand:
+    statuses = status.container_statuses + status.init_container_statuses
+    held = {one.name: one for one in statuses if one.resources} if statuses else {}
+    is_infeasible = bool(held) and objects.condition(status.conditions, "PodResizePending").reason == "Infeasible"
+
+    def stated(container: objects.Container, is_resizable: bool) -> _Stated:
+        requests, limits = tuple(container.resources.requests.items()), tuple(container.resources.limits.items())
+        running = held.get(container.name) if is_resizable else None
+        if running is None or running.resources is None:
+            return (requests,), limits
+        # During a resize it holds the most of what it has and what it wants, unless it can never have that.
+        has = tuple(running.resources.requests.items()), tuple(running.allocated_resources.items())
+        return (has, tuple(running.resources.limits.items())) if is_infeasible else ((requests, *has), limits)
+
+    whole = spec.resources
     return _demand(
-        tuple([stated(one.resources) for one in spec.containers or ()]),
-        tuple([(stated(one.resources), one.restart_policy == "Always") for one in spec.init_containers]),
-        stated(spec.resources) if spec.resources else ((), ()),
+        tuple([stated(one, True) for one in spec.containers or ()]),
+        tuple([(stated(one, one.is_sidecar), one.is_sidecar) for one in spec.init_containers]),
+        (tuple(whole.requests.items()), tuple(whole.limits.items())) if whole else ((), ()),
         tuple(spec.overhead.items()),
     )
 
 
-def _add(total: dict[str, int], more: dict[str, int]) -> dict[str, int]:
-    return total | {resource: total.get(resource, 0) + amount for resource, amount in more.items()}
+def _read(listed: _Listed, key: str) -> _Amounts:
+    return {resource: min(amount, _MOST) for resource, amount in amounts(dict(listed), f"spec.{key}").items()}
+
+
+def _sum(one: _Amounts, other: _Amounts) -> _Amounts:
+    return one | {resource: one.get(resource, 0) + amount for resource, amount in other.items()}
+
+
+def _largest(lists: Iterable[_Amounts]) -> _Amounts:
+    largest: _Amounts = {}
+    for one in lists:
+        largest |= {resource: max(amount, largest.get(resource, 0)) for resource, amount in one.items()}
+    return largest
+
+
+def _peak(containers: list[_Amounts], init_containers: list[_Amounts], are_sidecars: list[bool]) -> _Amounts:
+    """Init containers run one at a time, each beside the sidecars before it."""
+    running: _Amounts = {}
+    stages = []
+    for one, is_sidecar in zip(init_containers, are_sidecars, strict=True):
+        stages.append(_sum(running, one))
+        running = stages[-1] if is_sidecar else running
+    for one in containers:
+        running = _sum(running, one)
+    return _largest([running, *stages])
+
+
+def _requests_and_limits(group: Iterable[_Stated], key: str) -> tuple[list[_Amounts], list[_Amounts]]:
+    requests, limits = [], []
+    for index, (requested, limited) in enumerate(group):
+        place = f"{key}[{index}].resources"
+        limits.append(_read(limited, f"{place}.limits"))
+        # The API server copies a limit to a missing request; a manifest has not been through it.
+        requests.append(limits[-1] | _largest(_read(one, f"{place}.requests") for one in requested))
+    return requests, limits
 
 
 @lru_cache(maxsize=8192)  # replicas share one Demand, which saves both time and memory
 def _demand(
     containers: tuple[_Stated, ...],
     init_containers: tuple[tuple[_Stated, bool], ...],
-    whole_pod: _Stated,
+    whole_pod: tuple[_Listed, _Listed],
     overhead: _Listed,
 ) -> Demand:
-    def total(side: str) -> dict[str, int]:
-        def read(stated: _Stated, key: str) -> dict[str, int]:
-            limits = amounts(dict(stated[1]), f"spec.{key}resources.limits")
-            if side == "limits":
-                return limits
-            # The API server copies a limit to a missing request; a manifest has not been through it.
-            return limits | amounts(dict(stated[0]), f"spec.{key}resources.requests")
+    main = _requests_and_limits(containers, "containers")
+    init = _requests_and_limits((stated for stated, _ in init_containers), "initContainers")
+    are_sidecars = [is_sidecar for _, is_sidecar in init_containers]
+    pod_limits = _read(whole_pod[1], "resources.limits")
+    requests = pod_limits | _peak(main[0], init[0], are_sidecars) | _read(whole_pod[0], "resources.requests")
+    requests = _sum(requests, _read(overhead, "overhead"))
+    limits = _peak(main[1], init[1], are_sidecars) | pod_limits
+    cpu, memory = ((_real(requests, name), _real(limits, name)) for name in RESOURCES)
+    return Demand(
+        requests | {"pods": 1},
+        limits,
+        {resource: amount for resource, amount in requests.items() if amount and is_extended(resource)},
+        (_estimate("cpu", *cpu), _estimate("memory", *memory)),
+        (float(cpu[0] or _WHEN_UNSTATED["cpu"]), float(memory[0] or _WHEN_UNSTATED["memory"])),
+    )
 
-        running: dict[str, int] = {}
-        peak: dict[str, int] = {}
-        for index, (stated, is_sidecar) in enumerate(init_containers):
-            starting = _add(running, read(stated, f"initContainers[{index}]."))
-            peak |= {resource: max(amount, peak.get(resource, 0)) for resource, amount in starting.items()}
-            running = starting if is_sidecar else running
-        for index, stated in enumerate(containers):
-            running = _add(running, read(stated, f"containers[{index}]."))
-        running |= {resource: max(amount, running.get(resource, 0)) for resource, amount in peak.items()}
-        return running | read(whole_pod, "")
 
-    requests = _add(total("requests"), amounts(dict(overhead), "spec.overhead"))
-    limits = total("limits")
+def _real(listed: _Amounts, resource: str) -> int:
+    return listed.get(resource, 0) + sum(listed.get(name, 0) for name in SPARE_RESOURCES[resource])
 
-    def estimate(index: int) -> float:
-        limit = limits.get(RESOURCES[index], 0)
-        stated = max(requests.get(RESOURCES[index], 0), limit)
-        scaled = (stated * _ESTIMATED_PERCENT[index] + 50) // 100
-        return float(min(scaled, limit or scaled) if stated else _WHEN_UNSTATED[index])
 
-    cpu, memory = (float(requests.get(name) or _WHEN_UNSTATED[index]) for index, name in enumerate(RESOURCES))
-    return Demand(requests | {"pods": 1}, limits, (estimate(0), estimate(1)), (cpu, memory))
+def _estimate(resource: str, request: int, limit: int) -> float:
+    if 0 < limit < request:  # the limit of a sidecar, say, which does not bound the pod
+        return float(request)
+    stated = max(request, limit)
+    return float((stated * _ESTIMATED_PERCENT[resource] + 50) // 100 if stated else _WHEN_UNSTATED[resource])

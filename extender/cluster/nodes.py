@@ -1,30 +1,38 @@
 """Nodes as rows of columns. Load columns come in pairs: CPU in millicores, memory in bytes."""
 
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
-from extender.cluster.columns import grow_columns, grown
+from extender.cluster.columns import ByResource
+from extender.cluster.demand import is_extended
 from extender.cluster.labels import LabelIndex
 from extender.cluster.pods import Pod
+from extender.cluster.rows import UNKNOWN, Rows
 from extender.config import RESOURCES, Config
-from extender.jit import Floats, Mask
+from extender.jit import Mask
 from extender.kube import objects
-from extender.kube.quantity import amounts
+from extender.kube.quantity import Quantity, amounts
 
-UNKNOWN = 0  # the row that stands for every node we have not seen: no labels, no limits, no reading
 NO_LIMIT = 2**40
 THRESHOLDS_ANNOTATION = "scheduling.koordinator.sh/usage-thresholds"
+RAW_ALLOCATABLE_ANNOTATION = "node.koordinator.sh/raw-allocatable"
 OUT_OF_STOCK_ANNOTATION = "scheduler-extender/out-of-stock"
 NAME_FIELD = "metadata.name"
+ZONE_LABEL = "topology.kubernetes.io/zone"
 VIRTUAL_TAINT = objects.Taint("virtual-kubelet.io/provider", "alibabacloud", "NoSchedule")
 _CORDON = objects.Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
-_FIRST_ROWS = 64
+
+
+@lru_cache(maxsize=1024)
+def _is_device(resource: str, ignored: tuple[str, ...]) -> bool:
+    return is_extended(resource) and not any(fnmatchcase(resource, pattern) for pattern in ignored)
 
 
 class _Thresholds(objects.Struct):
@@ -41,79 +49,64 @@ class Node:
 
 
 class Nodes:
-    """A node has a row while it exists, and also while pods name it."""
-
-    def __init__(self, config: Config, on_growth: Callable[[int], None]) -> None:
+    def __init__(self, config: Config, rows: Rows) -> None:
         self._config = config
-        self._on_growth = on_growth
-        self._free_rows: list[int] = []
-        self.row_of: dict[str, int] = {}
-        self.names = [""]
-        self.names_version = 0
+        self._rows = rows
+        self.row_of, self.names = rows.row_of, rows.names
+        capacity = rows.capacity
         self.details = [Node()]
-        self.labels = LabelIndex(_FIRST_ROWS)
-        self.taints = LabelIndex(_FIRST_ROWS)
+        self.labels = LabelIndex(capacity)
+        self.taints = LabelIndex(capacity)
         self.out_of_stock: dict[int, frozenset[str]] = {}
 
-        self.present = np.zeros(_FIRST_ROWS, np.bool_)
-        self.virtual = np.zeros(_FIRST_ROWS, np.bool_)
-        self.holds_cache = np.zeros(_FIRST_ROWS, np.bool_)
-        self.ip_shortage = np.zeros(_FIRST_ROWS, np.bool_)
-        self.ip_capacity = np.zeros(_FIRST_ROWS, np.int64)
-        self.ips_used = np.zeros(_FIRST_ROWS, np.int64)
-        self.lowest_priority = np.zeros(_FIRST_ROWS, np.int64)
-        self.size = np.zeros((_FIRST_ROWS, 2))
-        self.thresholds = np.zeros((_FIRST_ROWS, 2))
-        self.load_limits = np.zeros((_FIRST_ROWS, 2))  # the load from which a threshold refuses
+        self.present = np.zeros(capacity, np.bool_)
+        self.virtual = np.zeros(capacity, np.bool_)
+        self.holds_cache = np.zeros(capacity, np.bool_)
+        self.has_devices = np.zeros(capacity, np.bool_)
+        self.has_had_devices = False
+        self.ip_shortage = np.zeros(capacity, np.bool_)
+        self.ip_capacity = np.zeros(capacity, np.int64)
+        self.ips_used = np.zeros(capacity, np.int64)
+        self.tenants = np.zeros(capacity, np.int64)  # the pods that would keep an autoscaler from removing it
+        self.lowest_priority = np.zeros(capacity, np.int64)
+        self.size = np.zeros((capacity, 2))  # what pods can really use, whatever the node advertises
+        self.machine_size = np.zeros((capacity, 2))  # the same, with the system's reserve
+        self.thresholds = np.zeros((capacity, 2))
+        self.load_limits = np.zeros((capacity, 2))  # the load from which a threshold refuses
         self.has_had_thresholds = False
-        self.assumed_load = np.zeros((_FIRST_ROWS, 2))  # from requests; stands in for a missing reading
-        self.allocatable: dict[str, Floats] = defaultdict(lambda: np.zeros(self.capacity))
-        self.requested: dict[str, Floats] = defaultdict(lambda: np.zeros(self.capacity))
+        self.assumed_load = np.zeros((capacity, 2))  # from requests; stands in for a missing reading
+        self.allocatable = ByResource(capacity)
+        self.requested = ByResource(capacity)
+        rows.keep(self)
+        rows.grown.subscribe(self.labels.resize)
+        rows.grown.subscribe(self.taints.resize)
         self._reset(UNKNOWN)
 
     @property
     def capacity(self) -> int:
-        return len(self.present)
+        return self._rows.capacity
 
     def existing(self) -> list[str]:
         return [self.names[row] for row in np.flatnonzero(self.present)]
 
+    def is_device(self, resource: str) -> bool:
+        return _is_device(resource, self._config.devices.ignore)
+
     def row_for(self, name: str) -> int:
         """The node's row, made if it has none."""
         if name not in self.row_of:
-            if not self._free_rows:
-                self._append_row()
-            row = self.row_of[name] = self._free_rows.pop()
-            self.names[row] = name
-            self.names_version += 1
+            row = self._rows.take(name)
+            if row == len(self.details):
+                self.details.append(Node())
             self.lowest_priority[row] = NO_LIMIT
             self._reset(row)
         return self.row_of[name]
 
-    def _append_row(self) -> None:
-        self._free_rows.append(len(self.names))
-        self.names.append("")
-        self.details.append(Node())
-        if len(self.names) > self.capacity:
-            rows = self.capacity * 3 // 2
-            grow_columns(self, rows)
-            for table in (self.allocatable, self.requested):
-                table.update({resource: grown(column, rows) for resource, column in table.items()})
-            self.labels.resize(rows)
-            self.taints.resize(rows)
-            self._on_growth(rows)
-
-    def release_if_unused(self, row: int) -> None:
-        if not self.present[row] and not self.details[row].pods:
-            del self.row_of[self.names[row]]
-            self.names[row] = ""
-            self.names_version += 1
-            self._free_rows.append(row)
-
     def _reset(self, row: int) -> None:
-        self.present[row] = self.virtual[row] = self.holds_cache[row] = self.ip_shortage[row] = False
+        self.present[row] = self.virtual[row] = self.ip_shortage[row] = False
+        self.holds_cache[row] = self.has_devices[row] = False
         self.ip_capacity[row] = NO_LIMIT
-        self.size[row] = self.thresholds[row] = 0
+        self.size[row] = self.machine_size[row] = self.thresholds[row] = 0
         self.load_limits[row] = np.inf
         self.out_of_stock.pop(row, None)
         for column in self.allocatable.values():
@@ -133,6 +126,7 @@ class Nodes:
     def update(self, node: objects.Node) -> list[str]:
         """Returns the faults in its annotations, which are then ignored."""
         allocatable = amounts(node.status.allocatable or node.status.capacity, "status.allocatable")
+        capacity = amounts(node.status.capacity, "status.capacity")
         metadata = node.metadata
         row = self.row_for(metadata.name)
         self._reset(row)
@@ -143,13 +137,34 @@ class Nodes:
         self.virtual[row] = self._config.policy.virtual_node_selector.items() <= labels.items()
         self.holds_cache[row] = any(key.startswith(("fluid.io/s-", "fluid.io/dataset-num")) for key in labels)
         self.ip_shortage[row] = objects.condition(node.status.conditions, self._config.ip.condition).fails
-        self.size[row] = [allocatable.get(resource, 0) for resource in RESOURCES]
-        for resource, amount in allocatable.items():
-            self.allocatable[resource][row] = amount
+        self.allocatable.add(row, allocatable)
+        if any(amount and self.is_device(resource) for resource, amount in allocatable.items()):
+            self.has_devices[row] = self.has_had_devices = True
         if classes := metadata.annotations.get(OUT_OF_STOCK_ANNOTATION):
             self.out_of_stock[row] = frozenset(classes.replace(",", " ").split())
-        faults = self._read_ip_capacity(row, metadata), self._read_thresholds(row, metadata)
+        faults = (
+            self._read_size(row, metadata, allocatable, capacity),
+            self._read_ip_capacity(row, metadata),
+            self._read_thresholds(row, metadata),
+        )
         return [fault for fault in faults if fault]
+
+    def _read_size(
+        self, row: int, metadata: objects.Metadata, allocatable: Mapping[str, int], capacity: Mapping[str, int]
+    ) -> str:
+        """Koordinator can make a node advertise more than it has, and notes the truth in an annotation."""
+        raw, fault = {}, ""
+        if text := metadata.annotations.get(RAW_ALLOCATABLE_ANNOTATION):
+            try:
+                raw = amounts(msgspec.json.decode(text, type=dict[str, Quantity]), "its value")
+            except (ValueError, RecursionError) as error:
+                fault = f"annotation {RAW_ALLOCATABLE_ANNOTATION} is ignored: {error}"
+        for index, resource in enumerate(RESOURCES):
+            advertised, whole = allocatable.get(resource, 0), capacity.get(resource, 0)
+            size = self.size[row, index] = raw.get(resource) or advertised
+            # A capacity that covers the advertised amount has been inflated along with it.
+            self.machine_size[row, index] = whole * size / advertised if whole >= advertised > 0 else whole or size
+        return fault
 
     def _read_ip_capacity(self, row: int, metadata: objects.Metadata) -> str:
         key = self._config.ip.capacity_annotation
@@ -181,8 +196,8 @@ class Nodes:
         self.ips_used[row] += sign * pod.needs_ip
         self.assumed_load[row, 0] += sign * pod.demand.assumed[0]
         self.assumed_load[row, 1] += sign * pod.demand.assumed[1]
-        for resource, amount in pod.demand.requests.items():
-            self.requested[resource][row] += sign * amount
+        self.requested.add(row, pod.demand.requests, sign)
+        self.tenants[row] += sign * pod.is_tenant
         if sign > 0:
             pods.add(pod)
             self.lowest_priority[row] = min(self.lowest_priority[row], pod.priority)

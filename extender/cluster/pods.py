@@ -19,6 +19,7 @@ PREVIOUS_LABELS = "scheduler-extender/previous-labels"
 POD_ENI = "k8s.aliyun.com/pod-eni"
 REVISION_LABEL = "pod-template-hash"
 _IGNORED_BY_TERWAY = "k8s.aliyun.com/ignore-by-terway"
+_APP_LABELS = "app", "k8s-app", "app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component"
 
 
 class Marks(NamedTuple):
@@ -36,6 +37,13 @@ class Workload(NamedTuple):
     namespace: str
     kind: str
     name: str
+
+
+class Peers(NamedTuple):
+    """Replicas to be kept apart. Each revision of a Deployment is spread afresh, as the old one is about to go."""
+
+    workload: Workload
+    revision: str | None
 
 
 class Pending(NamedTuple):
@@ -59,6 +67,7 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     annotation_hashes: bytes  # policies may ask for any annotation, and whole ones are too big to keep
     marks: Marks
     workload: Workload | None
+    peers: Peers | None
     demand: Demand
     priority: int
     needs_ip: bool
@@ -92,6 +101,11 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     def is_daemon(self) -> bool:
         return self.workload is not None and self.workload.kind == "DaemonSet"
 
+    @property
+    def is_tenant(self) -> bool:
+        """Whether it would have to move for its node to be removed."""
+        return not (self.terminating or (self.workload and self.workload.kind in ("DaemonSet", "Node")))
+
     def has_annotations(self, wanted: Mapping[str, str]) -> bool:
         return all(hash(pair) in array("q", self.annotation_hashes) for pair in wanted.items())
 
@@ -119,6 +133,22 @@ def _workload(namespace: str, owners: tuple[objects.Owner, ...], revision: str |
     return Workload(namespace, owner.kind, owner.name)
 
 
+_shared_peers = lru_cache(maxsize=8192)(Peers)
+
+
+def _peers(pod: objects.Pod, workload: Workload | None) -> Peers | None:
+    """Pods that run to completion have none, and nor do those that are tied to a node."""
+    labels = pod.metadata.labels
+    if pod.spec.restart_policy != "Always" or (workload and workload.kind in ("Job", "DaemonSet", "Node")):
+        return None
+    if workload:
+        return _shared_peers(workload, labels.get(REVISION_LABEL))
+    # kube-scheduler spreads ownerless pods by their Service, which most likely selects these labels.
+    if labels.keys().isdisjoint(_APP_LABELS):
+        return None
+    return _shared_peers(Workload(pod.namespace, "Pod", "/".join([labels.get(key, "") for key in _APP_LABELS])), None)
+
+
 def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool = False) -> Pod:
     """Raises ValueError for a bad quantity. With `to_place`, the pod counts as awaiting a node."""
     metadata, spec, status = pod.metadata, pod.spec, pod.status
@@ -135,6 +165,7 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
             if container.restart_count == 0:
                 running_since = max(running_since, epoch(run.started_at))
     previous_labels = annotations.get(PREVIOUS_LABELS, "")
+    workload = _workload(namespace, metadata.owner_references, metadata.labels.get(REVISION_LABEL))
     return Pod(
         uid=pod.uid,
         namespace=namespace,
@@ -146,8 +177,9 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
         marks=_shared_marks(
             annotations.get(UNIT_STAMP), annotations.get(DELETION_COST), annotations.get(PREVIOUS_COST)
         ),
-        workload=_workload(namespace, metadata.owner_references, metadata.labels.get(REVISION_LABEL)),
-        demand=demand_of(spec),
+        workload=workload,
+        peers=_peers(pod, workload),
+        demand=demand_of(spec, status),
         priority=max(-(2**31), min(spec.priority, 2**31)),
         needs_ip=not (
             spec.host_network or annotations.get(POD_ENI) == "true" or metadata.labels.get(_IGNORED_BY_TERWAY) == "true"

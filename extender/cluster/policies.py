@@ -83,7 +83,7 @@ class Policies:
             self.seats[pod] = policy.seats[index]
             policy.count_member(index, pod, 1)
 
-    def standing(self, pod: Pod) -> Seat | None:
+    def scale_in_seat(self, pod: Pod) -> Seat | None:
         """For scale-in order: its seat, or if it lacks every unit's labels, the first unit on its node."""
         if pod in self.seats or not (policy := self.governing(pod)):
             return self.seats.get(pod)

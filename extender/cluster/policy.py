@@ -1,7 +1,7 @@
 """One ResourcePolicy, and the count of who holds a seat in each of its units."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -26,6 +26,10 @@ class Tally:
 
 
 _NOBODY = Tally()
+
+
+def _requested(pods: Iterable[Pod], resource: str) -> int:
+    return sum(pod.demand.requests.get(resource, 0) for pod in pods)
 
 
 @dataclass(eq=False)
@@ -76,16 +80,22 @@ class Policy:
         """The bound pods, or the claims, with which `pod` shares the unit's caps."""
         return self._tallies.get((index, self._group(pod), claimed), _NOBODY)
 
-    def has_room(self, index: int, pod: Pod, *, with_claims: bool = True, without: Collection[Pod] = ()) -> bool:
-        unit, bound = self.spec.units[index], self.tally(index, pod)
+    def has_room(
+        self, index: int, pod: Pod, *, with_claims: bool = True, without: Iterable[Pod] = (), beside: Iterable[Pod] = ()
+    ) -> bool:
+        """As if the pods `without` held no seat or claim in the unit, and those `beside` held one."""
+        unit = self.spec.units[index]
+        if not unit.is_capped:
+            return True
+        bound = self.tally(index, pod)
         claims = self.tally(index, pod, claimed=True) if with_claims else _NOBODY
-        leaving = [other for other in without if other in bound.pods]
-        if unit.max is not None and len(bound.pods) + len(claims.pods) - len(leaving) >= unit.max:
+        leaving = {other for other in without if other in bound.pods or other in claims.pods}
+        coming = [pod, *(other for other in beside if self._group(other) == self._group(pod))]
+        if unit.max is not None and len(bound.pods) + len(claims.pods) - len(leaving) + len(coming) > unit.max:
             return False
         for resource, cap in unit.resource_caps.items():
             used = bound.requests[resource] + claims.requests[resource]
-            freed = sum(other.demand.requests.get(resource, 0) for other in leaving)
-            if used - freed + pod.demand.requests.get(resource, 0) > cap:
+            if used - _requested(leaving, resource) + _requested(coming, resource) > cap:
                 return False
         return True
 

@@ -1,20 +1,23 @@
 """The cluster as a whole: takes each event and keeps every table in step with it."""
 
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TypeVar
 
-from extender.cluster.claims import Claims
-from extender.cluster.columns import grow_columns
+from extender.cluster.claims import POSSIBLE, Claims
+from extender.cluster.cooldowns import Cooldowns
 from extender.cluster.datasets import Datasets
+from extender.cluster.estimates import Estimates
+from extender.cluster.inventory import Inventory
 from extender.cluster.moves import Move, Moves
-from extender.cluster.nodes import UNKNOWN, Nodes
+from extender.cluster.nodes import Nodes
 from extender.cluster.pods import Pod, Workload
 from extender.cluster.policies import Policies, parse_policy
 from extender.cluster.policy import Policy, Seat
 from extender.cluster.problems import Problems
-from extender.cluster.stock import Stock
+from extender.cluster.rows import UNKNOWN, Rows
+from extender.cluster.signals import Signal
+from extender.cluster.spread import Spread
 from extender.cluster.usage import Usage
 from extender.config import Config
 from extender.kube import objects
@@ -33,11 +36,15 @@ def _take_out(index: dict[K, set[Pod]], key: K, pod: Pod) -> None:
 class Cluster:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.nodes = Nodes(config, self._grow)
-        self.usage = Usage(config.load, self.nodes.capacity)
-        self.claims = Claims(self.nodes.capacity)
+        self.rows = Rows()
+        self.nodes = Nodes(config, self.rows)
+        self.usage = Usage(config.load, self.rows)
+        self.cooldowns = Cooldowns(self.rows, config.ip.cooldown)
+        self.estimates = Estimates()
+        self.spread = Spread()
+        self.claims = Claims(self.rows, self.spread)
         self.policies = Policies(self.nodes, config.policy.virtual_node_selector.keys())
-        self.stock = Stock(config.policy, self.nodes)
+        self.inventory = Inventory(config.policy, self.nodes)
         self.datasets = Datasets()
         self.moves = Moves(config.rebalance.replacement_grace + config.load.window)
         self.problems = Problems()
@@ -46,22 +53,29 @@ class Cluster:
         self.pending: dict[str, Pod] = {}
         self.replicas: dict[Workload, set[Pod]] = {}
         self.repellers: set[Pod] = set()  # bound pods with required anti-affinity
-        self.on_seated: Callable[[Pod], None] = lambda pod: None
-        self._cooling_ips: deque[tuple[float, int]] = deque()
+        self.seated: Signal[[Pod]] = Signal()  # a bound pod has appeared or changed, or its policy has
         self._guests: dict[str, float] = {}
-
-    def _grow(self, rows: int) -> None:
-        grow_columns(self.usage, rows)
-        grow_columns(self.claims, rows)
+        self._claimed_rows: set[int] = set()  # those that only a claim keeps
 
     def advance(self, now: float) -> None:
         """End whatever only time ends."""
-        while self._cooling_ips and self._cooling_ips[0][0] <= now:
-            self.nodes.ips_used[self._cooling_ips.popleft()[1]] -= 1
+        self.cooldowns.advance(now)
         for name in [name for name, until in self._guests.items() if until <= now]:
             self.remove_node(name, now)
+        for row in list(self._claimed_rows):
+            self._release_if_unused(row)
         self.moves.advance(now)
-        self.stock.advance(now)
+        self.inventory.advance(now)
+
+    def _release_if_unused(self, row: int) -> None:
+        """A node has a row while it exists, and also while pods or claims name it."""
+        self._claimed_rows.discard(row)
+        if self.nodes.present[row] or self.nodes.details[row].pods:
+            return
+        if self.claims.held.pods[row, POSSIBLE]:
+            self._claimed_rows.add(row)
+        else:
+            self.rows.release(row)
 
     def move_for(self, pod: Pod) -> Move | None:
         """The eviction that the pod makes up for. Replicas that hold a claim have taken the earlier ones."""
@@ -96,25 +110,37 @@ class Cluster:
             self.nodes.clear(row)
             self.usage.forget(row)
             self._reseat(self.nodes.details[row].pods, now)
-            self.nodes.release_if_unused(row)
+            self._release_if_unused(row)
 
     def set_pod(self, pod: Pod, now: float) -> None:
         old = self.pods.get(pod.uid)
-        if pod.finished:
+        if pod.finished or (old and old.node and old.node != pod.node):  # only in files can a pod change its node
             self.remove_pod(pod.uid, now)
-        else:
-            seat = self._withdraw(old) if old else None
-            self.pods[pod.uid] = pod
-            if pod.workload:
-                self.replicas.setdefault(pod.workload, set()).add(pod)
-            if pod.node:
-                if not (old and old.node):
-                    self.moves.land(pod, now)
-                claim = self.claims.land(pod.uid, now)
-                self._admit(pod, claim.seat if claim else seat, now)
-            else:
-                self.pending[pod.uid] = pod
-        self.stock.observe(pod, old is not None, now)
+        if not pod.finished:
+            self._put(pod, self.pods.get(pod.uid), now)
+        self.inventory.observe(pod, old is not None, now)
+
+    def _put(self, pod: Pod, old: Pod | None, now: float) -> None:
+        seat = self._withdraw(old) if old else None
+        self.pods[pod.uid] = pod
+        if pod.workload:
+            self.replicas.setdefault(pod.workload, set()).add(pod)
+        if not pod.node:
+            self.pending[pod.uid] = pod
+            return
+        earlier = old if old and old.node else None
+        if not earlier:
+            self.moves.land(pod, now)
+        claim = self.claims.land(pod.uid, now)
+        pod.row = self.nodes.row_for(pod.node)
+        self._count(pod, 1)
+        self.usage.add(pod, self.estimates.of(pod, now), earlier)
+        self.pods_in.setdefault(pod.namespace, set()).add(pod)
+        if pod.anti_affinity:
+            self.repellers.add(pod)
+        promised = claim.seat if claim else seat
+        self.policies.seat(pod, promised.stamp if promised else None, now)
+        self.seated.emit(pod)
 
     def remove_pod(self, uid: str, now: float) -> None:
         self.claims.release(uid)
@@ -122,20 +148,15 @@ class Cluster:
             self._withdraw(pod)
             self.moves.depart(pod, now)
             if pod.node:
-                if pod.needs_ip and self.config.ip.cooldown:
-                    self.nodes.ips_used[pod.row] += 1
-                    self._cooling_ips.append((now + self.config.ip.cooldown, pod.row))
-                self.nodes.release_if_unused(pod.row)
+                self.usage.remove(pod, now)
+                if pod.needs_ip:
+                    self.cooldowns.start(pod.row, now)
+                self._release_if_unused(pod.row)
 
-    def _admit(self, pod: Pod, promised: Seat | None, now: float) -> None:
-        pod.row = self.nodes.row_for(pod.node)
-        self.nodes.count(pod, 1)
-        self.usage.add(pod)
-        self.pods_in.setdefault(pod.namespace, set()).add(pod)
-        if pod.anti_affinity:
-            self.repellers.add(pod)
-        self.policies.seat(pod, promised.stamp if promised else None, now)
-        self.on_seated(pod)
+    def _count(self, pod: Pod, sign: int) -> None:
+        self.nodes.count(pod, sign)
+        if pod.peers and not pod.terminating:
+            self.spread.count(pod.peers, pod.row, sign)
 
     def _withdraw(self, pod: Pod) -> Seat | None:
         if pod.workload:
@@ -143,9 +164,8 @@ class Cluster:
         if not pod.node:
             del self.pending[pod.uid]
             return None
-        self.nodes.count(pod, -1)
-        self.usage.remove(pod)
-        self.stock.forget(pod)
+        self._count(pod, -1)
+        self.inventory.forget(pod)
         self.repellers.discard(pod)
         _take_out(self.pods_in, pod.namespace, pod)
         return self.policies.unseat(pod)
@@ -183,7 +203,7 @@ class Cluster:
         in_order = sorted(pods, key=lambda pod: (pod.marks.stamp is None, pod.created, pod.name))
         for pod, seat in [(pod, self.policies.unseat(pod)) for pod in in_order]:
             self.policies.seat(pod, seat.stamp if seat else None, now)
-            self.on_seated(pod)
+            self.seated.emit(pod)
 
     def _reseat_claims(self, namespace: str) -> None:
         for claim in [claim for claim in self.claims.open.values() if claim.pod.namespace == namespace]:

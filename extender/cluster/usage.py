@@ -1,72 +1,109 @@
-"""Nodes' measured load over a window, and estimates for the pods that it does not cover yet."""
+"""Nodes' load over a window of readings, corrected for the pods that have come or gone within it."""
 
 import math
 
 import numpy as np
 
-from extender.cluster.columns import grow_columns
+from extender.cluster.columns import Slots
+from extender.cluster.demand import Load
 from extender.cluster.pods import Pod
+from extender.cluster.rows import Rows
 from extender.config import MAX_SAMPLES, LoadConfig
-from extender.jit import Floats, Ints, kernel
+from extender.jit import FloatCube, Floats, FloatTable, Ints, Mask, kernel
 
 _START, _END, _CPU, _MEMORY = range(4)  # the fields of a sample; an end of 0 marks an empty place
 
 
 @kernel
-def _uncovered_share(samples: Floats, row: int, since: float) -> float:
-    """How much of a node's window passed before a pod began to run."""
-    missed, count = 0.0, 0
+def _share_before(samples: FloatCube, row: int, moment: float) -> float:
+    """How much of a node's window had passed by that moment."""
+    passed, count = 0.0, 0
     for place in range(samples.shape[1]):
         start, end = samples[row, place, _START], samples[row, place, _END]
         if end > 0:
             count += 1
-            if since >= end:
-                missed += 1.0
-            elif since > start:
-                missed += (since - start) / (end - start)
-    return missed / count if count else 1.0
+            if moment >= end:
+                passed += 1.0
+            elif moment > start:
+                passed += (moment - start) / (end - start)
+    return passed / count if count else 1.0
 
 
 @kernel
-def _fade(samples: Floats, rows: Ints, since: Floats, estimates: Floats, shares: Floats, total: Floats) -> None:
+def _fade(
+    samples: FloatCube, rows: Ints, since: Floats, estimates: FloatTable, shares: Floats, total: FloatTable
+) -> None:
     total[:] = 0.0
     for slot in range(len(rows)):
         if shares[slot] > 0:
-            shares[slot] = _uncovered_share(samples, rows[slot], since[slot])
+            shares[slot] = _share_before(samples, rows[slot], since[slot])
             for resource in range(2):
                 total[rows[slot], resource] += shares[slot] * estimates[slot, resource]
 
 
-class _Estimates:
+@kernel
+def _arrive(
+    samples: FloatCube, row: int, slot: int, since: float, load: Load, shares: Floats, total: FloatTable
+) -> None:
+    shares[slot] = _share_before(samples, row, since)
+    for resource in range(2):
+        total[row, resource] += shares[slot] * load[resource]
+
+
+@kernel
+def _discount(
+    samples: FloatCube, slots: Ints, rows: Ints, spans: FloatTable, loads: FloatTable, measured: FloatTable
+) -> None:
+    for slot in slots:
+        row = rows[slot]
+        share = _share_before(samples, row, spans[slot, _END]) - _share_before(samples, row, spans[slot, _START])
+        for resource in range(2):
+            measured[row, resource] = max(measured[row, resource] - share * loads[slot, resource], 0.0)
+
+
+class _Departures:
+    """One slot for each measured pod that has left within the window."""
+
+    def __init__(self) -> None:
+        self.slots = Slots(self)
+        self.rows = np.zeros(0, np.int64)
+        self.spans = np.zeros((0, 2))  # when it ran; an end of 0 marks a free slot
+        self.loads = np.zeros((0, 2))
+
+    def drop(self, which: Mask) -> None:
+        for slot in np.flatnonzero(which & (self.spans[:, _END] > 0)).tolist():
+            self.slots.free(slot)
+        self.spans[which] = 0
+
+
+class _PodSlots:
     """One slot for each bound pod."""
 
     def __init__(self) -> None:
-        self.free: list[int] = []
+        self.slots = Slots(self)
         self.rows = np.zeros(0, np.int64)
         self.since = np.zeros(0)
-        self.amounts = np.zeros((0, 2))
-        self.shares = np.zeros(0)
-
-    def take_slot(self) -> int:
-        if not self.free:
-            old, new = len(self.rows), len(self.rows) * 5 // 4 + 64
-            grow_columns(self, new)
-            self.free += range(new - 1, old - 1, -1)
-        return self.free.pop()
+        self.estimates = np.zeros((0, 2))
+        self.shares = np.zeros(0)  # of the estimate, that the node's readings do not cover
+        self.used = np.zeros((0, 2), np.float32)  # as last measured; 0 until then
 
 
 class Usage:
-    def __init__(self, config: LoadConfig, rows: int) -> None:
+    def __init__(self, config: LoadConfig, rows: Rows) -> None:
         self._config = config
-        self._estimates = _Estimates()
+        self._pods = _PodSlots()
+        self._departed = _Departures()
         # Koordinator aggregates on the node, so its latest reading is the whole window.
         wanted = 1 if config.source == "koordinator" else math.ceil(config.window / config.poll_interval)
-        self._samples = np.zeros((rows, min(wanted, MAX_SAMPLES), 4))
+        self._samples = np.zeros((rows.capacity, min(wanted, MAX_SAMPLES), 4))
         self.expiry = config.expiry
-        self.read_at = np.zeros(rows)
-        self.latest = np.zeros((rows, 2))
-        self.measured = np.zeros((rows, 2))
-        self.unreported = np.zeros((rows, 2))
+        self.read_at = np.zeros(rows.capacity)
+        self.latest = np.zeros((rows.capacity, 2))
+        self.measured = np.zeros((rows.capacity, 2))  # over the window, less what departed pods used
+        self.unreported = np.zeros((rows.capacity, 2))  # estimates for the pods that the window does not cover
+        self._aggregate = np.zeros((rows.capacity, 2))
+        rows.keep(self)
+        rows.released.subscribe(self.forget)
 
     def fresh_after(self, now: float) -> float:
         """A reading counts if `read_at` is later than this."""
@@ -77,7 +114,7 @@ class Usage:
         samples = self._samples[row]
         return float(samples[samples[:, _END] > 0, _START].min(initial=math.inf))
 
-    def record(self, rows: Ints, starts: Floats, ends: Floats, loads: Floats) -> None:
+    def record(self, rows: Ints, starts: Floats, ends: Floats, loads: FloatTable) -> None:
         """Take in readings, each over its own span of time. Call `fade` after the last batch."""
         news = (ends > self.read_at[rows]) & (np.isfinite(loads) & (loads >= 0)).all(axis=1)
         rows, ends = rows[news], ends[news]
@@ -89,35 +126,57 @@ class Usage:
         self.read_at[rows], self.latest[rows] = ends, loads[news]
         counts, values = (samples[:, :, _END] > 0).sum(axis=1), samples[:, :, _CPU:]
         if self._config.aggregation == "avg":
-            self.measured[rows] = values.sum(axis=1) / counts[:, None]
+            aggregate = values.sum(axis=1) / counts[:, None]
         else:  # by nearest rank; empty places hold zeros, and so sort first
             ranks = -(-counts * int(self._config.aggregation[1:]) // 100)
-            places = values.shape[1] - counts + ranks - 1
-            self.measured[rows] = np.sort(values, axis=1)[np.arange(len(rows)), places]
+            aggregate = np.sort(values, axis=1)[np.arange(len(rows)), values.shape[1] - counts + ranks - 1]
+        self.measured[rows] = self._aggregate[rows] = aggregate
 
-    def fade(self) -> None:
-        """Lower each pod's estimate by the share of the window that now covers it."""
-        pods = self._estimates
-        _fade(self._samples, pods.rows, pods.since, pods.amounts, pods.shares, self.unreported)
+    def record_pods(self, slots: Ints | int, loads: FloatTable | Load) -> None:
+        """What bound pods use, by their `usage_slot`."""
+        self._pods.used[slots] = loads
+
+    def fade(self, now: float) -> None:
+        """Weigh each new or departed pod by the share of the window that now covers it."""
+        pods = self._pods
+        _fade(self._samples, pods.rows, pods.since, pods.estimates, pods.shares, self.unreported)
+        horizon = now - self._config.window - self._config.expiry  # no window that counts reaches further back
+        self._departed.drop(self._departed.spans[:, _END] <= horizon)
+        self.measured[:] = self._aggregate
+        self._discount(np.flatnonzero(self._departed.spans[:, _END]))
 
     def forget(self, row: int) -> None:
-        self._samples[row] = self.read_at[row] = self.latest[row] = self.measured[row] = 0
+        """The node is gone, and one that takes its name is another machine."""
+        self._samples[row] = self.read_at[row] = self.latest[row] = self.measured[row] = self._aggregate[row] = 0
+        self._departed.drop(self._departed.rows == row)
 
-    def add(self, pod: Pod) -> None:
-        pods = self._estimates
-        slot = pod.usage_slot = pods.take_slot()
-        pods.rows[slot], pods.since[slot] = pod.row, pod.running_since
-        pods.amounts[slot] = pod.demand.estimate
-        share = pods.shares[slot] = _uncovered_share(self._samples, pod.row, pod.running_since)
-        self._count(pod, share)
+    def add(self, pod: Pod, estimate: Load, earlier: Pod | None) -> None:
+        """`earlier` is the bound record that this one replaces."""
+        pods = self._pods
+        if earlier:
+            self._uncount(earlier)
+        slot = pod.usage_slot = earlier.usage_slot if earlier else pods.slots.take()
+        pods.rows[slot], pods.since[slot], pods.estimates[slot] = pod.row, pod.running_since, estimate
+        _arrive(self._samples, pod.row, slot, pod.running_since, estimate, pods.shares, self.unreported)
 
-    def remove(self, pod: Pod) -> None:
-        pods = self._estimates
-        self._count(pod, -float(pods.shares[pod.usage_slot]))
-        pods.shares[pod.usage_slot] = 0
-        pods.free.append(pod.usage_slot)
+    def remove(self, pod: Pod, now: float) -> None:
+        """Only a measured load is taken out of the window: an estimate could make a hot node look idle."""
+        pods, slot = self._pods, pod.usage_slot
+        self._uncount(pod)
+        if pods.used[slot].any():
+            departed, place = self._departed, self._departed.slots.take()
+            departed.rows[place], departed.spans[place] = pod.row, (pod.running_since, now)
+            departed.loads[place] = pods.used[slot]
+            self._discount(np.array([place]))
+        pods.used[slot] = 0
+        pods.slots.free(slot)
 
-    def _count(self, pod: Pod, share: float) -> None:
-        if share:
-            self.unreported[pod.row, 0] += share * pod.demand.estimate[0]
-            self.unreported[pod.row, 1] += share * pod.demand.estimate[1]
+    def _uncount(self, pod: Pod) -> None:
+        pods, slot = self._pods, pod.usage_slot
+        if share := pods.shares[slot]:
+            self.unreported[pod.row] -= share * pods.estimates[slot]
+            pods.shares[slot] = 0
+
+    def _discount(self, places: Ints) -> None:
+        departed = self._departed
+        _discount(self._samples, places, departed.rows, departed.spans, departed.loads, self.measured)

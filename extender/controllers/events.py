@@ -7,11 +7,12 @@ import uuid
 from cachetools import TTLCache
 
 from extender.cluster.pods import Pod
-from extender.controllers.writes import Write, WriteQueue
+from extender.controllers.writes import WriteQueue
+from extender.kube.client import Write
 from extender.kube.objects import timestamp
 from extender.kube.resources import EVENTS
 from extender.placement.advice import warnings_about
-from extender.placement.decision import Decision
+from extender.placement.evaluation import Evaluation
 
 log = logging.getLogger(__name__)
 
@@ -24,9 +25,9 @@ class Events:
         self._writes = writes
         self._recent: TTLCache[tuple[str, str], bool] = TTLCache(20_000, _REPEAT_SECONDS)
 
-    def warn_about(self, decision: Decision) -> None:
-        for reason, message in warnings_about(decision):
-            self.record(decision.case.pod, "Warning", reason, message)
+    def warn_about(self, evaluation: Evaluation) -> None:
+        for reason, message in warnings_about(evaluation):
+            self.record(evaluation.view.pod, "Warning", reason, message)
 
     def record(self, pod: Pod, kind: str, reason: str, message: str, notes: dict[str, str] | None = None) -> None:
         if (pod.uid, reason) in self._recent:

@@ -5,14 +5,16 @@ import asyncio
 from extender.cluster.pods import PREVIOUS_LABELS, Pod
 from extender.cluster.policy import wanted_marks
 from extender.cluster.state import Cluster
-from extender.controllers.writes import Write, WriteQueue, pod_patch
+from extender.controllers.writes import WriteQueue
+from extender.kube.client import Write
+from extender.kube.pods import pod_patch
 from extender.pacing import in_slices
 
 
 def correction(cluster: Cluster, pod: Pod | None) -> Write | None:
     if pod is None or not pod.node or pod.terminating or not cluster.nodes.present[pod.row]:
         return None
-    wanted = wanted_marks(pod, cluster.policies.standing(pod))
+    wanted = wanted_marks(pod, cluster.policies.scale_in_seat(pod))
     if wanted == pod.marks:
         return None
     seat = cluster.policies.seats.get(pod)
@@ -28,7 +30,7 @@ async def keep_marks(cluster: Cluster, writes: WriteQueue) -> None:
             uid = pod.uid
             writes.add("marks", uid, lambda: correction(cluster, cluster.pods.get(uid)))
 
-    cluster.on_seated = check
-    async for pod in in_slices(list(cluster.pods.values())):
-        check(pod)
-    await asyncio.Future()  # from here on, events drive it
+    with cluster.seated.subscribed(check):
+        async for pod in in_slices(list(cluster.pods.values())):
+            check(pod)
+        await asyncio.Future()  # from here on, events drive it

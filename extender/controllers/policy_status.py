@@ -7,8 +7,9 @@ from typing import Any
 from cachetools import TTLCache
 
 from extender.cluster.state import Cluster
-from extender.controllers.writes import Write, WriteQueue
+from extender.controllers.writes import WriteQueue
 from extender.kube import objects
+from extender.kube.client import Write
 from extender.kube.resources import POLICIES
 from extender.pacing import in_slices
 

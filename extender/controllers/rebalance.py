@@ -12,10 +12,11 @@ from extender import metrics
 from extender.cluster.moves import Move
 from extender.cluster.state import Cluster
 from extender.controllers.events import Events
-from extender.controllers.writes import Write, WriteQueue
+from extender.controllers.writes import WriteQueue
 from extender.kube import objects
 from extender.kube.client import ApiError, Client
-from extender.kube.resources import EVENTS, PODS
+from extender.kube.pods import pod_eviction
+from extender.kube.resources import EVENTS
 from extender.pacing import backoff, in_slices
 from extender.rebalance.candidate import Candidate
 from extender.rebalance.rebalancer import HOT_NODE, Errand, Eviction, Rebalancer, Round
@@ -96,9 +97,9 @@ class Rebalancing:
                     await self._evict(current, eviction)
 
     async def _describe(self, errand: Errand, details: PodDetails) -> list[Candidate]:
-        candidates = []
+        candidates, estimates = [], self._cluster.estimates
         for pod in errand.pods:
-            load = await details.usage(pod) if errand.strategy == HOT_NODE else pod.demand.estimate
+            load = await details.usage(pod) if errand.strategy == HOT_NODE else estimates.of(pod, time.time())
             if load and (source := await details.scheduled_pod(pod)):
                 candidates.append(Candidate(pod, source, load))
         return candidates
@@ -109,14 +110,8 @@ class Rebalancing:
             self._events.record(pod, "Normal", "WouldRebalance", message)
             result = "dry-run"
         else:
-            body = {
-                "apiVersion": "policy/v1",
-                "kind": "Eviction",
-                "metadata": {"name": pod.name, "namespace": pod.namespace},
-                "deleteOptions": {"preconditions": {"uid": pod.uid}},
-            }
             try:
-                await self._writes.send("eviction", Write("create", PODS.at(pod.namespace, pod.name, "eviction"), body))
+                await self._writes.send("eviction", pod_eviction(pod))
                 record = {MOVE_ANNOTATION: msgspec.json.encode(eviction.move).decode()}
                 self._events.record(pod, "Normal", MOVED, message, record)
                 result = "evicted"

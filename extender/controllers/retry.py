@@ -14,12 +14,14 @@ from cachetools import TTLCache
 from extender.cluster.claims import Claim
 from extender.cluster.pods import Pod
 from extender.config import SAMPLED_SUFFIX
-from extender.controllers.writes import Write, WriteQueue, pod_patch
+from extender.controllers.writes import WriteQueue
 from extender.jit import Ints
+from extender.kube.client import Write
+from extender.kube.pods import pod_patch
 from extender.pacing import in_slices
 from extender.placement import fit
 from extender.placement.placer import Placer, Refusal
-from extender.placement.verdict import Verdict
+from extender.placement.verdict import VERDICTS
 
 RETRY_ANNOTATION = "scheduler-extender/retry"
 
@@ -49,7 +51,7 @@ class Retries:
 
     async def _recall_refusals(self) -> None:
         """Pods that a previous process refused carry our reasons in their condition."""
-        reasons = {verdict.reason for verdict in Verdict if verdict.reason}
+        reasons = {verdict.reason for verdict in VERDICTS.values()}
         async for pod in in_slices(list(self._cluster.pending.values())):
             message = pod.pending.unschedulable_message if pod.pending else ""
             if pod.uid not in self._placer.refusals and any(reason in message for reason in reasons):
@@ -64,9 +66,9 @@ class Retries:
         touch = self._touches.get(refusal.pod.uid)
         return touch is None or (refusal.at > touch.at and now >= touch.at + min(2 ** (touch.times - 1), 30))
 
-    async def _hopefuls(self) -> list[tuple[Pod, Ints]]:
+    async def _hopefuls(self) -> list[Pod]:
         """Refused pods that would each pass now, in the order in which kube-scheduler would take them."""
-        hopefuls: list[tuple[Pod, Ints]] = []
+        hopefuls: list[Pod] = []
         hopeless: set[Hashable] = set()
         refusals = sorted(self._placer.refusals.values(), key=lambda one: (-one.pod.priority, one.pod.created))
         async for refusal in in_slices(refusals):
@@ -81,29 +83,26 @@ class Retries:
                 continue
             likeness = _likeness(pod, refusal)
             if likeness not in hopeless:
-                rows = self._rows(pod, refusal)
-                if self._placer.consider(pod, rows, now).is_refused:
+                if self._placer.consider(pod, self._rows(pod, refusal), now).is_refused:
                     hopeless.add(likeness)
                 else:
-                    hopefuls.append((pod, rows))
+                    hopefuls.append(pod)
         return hopefuls
 
-    def _wake(self, hopefuls: list[tuple[Pod, Ints]]) -> None:
-        """Touch as many as would pass together. The trial claims are gone before any request can see them."""
-        now, claims, tried = time.time(), self._cluster.claims, []
-        for pod, rows in hopefuls:
+    def _wake(self, hopefuls: list[Pod]) -> None:
+        """Touch as many as would pass together."""
+        now, trials = time.time(), list[Claim]()
+        for pod in hopefuls:
             refusal = self._placer.refusals.get(pod.uid)
-            if refusal is None or pod.uid in claims.open:
+            if refusal is None or pod.uid in self._cluster.claims.open:
                 continue
-            decision = self._placer.consider(pod, rows, now)
-            if not decision.is_refused:
-                claims.put(Claim(pod, decision.rows[:1], decision.choice.seat, now))
-                tried.append(pod.uid)
+            evaluation = self._placer.consider(pod, self._rows(pod, refusal), now, trials)
+            if not evaluation.is_refused:
+                best = evaluation.ranking.rows[evaluation.ranking.best(1)]
+                trials.append(Claim(pod, best, evaluation.choice.seat, evaluation.view.load, now))
                 if self._is_due(refusal, now):
                     self._touches[pod.uid] = _Touch(now, self._touches.get(pod.uid, _Touch(0, 0)).times + 1)
                     self._writes.add("retry", pod.uid, partial(self._touch, pod.uid), urgent=True)
-        for uid in tried:
-            claims.release(uid)
 
     def _touch(self, uid: str) -> Write | None:
         pod = self._cluster.pending.get(uid)
@@ -112,5 +111,5 @@ class Retries:
 
 def _likeness(pod: Pod, refusal: Refusal) -> Hashable:
     """Pods alike in this get the same answer, and the oldest, whose waits end first, is asked first."""
-    own = pod.workload, pod.namespace, id(pod.labels), id(pod.demand), pod.needs_ip, *pod.spec.claim_names
+    own = pod.workload, pod.namespace, id(pod.labels), id(pod.demand), pod.needs_ip, *pod.spec.pvc_names
     return own, refusal.history, refusal.offer_bits.tobytes()

@@ -3,33 +3,20 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 from aiolimiter import AsyncLimiter
 from cachetools import TTLCache
 
 from extender import metrics
-from extender.cluster.pods import Pod
-from extender.kube.client import ApiError, Client
-from extender.kube.resources import PODS, Address
+from extender.kube.client import ApiError, Client, Write
 from extender.pacing import backoff
 
 log = logging.getLogger(__name__)
 
 _WORKERS = 4
 _POINTLESS_TO_REPEAT = (400, 404, 409, 422)
-
-
-class Write(NamedTuple):
-    verb: str
-    address: Address
-    body: Mapping[str, Any]
-
-
-def pod_patch(pod: Pod, **metadata: Mapping[str, str | None]) -> Write:
-    """With the UID in it, the patch cannot land on a new pod of the same name."""
-    return Write("patch", PODS.at(pod.namespace, pod.name), {"metadata": {"uid": pod.uid, **metadata}})
 
 
 Work = Write | Callable[[], Write | None]  # a function is called at the last moment, to see the latest state

@@ -4,18 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from extender.cluster.nodes import ZONE_LABEL
 from extender.cluster.pods import Pod, reduce_pod
 from extender.cluster.state import Cluster
+from extender.config import RESOURCES
 from extender.explain.refusals import SCHEDULER, Refused, by_extender, by_scheduler
 from extender.kube import objects
 from extender.kube.objects import Struct
 from extender.kube.quantity import spelled
-from extender.placement import fit, ranking, scoring
+from extender.placement import fit, locality, scoring
 from extender.placement.advice import warnings_about
-from extender.placement.case import Case, History
-from extender.placement.decision import Decision, decide
-from extender.placement.rules.policy import Outcome, unit_nodes
-from extender.placement.verdict import Verdict
+from extender.placement.evaluation import Evaluation, evaluate
+from extender.placement.ranking import Ranking
+from extender.placement.units import LATER_UNIT, Outcome, unit_nodes
+from extender.placement.verdict import OK
+from extender.placement.view import View
 
 _BEST_SHOWN = 5
 
@@ -34,6 +37,9 @@ class RankedNode(Struct):
     name: str
     rank: int
     score: int | None  # what prioritize answers; None if the node is not on the shortlist
+    behind_on: str | None
+    replicas_in_zone: int
+    replicas_on_node: int
     has_reading: bool
     total: float
     cache: float
@@ -41,6 +47,12 @@ class RankedNode(Struct):
     cache_node: float
     cpu_percent: float
     memory_percent: float
+
+
+class Estimate(Struct):
+    cpu: str
+    memory: str
+    source: str  # what the workload's "replicas" use, or the pod's "spec"
 
 
 class Explanation(Struct):
@@ -51,6 +63,7 @@ class Explanation(Struct):
     unit: int | None
     units: list[UnitState]
     datasets: list[str]
+    estimate: Estimate
     nodes: int
     passing: int
     best: list[RankedNode]
@@ -59,9 +72,9 @@ class Explanation(Struct):
     notes: list[str]
 
 
-def _units(decision: Decision) -> list[UnitState]:
-    policy, pod, nodes = decision.policy, decision.case.pod, decision.case.cluster.nodes
-    outcomes, states = decision.choice.outcomes, []
+def _units(evaluation: Evaluation) -> list[UnitState]:
+    policy, pod, nodes = evaluation.policy, evaluation.view.pod, evaluation.view.cluster.nodes
+    outcomes, states = evaluation.choice.outcomes, []
     for seat in policy.seats if policy else ():
         unit, tally = seat.unit, seat.policy.tally(seat.position, pod)
         caps = unit.resource_caps.items()
@@ -72,37 +85,53 @@ def _units(decision: Decision) -> list[UnitState]:
     return states
 
 
-def _best(decision: Decision, current_node: str) -> list[RankedNode]:
-    case = decision.case
-    nodes, usage, weight = case.cluster.nodes, case.cluster.usage, case.cluster.config.load.rank_weight
-    rows = case.rows[decision.choice.verdicts == Verdict.OK]
-    ranked = ranking.rank(case, decision.needs, rows)
-    shortlist = Case(case.cluster, case.pod, decision.rows, case.now)
-    scores = dict(zip(decision.rows.tolist(), scoring.score(shortlist).tolist(), strict=True))
-    discouraged, best = ranking.discouraged(case)[rows], []
-    order = np.lexsort((~np.isin(rows, decision.rows), -ranked.merit, discouraged))
-    for place, index in enumerate(order.tolist(), 1):
-        row = int(rows[index])
+def _best(evaluation: Evaluation, current_node: str) -> list[RankedNode]:
+    if evaluation.is_refused:
+        return []
+    view, ranking = evaluation.view, evaluation.ranking
+    cluster, nodes, usage = view.cluster, view.cluster.nodes, view.cluster.usage
+    shortlist = view.rows[evaluation.shortlist()]
+    scores = dict(zip(shortlist.tolist(), scoring.score(evaluate(replace(view, rows=shortlist))).tolist(), strict=True))
+    needs, zones = locality.needs_of(cluster, view.pod), nodes.labels.codes(ZONE_LABEL)
+    points = locality.points(cluster, needs.datasets)
+    avoidance = -cluster.config.load.rank_weight * locality.handicap(cluster, needs) * nodes.holds_cache
+    peers, best = view.peers_by_row() if view.pod.peers else np.zeros(nodes.capacity, np.int64), []
+    for place, index in enumerate(ranking.best(len(ranking.rows)).tolist(), 1):
+        row = int(ranking.rows[index])
         if place <= _BEST_SHOWN or nodes.names[row] == current_node:
-            is_fresh = bool(usage.read_at[row] > usage.fresh_after(case.now))
+            is_fresh = bool(usage.read_at[row] > usage.fresh_after(view.now))
             used = usage.measured[row] + usage.unreported[row] if is_fresh else nodes.assumed_load[row]
             percent = 100 * used / np.maximum(nodes.size[row], 1)
-            total, cache, avoided = ranked.merit[index], ranked.cache_points[index], -weight * ranked.handicap[index]
+            total, cache, avoided = -ranking.costs[-1, index], points[row], avoidance[row]
             figures = np.round([total, cache, total - cache - avoided, avoided, *percent], 2) + 0.0  # no "-0.0"
-            best.append(RankedNode(nodes.names[row], place, scores.get(row), is_fresh, *figures.tolist()))
+            near = int(peers[zones == zones[row]].sum()), int(peers[row])
+            head = nodes.names[row], place, scores.get(row), _behind_on(ranking, index)
+            best.append(RankedNode(*head, *near, is_fresh, *figures.tolist()))
     return best
 
 
-def _changes(decision: Decision, refused: list[Refused]) -> list[str]:
+def _behind_on(ranking: Ranking, index: int) -> str | None:
+    """The first scorer that sets the node behind the best."""
+    (differing,) = np.nonzero(ranking.costs[:, index] != ranking.costs[:, ranking.best(1)[0]])
+    return ranking.scorers[differing[0]].name if len(differing) else None
+
+
+def _estimate(view: View) -> Estimate:
+    is_learnt = view.cluster.estimates.learnt(view.pod, view.now) is not None
+    cpu, memory = map(spelled, RESOURCES, view.load)
+    return Estimate(cpu, memory, "replicas" if is_learnt else "spec")
+
+
+def _changes(evaluation: Evaluation, refused: list[Refused]) -> list[str]:
     """Any one of these may do. Nodes that only we refuse come first, then those that only kube-scheduler does."""
-    case, changes, policy, pod = decision.case, [], decision.policy, decision.case.pod
-    nodes = case.cluster.nodes
-    everywhere = decide(replace(case, rows=np.flatnonzero(nodes.present)))
-    acceptable = everywhere.case.rows[np.isin(everywhere.choice.verdicts, (Verdict.OK, Verdict.LATER_UNIT))]
+    view, changes, policy, pod = evaluation.view, [], evaluation.policy, evaluation.view.pod
+    nodes = view.cluster.nodes
+    everywhere = evaluate(replace(view, rows=np.flatnonzero(nodes.present)))
+    acceptable = everywhere.view.rows[np.isin(everywhere.choice.verdicts, (OK, LATER_UNIT.code))]
     worth_reaching = {nodes.names[row] for row in acceptable}
-    if policy and decision.choice.last is Outcome.WAITING:
-        waiting, number = policy.spec.when_try_next_units, len(decision.choice.outcomes)
-        left = pod.created + waiting.timeout - decision.case.now
+    if policy and evaluation.choice.last is Outcome.WAITING:
+        waiting, number = policy.spec.when_try_next_units, len(evaluation.choice.outcomes)
+        left = pod.created + waiting.timeout - evaluation.view.now
         end = f"; the wait ends in {left:.0f}s" if waiting.policy.startswith("Timeout") else ""
         changes.append(f"unit {number} gets a node that fits: {waiting.policy} holds the pod there{end}")
     for group in sorted(refused, key=lambda group: group.rule == SCHEDULER):
@@ -119,12 +148,12 @@ def _changes(decision: Decision, refused: list[Refused]) -> list[str]:
     )
 
 
-def _notes(decision: Decision, source: objects.Pod) -> list[str]:
-    cluster, pod = decision.case.cluster, decision.case.pod
-    notes = [message for _, message in warnings_about(decision)]
+def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
+    cluster, pod = evaluation.view.cluster, evaluation.view.pod
+    notes = [message for _, message in warnings_about(evaluation)]
     if source.spec.node_name:
         notes.append("This is where the pod would go if placed now; its node's reading still includes its own load")
-    if decision.relaxed:
+    if evaluation.relaxed:
         notes.append("The load thresholds alone would refuse every node, so they are relaxed")
     if unknowns := fit.not_evaluated(cluster, pod.namespace, pod.spec):
         notes.append(f"Not evaluated here, though kube-scheduler does: {', '.join(unknowns)}")
@@ -159,22 +188,22 @@ def _as_new(cluster: Cluster, source: objects.Pod, now: float) -> Pod:
 
 def explain(cluster: Cluster, source: objects.Pod, now: float) -> Explanation:
     pod = _as_new(cluster, source, now)
-    settled = History(probed_at=now, preemption_asked_at=0)  # past the brief refusals that steer kube-scheduler
-    decision = decide(Case(cluster, pod, fit.feasible_rows(cluster, pod), now, settled))
-    refused = [*by_scheduler(cluster, pod), *by_extender(decision)]
-    seat, required = decision.choice.seat, decision.needs.required
+    evaluation = evaluate(View(cluster, pod, fit.feasible_rows(cluster, pod), now))
+    refused = [*by_scheduler(cluster, pod), *by_extender(evaluation)]
+    seat, needs = evaluation.choice.seat, locality.needs_of(cluster, pod)
     return Explanation(
         pod=pod.key,
         current_node=source.spec.node_name or None,
-        schedulable=not decision.is_refused,
-        policy=decision.policy.key if decision.policy else None,
+        schedulable=not evaluation.is_refused,
+        policy=evaluation.policy.key if evaluation.policy else None,
         unit=seat.position + 1 if seat else None,
-        units=_units(decision),
-        datasets=[one.key + " (required)" * (one in required) for one in decision.needs.datasets],
+        units=_units(evaluation),
+        datasets=[one.key + " (required)" * (one in needs.required) for one in needs.datasets],
+        estimate=_estimate(evaluation.view),
         nodes=int(cluster.nodes.present.sum()),
-        passing=int((decision.choice.verdicts == Verdict.OK).sum()),
-        best=_best(decision, source.spec.node_name),
+        passing=len(evaluation.ranking.rows),
+        best=_best(evaluation, source.spec.node_name),
         refused=refused,
-        would_have_to_change=_changes(decision, refused) if decision.is_refused else [],
-        notes=_notes(decision, source),
+        would_have_to_change=_changes(evaluation, refused) if evaluation.is_refused else [],
+        notes=_notes(evaluation, source),
     )

@@ -6,13 +6,11 @@ import numpy as np
 
 from extender.cluster.pods import Pod
 from extender.cluster.state import Cluster
-from extender.config import RESOURCES
-from extender.jit import Ints
 from extender.kube.objects import Struct, Taint
 from extender.kube.quantity import spelled
 from extender.placement import fit
-from extender.placement.decision import Decision
-from extender.placement.verdict import Verdict
+from extender.placement.evaluation import Evaluation
+from extender.placement.verdict import OK, VERDICTS
 
 SCHEDULER = "kube-scheduler"
 
@@ -66,46 +64,9 @@ def by_scheduler(cluster: Cluster, pod: Pod) -> Iterator[Refused]:
         yield _group(cluster, SCHEDULER, reason, remedy, {row: _fit_figures(cluster, pod, reason, row) for row in rows})
 
 
-def _figures(decision: Decision, verdict: Verdict, row: int) -> str:
-    cluster, pod = decision.case.cluster, decision.case.pod
-    nodes, usage = cluster.nodes, cluster.usage
-    if verdict is Verdict.NO_IP:
-        return f"{nodes.ips_used[row]} of {nodes.ip_capacity[row]} IPs in use"
-    if verdict is Verdict.IP_SHORTAGE:
-        return f"{cluster.config.ip.condition}=False"
-    if verdict is Verdict.HOT:
-        percent = (
-            100 * (usage.measured[row] + usage.unreported[row] + pod.demand.estimate) / np.maximum(nodes.size[row], 1)
-        )
-        limits = zip(RESOURCES, percent, nodes.thresholds[row], strict=True)
-        return ", ".join(
-            f"{name} {used:.0f}% with the pod, limit {most:g}%" for name, used, most in limits if 0 < most < used
-        )
-    if verdict.rule == "policy" and decision.policy and (units := cluster.policies.units_on(decision.policy, row)):
-        return f"unit {', '.join(str(index + 1) for index in units)}"
-    return ""
-
-
-def _remedy(decision: Decision, verdict: Verdict) -> str:
-    needs, policy = decision.needs, decision.policy
-    datasets = ", ".join([dataset.key for dataset in needs.required] + needs.unseen_claims)
-    missing = ", ".join(policy.missing_labels(decision.case.pod)) if policy else ""
-    return {
-        Verdict.NO_IP: "free a pod IP, or give the node more",
-        Verdict.IP_SHORTAGE: "give the node's subnet more IPs",
-        Verdict.HOT: "let the node cool, or raise load.thresholds",
-        Verdict.NO_CACHE: f"put a cache worker of {datasets} within reach, or drop the pod's `required` label",
-        Verdict.OUT_OF_STOCK: "wait for stock, or add a unit with another compute class",
-        Verdict.LATER_UNIT: "make room in the earlier unit, or change whenTryNextUnits",
-        Verdict.UNIT_FULL: "raise the unit's max or maxResources, or remove one of its pods",
-        Verdict.MISSING_LABEL: f"give the pod the label {missing}",
-        Verdict.OUTSIDE_UNITS: "add a unit that selects these nodes",
-    }.get(verdict, "wait a moment")
-
-
-def by_extender(decision: Decision) -> Iterator[Refused]:
-    verdicts = decision.choice.verdicts
-    for verdict in map(Verdict, np.unique(verdicts[verdicts != Verdict.OK]).tolist()):
-        rows: Ints = decision.case.rows[verdicts == verdict]
-        figures = {row: _figures(decision, verdict, row) for row in rows.tolist()}
-        yield _group(decision.case.cluster, verdict.rule, verdict.reason, _remedy(decision, verdict), figures)
+def by_extender(evaluation: Evaluation) -> Iterator[Refused]:
+    view, codes = evaluation.view, evaluation.choice.verdicts
+    for verdict in (VERDICTS[code] for code in np.unique(codes[codes != OK]).tolist()):
+        details = {row: evaluation.explain(verdict, row) for row in view.rows[codes == verdict.code].tolist()}
+        figures, remedy = {row: one.figures for row, one in details.items()}, next(iter(details.values())).remedy
+        yield _group(view.cluster, verdict.rule, verdict.reason, remedy, figures)

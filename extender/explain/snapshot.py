@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 _ANNOTATIONS = {
     nodes.THRESHOLDS_ANNOTATION,
+    nodes.RAW_ALLOCATABLE_ANNOTATION,
     nodes.OUT_OF_STOCK_ANNOTATION,
     pods.POD_ENI,
     *pods.Marks(None, None, None).as_annotations(),
@@ -64,7 +65,7 @@ async def snapshot(kubeconfig: Path | None, config: Config) -> dict[str, Any]:
     cluster, manifests = Cluster(config), []
     annotations, conditions = (
         {*_ANNOTATIONS, config.ip.capacity_annotation},
-        {"PodScheduled", "Ready", config.ip.condition},
+        {"PodScheduled", "PodResizePending", "Ready", config.ip.condition},
     )
     async with connect(kubeconfig) as client:
         for feed in feeds(cluster):

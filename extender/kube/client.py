@@ -4,11 +4,12 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import aiohttp
+import ijson
 import msgspec
 import orjson
 from yarl import URL
@@ -17,6 +18,7 @@ from extender.documents import InputError
 from extender.kube.credentials import Credentials, load_credentials
 from extender.kube.objects import Struct
 from extender.kube.resources import Address, Resource
+from extender.kube.writer import Writer
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -24,9 +26,24 @@ T = TypeVar("T")
 PAGE_SIZE = 250
 CREDENTIALS_LIFETIME = 60
 SILENCE_GRACE = 5
-_CALL_TIMEOUT = aiohttp.ClientTimeout(total=8)
+_STREAM_BYTES = 4096  # about half a millisecond of work
+_HEADERS = {
+    "User-Agent": "scheduler-extender",
+    "Accept": "application/json",
+    "Accept-Encoding": "identity",  # inflating a list would take longer than decoding it
+}
+_CALL_SECONDS = 8
+_CALL_TIMEOUT = aiohttp.ClientTimeout(total=_CALL_SECONDS)
 _LIST_TIMEOUT = aiohttp.ClientTimeout(connect=8, sock_read=30)
-_METHODS = {"create": "POST", "patch": "PATCH", "update": "PUT"}
+_METHODS = {"get": "GET", "list": "GET", "watch": "GET", "create": "POST", "patch": "PATCH", "update": "PUT"}
+
+WriteVerb = Literal["create", "update", "patch"]  # a patch is a JSON merge patch
+
+
+class Write(NamedTuple):
+    verb: WriteVerb
+    address: Address
+    body: Mapping[str, Any]
 
 
 class ApiError(Exception):
@@ -65,7 +82,11 @@ def decode(raw: bytes | msgspec.Raw, kind: type[T]) -> T:
     try:
         return msgspec.json.decode(raw, type=kind)
     except msgspec.DecodeError as error:
-        raise ApiError(0, f"unreadable answer from the API server: {error}") from None
+        raise _unreadable(error) from None
+
+
+def _unreadable(error: Exception) -> ApiError:
+    return ApiError(0, f"unreadable answer from the API server: {error}")
 
 
 class Client:
@@ -75,15 +96,32 @@ class Client:
         self._credentials = credentials
         self._loaded_at = time.monotonic()
         self._reloading = asyncio.Lock()
+        self._writer = Writer(credentials, _HEADERS)
 
     async def get(self, address: Address, kind: type[T]) -> T:
         async with self._open("get", address) as response:
             return decode(await response.read(), kind)
 
-    async def send(self, verb: str, address: Address, body: Mapping[str, Any]) -> None:
-        """`create`, `update`, or `patch` with a JSON merge patch."""
-        async with self._open(verb, address, body=orjson.dumps(body)) as response:
-            await response.read()
+    async def send(self, verb: WriteVerb, address: Address, body: Mapping[str, Any]) -> None:
+        if self._credentials.request_options.get("proxy"):
+            async with self._open(verb, address, body=orjson.dumps(body)) as response:
+                await response.read()
+            return
+        request = _METHODS[verb], address.path, _content_type(verb), orjson.dumps(body)
+        try:
+            await self._reload_credentials(CREDENTIALS_LIFETIME)
+            async with asyncio.timeout(_CALL_SECONDS):
+                status, answer = await self._writer.send(*request)
+                if status == 401:  # the token may have been rotated
+                    await self._reload_credentials(1)
+                    status, answer = await self._writer.send(*request)
+        except OSError as error:
+            raise _no_answer(error, verb, address) from None
+        if status >= 300:
+            raise _refusal(status, answer, verb, address)
+
+    def close(self) -> None:
+        self._writer.close()
 
     async def pages(self, address: Address, **query: str) -> AsyncIterator[Page]:
         query["limit"] = str(PAGE_SIZE)
@@ -97,6 +135,22 @@ class Client:
 
     async def items(self, address: Address, **query: str) -> list[msgspec.Raw]:
         return [item async for page in self.pages(address, **query) for item in page.items or ()]
+
+    async def stream(self, address: Address) -> AsyncIterator[Any]:
+        """The items of a list that the server does not page, parsed as they arrive, with pauses for the verbs."""
+        async with self._open("list", address, timeout=_LIST_TIMEOUT) as response:
+            items = ijson.sendable_list()
+            parser = ijson.items_coro(items, "items.item", use_float=True)
+            try:
+                async for chunk in response.content.iter_chunked(_STREAM_BYTES):
+                    parser.send(chunk)
+                    for item in items:
+                        yield item
+                    items.clear()
+                    await asyncio.sleep(0)
+                parser.close()
+            except ijson.JSONError as error:
+                raise _unreadable(error) from None
 
     async def watch(self, resource: Resource, version: str, seconds: int) -> AsyncGenerator[list[bytes], None]:
         """Batches of event lines. The server should end the stream in time, so longer silence is a fault."""
@@ -114,10 +168,14 @@ class Client:
                 yield [line for line in lines if line]
 
     async def _reload_credentials(self, older_than: float) -> None:
+        if time.monotonic() - self._loaded_at <= older_than:
+            return
         async with self._reloading:
             if time.monotonic() - self._loaded_at > older_than:
                 try:
                     self._credentials = await load_credentials(self._kubeconfig)
+                    self._writer.close()
+                    self._writer = Writer(self._credentials, _HEADERS)
                 except InputError as error:
                     log.warning("%s; keeping the previous credentials", error)
                 self._loaded_at = time.monotonic()
@@ -132,14 +190,12 @@ class Client:
         body: bytes | None = None,
         timeout: aiohttp.ClientTimeout = _CALL_TIMEOUT,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        content_type = "application/merge-patch+json" if verb == "patch" else "application/json"
-
         async def request() -> aiohttp.ClientResponse:
             return await self._session.request(
-                _METHODS.get(verb, "GET"),
+                _METHODS[verb],
                 URL(self._credentials.host + address.path, encoded=True).with_query(query),
                 data=body,
-                headers=self._credentials.headers | {"Content-Type": content_type},
+                headers=self._credentials.headers | {"Content-Type": _content_type(verb)},
                 timeout=timeout,
                 allow_redirects=False,
                 **self._credentials.request_options,
@@ -161,7 +217,15 @@ class Client:
                 0, f"{verb} {address.resource}: cannot reach {self._credentials.host}: {error.os_error}"
             ) from None
         except (aiohttp.ClientError, OSError) as error:
-            raise ApiError(0, f"{verb} {address.resource}: {str(error) or type(error).__name__}") from None
+            raise _no_answer(error, verb, address) from None
+
+
+def _content_type(verb: str) -> str:
+    return "application/merge-patch+json" if verb == "patch" else "application/json"
+
+
+def _no_answer(error: Exception, verb: str, address: Address) -> ApiError:
+    return ApiError(0, f"{verb} {address.resource}: {str(error) or type(error).__name__}")
 
 
 def _refusal(status: int, body: bytes, verb: str, address: Address) -> ApiError:
@@ -176,12 +240,7 @@ def _refusal(status: int, body: bytes, verb: str, address: Address) -> ApiError:
 @asynccontextmanager
 async def connect(kubeconfig: Path | None) -> AsyncIterator[Client]:
     credentials = await load_credentials(kubeconfig)
-    headers = {
-        "User-Agent": "scheduler-extender",
-        "Accept": "application/json",
-        "Accept-Encoding": "identity",  # inflating a list would take longer than decoding it
-    }
-    async with aiohttp.ClientSession(
-        headers=headers, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**18
-    ) as session:
-        yield Client(session, kubeconfig, credentials)
+    session = aiohttp.ClientSession(headers=_HEADERS, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**18)
+    async with session:
+        with closing(Client(session, kubeconfig, credentials)) as client:
+            yield client

@@ -42,6 +42,8 @@ async def load_credentials(kubeconfig: Path | None) -> Credentials:
         source = "the pod's service account" if in_cluster else file
         raise InputError(f"cannot load credentials from {source}: {cause}") from None
     token = found.api_key.get("BearerToken", "").strip()
+    if not token.isprintable():  # it goes into a header
+        raise InputError("cannot load credentials: the token holds a line break or a control character")
     # Looked up once here: aiohttp's own look-up would cost every binding a trip to a thread.
     server = urlsplit(found.host)
     proxy = found.proxy or (None if proxy_bypass(server.netloc) else getproxies().get(server.scheme))

@@ -1,5 +1,6 @@
 """The fields of Kubernetes objects that we use. Decoding skips the rest, and so does a snapshot."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -74,7 +75,10 @@ class Condition(Struct):
 
 
 def condition(conditions: tuple[Condition, ...], kind: str) -> Condition:
-    return next((one for one in conditions if one.type == kind), _UNKNOWN)
+    for one in conditions:
+        if one.type == kind:
+            return one
+    return _UNKNOWN
 
 
 _UNKNOWN = Condition()
@@ -146,6 +150,9 @@ class Taint(Frozen, frozen=True):
     effect: str = ""
 
 
+_DECIMAL = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
 class Toleration(Frozen, frozen=True):
     key: str = ""
     operator: str = "Equal"
@@ -155,7 +162,11 @@ class Toleration(Frozen, frozen=True):
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
-        return self.operator == "Exists" or (bool(self.key) and self.value == taint.value)
+        if self.operator in ("Gt", "Lt"):
+            if not (_DECIMAL.fullmatch(self.value) and _DECIMAL.fullmatch(taint.value)):
+                return False
+            return int(taint.value) > int(self.value) if self.operator == "Gt" else int(taint.value) < int(self.value)
+        return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
 
 
 class Resources(Struct):
@@ -168,21 +179,26 @@ class Port(Struct):
 
 
 class Container(Struct):
+    name: str = ""
     resources: Resources = msgspec.field(default_factory=Resources)
     restart_policy: str = ""
     ports: tuple[Port, ...] = ()
+
+    @property
+    def is_sidecar(self) -> bool:
+        return self.restart_policy == "Always"
 
 
 class Present(Struct):
     """A section of which only the presence matters."""
 
 
-class ClaimSource(Struct):
+class PvcSource(Struct):
     claim_name: str = ""
 
 
 class Volume(Struct):
-    persistent_volume_claim: ClaimSource | None = None
+    persistent_volume_claim: PvcSource | None = None
     empty_dir: Present | None = None
     host_path: Present | None = None
     ephemeral: Present | None = None
@@ -194,6 +210,7 @@ class PodSpec(Struct):
     priority: int = 0
     priority_class_name: str = ""
     preemption_policy: str = "PreemptLowerPriority"
+    restart_policy: str = "Always"
     host_network: bool = False
     containers: tuple[Container, ...] | None = None
     init_containers: tuple[Container, ...] = ()
@@ -208,9 +225,8 @@ class PodSpec(Struct):
     scheduling_gates: tuple[Present, ...] = ()
 
     @property
-    def claim_names(self) -> list[str]:
-        claims = (volume.persistent_volume_claim for volume in self.volumes)
-        return [claim.claim_name for claim in claims if claim]
+    def pvc_names(self) -> list[str]:
+        return [volume.persistent_volume_claim.claim_name for volume in self.volumes if volume.persistent_volume_claim]
 
     @property
     def has_soft_preferences(self) -> bool:
@@ -235,6 +251,9 @@ class ContainerState(Struct):
 class ContainerStatus(Struct):
     state: ContainerState = msgspec.field(default_factory=ContainerState)
     restart_count: int = 0
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: dict[str, Quantity] = {}
 
 
 class PodStatus(Struct):

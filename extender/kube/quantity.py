@@ -11,14 +11,20 @@ Quantity = str | int | float
 MAX_AMOUNT = 2**63 - 1
 
 # The library's parser also takes NaN, Infinity and 1_000, which Kubernetes does not.
-_GRAMMAR = re.compile(r"\+?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d{1,2})?", re.ASCII)
+_GRAMMAR = re.compile(
+    r"(?P<number>\+?(\d{1,400}(\.\d{0,400})?|\.\d{1,400}))([KMGTPE]i|[numkMGTPE]|[eE](?P<exponent>[+-]?\d{1,10}))?",
+    re.ASCII,
+)
+_WIDEST_EXPONENT = 1000  # past it, any number is below 1 or above MAX_AMOUNT
 
 
 @lru_cache(maxsize=4096)
 def amount(resource: str, quantity: Quantity) -> int:
     text = str(quantity).strip()
-    if not _GRAMMAR.fullmatch(text):
+    if not (parts := _GRAMMAR.fullmatch(text)):
         raise ValueError(f"{resource}: expected a quantity such as 500m or 2Gi, got {quantity!r:.60}")
+    if parts["exponent"]:
+        text = f"{parts['number']}e{max(-_WIDEST_EXPONENT, min(int(parts['exponent']), _WIDEST_EXPONENT))}"
     whole: int = math.ceil(parse_quantity(text) * (1000 if resource == "cpu" else 1))
     return min(whole, MAX_AMOUNT)
 

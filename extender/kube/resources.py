@@ -1,7 +1,10 @@
 """Where each kind of object lives in the API."""
 
+import re
 from typing import NamedTuple
 from urllib.parse import quote
+
+_PLAIN_STEP = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
 
 class Resource(NamedTuple):
@@ -21,6 +24,13 @@ class Resource(NamedTuple):
         return Address(self, namespace, name, subresource)
 
 
+def _escaped(step: str) -> str:
+    """Names can come from a request, and must stay one step of the path: hence the dots too."""
+    if _PLAIN_STEP.fullmatch(step):
+        return step
+    return quote(step, safe="") if step.strip(".") else "%2E" * len(step)
+
+
 class Address(NamedTuple):
     resource: Resource
     namespace: str
@@ -31,9 +41,8 @@ class Address(NamedTuple):
     def path(self) -> str:
         steps = ["namespaces", self.namespace] if self.namespace else []
         steps += [self.resource.plural, self.name, self.subresource]
-        # Names can come from a request, and must stay one step of the path: hence the dots too.
-        escaped = (quote(step, safe="") if step.strip(".") else "%2E" * len(step) for step in steps if step)
-        return "/".join(["/apis" if self.resource.group else "/api", self.resource.api_version, *escaped])
+        root = "/apis" if self.resource.group else "/api"
+        return "/".join([root, self.resource.api_version, *map(_escaped, filter(None, steps))])
 
     def permission(self, verb: str) -> str:
         """The RBAC rule that a call needs."""

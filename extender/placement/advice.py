@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from extender.config import SAMPLED_SUFFIX
 from extender.placement import fit
-from extender.placement.decision import Decision
-from extender.placement.rules.policy import Outcome, unit_nodes
+from extender.placement.evaluation import Evaluation
+from extender.placement.units import Outcome, unit_nodes
 
 
-def warnings_about(decision: Decision) -> Iterator[tuple[str, str]]:
+def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     """The reason and the message of each."""
-    policy, pod, cluster = decision.policy, decision.case.pod, decision.case.cluster
+    policy, pod, cluster = evaluation.policy, evaluation.view.pod, evaluation.view.cluster
     if policy is None:
         return
     if others := cluster.policies.matching(pod.namespace, pod.labels)[1:]:
@@ -31,7 +31,7 @@ def warnings_about(decision: Decision) -> Iterator[tuple[str, str]]:
             f"ResourcePolicy {policy.name} needs the pod to have the label {', '.join(missing)}",
         )
     nodes = cluster.nodes
-    for seat, outcome in zip(policy.seats, decision.choice.outcomes, strict=False):
+    for seat, outcome in zip(policy.seats, evaluation.choice.outcomes, strict=False):
         if seat.unit.is_virtual and outcome in (Outcome.NO_FIT, Outcome.WAITING):
             members = unit_nodes(nodes, seat.unit)
             if members.any() and fit.barred(nodes, pod.spec)[members].all():

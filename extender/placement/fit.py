@@ -1,9 +1,10 @@
 """kube-scheduler's own filters, for the tools that have no kube-scheduler to ask."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from extender.cluster.claims import Claim
 from extender.cluster.nodes import Nodes
 from extender.cluster.pods import Pod
 from extender.cluster.state import Cluster
@@ -21,7 +22,7 @@ def barred(nodes: Nodes, spec: PodSpec) -> Mask:
     return nodes.untolerated(spec.tolerations, "NoSchedule", "NoExecute")
 
 
-def objections(cluster: Cluster, pod: Pod) -> Iterator[tuple[str, Mask]]:
+def objections(cluster: Cluster, pod: Pod, trials: Sequence[Claim] = ()) -> Iterator[tuple[str, Mask]]:
     """Each filter's reason and the rows it refuses, in kube-scheduler's order."""
     nodes, spec = cluster.nodes, pod.spec
     yield TAINTED, barred(nodes, spec)
@@ -34,7 +35,10 @@ def objections(cluster: Cluster, pod: Pod) -> Iterator[tuple[str, Mask]]:
         yield UNSELECTED, ~nodes.selected_by(spec.affinity.node_affinity.required)
     for resource, amount in pod.demand.requests.items():
         if amount:
-            short = nodes.allocatable[resource] - nodes.requested[resource] < amount
+            free = nodes.allocatable[resource] - nodes.requested[resource]
+            for trial in trials:
+                free[trial.rows[0]] -= trial.pod.demand.requests.get(resource, 0)
+            short = free < amount
             if resource == "pods":  # a hand-written node may leave this out
                 short &= nodes.allocatable[resource] > 0
             yield INSUFFICIENT + resource, short
@@ -56,10 +60,10 @@ def first_objections(cluster: Cluster, pod: Pod) -> dict[str, list[int]]:
     return by_reason
 
 
-def feasible_rows(cluster: Cluster, pod: Pod) -> Ints:
+def feasible_rows(cluster: Cluster, pod: Pod, trials: Sequence[Claim] = ()) -> Ints:
     """The nodes that kube-scheduler would offer us."""
     refused = ~cluster.nodes.present
-    for _, rows in objections(cluster, pod):
+    for _, rows in objections(cluster, pod, trials):
         refused |= rows
     return np.flatnonzero(~refused)
 
@@ -75,7 +79,7 @@ def not_evaluated(cluster: Cluster, namespace: str, spec: PodSpec) -> list[str]:
         ),
         "host ports": any(port.host_port or spec.host_network for one in containers for port in one.ports),
         "volume topology": any(volume.ephemeral is not None for volume in spec.volumes)
-        or any(cluster.datasets.behind(namespace, claim) is None for claim in spec.claim_names),
+        or any(cluster.datasets.behind(namespace, pvc) is None for pvc in spec.pvc_names),
         "resource claims": bool(spec.resource_claims),
         "scheduling gates": bool(spec.scheduling_gates),
     }

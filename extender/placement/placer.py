@@ -1,26 +1,26 @@
-"""The decision with a memory: claims for the pods that pass, and refusals for those that do not."""
+"""The evaluation with a memory: claims for the pods that pass, and refusals for those that do not."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from cachetools import LRUCache
 
 from extender.cluster.claims import Claim, Stage
-from extender.cluster.nodes import UNKNOWN
 from extender.cluster.pods import Pod
-from extender.cluster.policy import Policy, Seat
+from extender.cluster.policy import Seat
+from extender.cluster.rows import UNKNOWN
 from extender.cluster.state import Cluster
 from extender.jit import Bytes, Ints
 from extender.placement import scoring
-from extender.placement.case import Case, History
-from extender.placement.decision import Decision, decide, hard_verdicts
-from extender.placement.preemption import worth_preempting
-from extender.placement.rules import cache
-from extender.placement.rules.policy import Choice, Outcome, may_surge, unit_verdicts
-from extender.placement.verdict import Verdict
+from extender.placement.evaluation import Evaluation, evaluate
+from extender.placement.units import Outcome
+from extender.placement.verdict import VERDICTS
+from extender.placement.view import History, View
 
 _MAX_REFUSALS = 20_000
+_CYCLE_SECONDS = 5  # preemption follows its own cycle's filter call at once; an older refusal is from another cycle
+_NO_HISTORY = History()
 
 
 class NoRoom(Exception):
@@ -37,87 +37,79 @@ class Refusal:
 
     @property
     def rows(self) -> Ints:
-        return np.flatnonzero(np.unpackbits(self.offer_bits))
+        return np.flatnonzero(np.unpackbits(self.offer_bits, bitorder="little"))
 
 
 class Placer:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.refusals: LRUCache[str, Refusal] = LRUCache(_MAX_REFUSALS)
+        cluster.rows.released.subscribe(self._forget_row)
 
-    def _case(self, pod: Pod, rows: Ints, now: float) -> Case:
-        refusal = self.refusals.get(pod.uid)
-        return Case(self.cluster, pod, rows, now, refusal.history if refusal else History(), self.cluster.move_for(pod))
+    def _forget_row(self, row: int) -> None:
+        byte, others = row // 8, 0xFF ^ 1 << row % 8
+        for refusal in list(self.refusals.values()):
+            refusal.offer_bits[byte : byte + 1] &= others
 
-    def consider(self, pod: Pod, rows: Ints, now: float) -> Decision:
+    def consider(self, pod: Pod, rows: Ints, now: float, trials: Sequence[Claim] = ()) -> Evaluation:
         """What filter would answer now."""
-        case = self._case(pod, rows, now)
-        with self.cluster.claims.set_aside(pod.uid) as claim:
-            decision = decide(case)
-        if claim and claim.stage is Stage.BINDING:
-            # Its last binding may have landed. A new claim would replace the only record of that.
-            decision.choice = Choice(np.full(len(rows), Verdict.MAYBE_NO_IP, np.uint8), outcomes=[Outcome.CLAIMED])
-            decision.picks = decision.picks[:0]
-        return decision
+        history = self.refusals[pod.uid].history if pod.uid in self.refusals else _NO_HISTORY
+        return evaluate(View(self.cluster, pod, rows, now, history, self.cluster.move_for(pod), trials=trials))
 
-    def commit(self, decision: Decision) -> None:
-        """Record the answer that filter gives."""
-        case, choice, claims = decision.case, decision.choice, self.cluster.claims
-        pod, now = case.pod, case.now
-        if not decision.is_refused:
+    def withdraw_offer(self, uid: str) -> None:
+        """A pod that comes to filter again has given up the nodes that it was offered."""
+        claims = self.cluster.claims
+        if uid in claims.open and claims.open[uid].stage is Stage.OFFERED:
+            claims.release(uid)
+
+    def commit(self, evaluation: Evaluation) -> Ints:
+        """Record filter's answer, and return it as indexes into the offer."""
+        view, choice, picks = evaluation.view, evaluation.choice, evaluation.shortlist()
+        pod, now = view.pod, view.now
+        if len(picks):
             self.refusals.pop(pod.uid, None)
-            claims.put(Claim(pod, decision.rows, choice.seat, now))
-            return
-        if pod.uid in claims.open and claims.open[pod.uid].stage is Stage.OFFERED:
-            claims.release(pod.uid)
-        asked_at, preempt_before = case.history.preemption_asked_at, 0 if choice.is_on_hold else None
+            self.cluster.claims.put(Claim(pod, view.rows.take(picks), choice.seat, view.load, now))
+            return picks
+        self.withdraw_offer(pod.uid)
+        asked_at, preempt_before = (view.history or _NO_HISTORY).preemption_asked_at, 0 if choice.is_on_hold else None
         if choice.last is Outcome.PREEMPTING:
             asked_at, preempt_before = asked_at or now, len(choice.outcomes) - 1
-        refusal = self.remember_refusal(pod, case.rows, now)
+        refusal = self.remember_refusal(pod, view.rows, now)
         refusal.history = History(now if choice.last is Outcome.PROBING else None, asked_at)
         refusal.preempt_before = preempt_before
+        return picks
 
     def remember_refusal(self, pod: Pod, rows: Ints, now: float) -> Refusal:
-        offered = np.zeros(self.cluster.nodes.capacity, np.bool_)
+        offered = np.zeros(self.cluster.rows.capacity, np.bool_)
         offered[rows] = True
-        refusal = self.refusals[pod.uid] = Refusal(pod, np.packbits(offered), now, History(), None)
+        refusal = self.refusals[pod.uid] = Refusal(pod, np.packbits(offered, bitorder="little"), now, _NO_HISTORY, None)
         return refusal
 
-    def score(self, pod: Pod, rows: Ints, now: float) -> Ints:
-        with self.cluster.claims.set_aside(pod.uid):
-            return scoring.score(self._case(pod, rows, now))
+    def _promised(self, pod: Pod) -> Seat | None:
+        claim = self.cluster.claims.open.get(pod.uid)
+        is_current = claim and claim.seat and claim.seat.policy is self.cluster.policies.governing(pod)
+        return claim.seat if claim and is_current else None
 
-    def preempt(self, pod: Pod, rows: Ints, victims: Sequence[Sequence[Pod]], now: float) -> list[int]:
-        # Preemption follows its own cycle's filter call at once; an older refusal is from another cycle.
-        refusal = self.refusals.get(pod.uid)
-        limit = refusal.preempt_before if refusal and now - refusal.at < 5 else None
-        with self.cluster.claims.set_aside(pod.uid):
-            return worth_preempting(self._case(pod, rows, now), victims, limit)
+    def score(self, pod: Pod, rows: Ints, now: float) -> Ints:
+        view = View(self.cluster, pod, rows, now, move=self.cluster.move_for(pod), promised=self._promised(pod))
+        return scoring.score(evaluate(view))
+
+    def preempt(self, pod: Pod, rows: Ints, victims: Sequence[Collection[Pod]], now: float) -> list[int]:
+        """The candidates that the pod could really use, as indexes into the offer. They are all in one unit."""
+        evaluation = evaluate(View(self.cluster, pod, rows, now, limits_only=True, victims=victims))
+        refusal, seat = self.refusals.get(pod.uid), evaluation.choice.seat
+        limit = refusal.preempt_before if refusal and now - refusal.at < _CYCLE_SECONDS else None
+        is_too_late = limit is not None and (seat.position if seat else 0) >= limit
+        return [] if is_too_late else [int(offer) for offer in evaluation.ranking.offers]
 
     def reserve(self, pod: Pod, node: str, now: float) -> Claim:
         """Check the hard limits once more and narrow the pod's claim to one node. Raises NoRoom."""
-        cluster = self.cluster
-        case = Case(cluster, pod, np.array([cluster.nodes.row_of.get(node, UNKNOWN)]), now)
-        old = cluster.claims.release(pod.uid)
-        verdicts = hard_verdicts(case, cache.needs_of(cluster, pod))
-        verdicts *= verdicts != Verdict.MAYBE_NO_IP.value  # those pods will be checked at their own binding
-        if verdicts[0]:
-            raise NoRoom(Verdict(verdicts[0]).reason)
-        policy = cluster.policies.governing(pod)
-        seat = _seat_on_node(case, policy, old.seat if old else None) if policy else None
-        claim = Claim(pod, case.rows, seat, now, Stage.BINDING)
+        cluster, promised = self.cluster, self._promised(pod)
+        cluster.claims.release(pod.uid)
+        rows = np.array([cluster.nodes.row_of.get(node, UNKNOWN)])
+        evaluation = evaluate(View(cluster, pod, rows, now, promised=promised, limits_only=True))
+        if evaluation.is_refused:
+            raise NoRoom(VERDICTS[evaluation.choice.verdicts[0]].reason)
+        claim = Claim(pod, rows, evaluation.choice.seat, evaluation.view.load, now, Stage.BINDING)
         cluster.claims.put(claim)
         return claim
-
-
-def _seat_on_node(case: Case, policy: Policy, promised: Seat | None) -> Seat:
-    if policy.missing_labels(case.pod):
-        raise NoRoom(Verdict.MISSING_LABEL.reason)
-    best = Verdict.OUTSIDE_UNITS
-    for seat in sorted(policy.seats, key=lambda seat: seat != promised):
-        has_room = policy.has_room(seat.position, case.pod) or (seat == promised and may_surge(case, seat))
-        verdict = Verdict(unit_verdicts(case, seat, np.zeros(1, np.uint8), has_room=has_room)[0])
-        if verdict is Verdict.OK:
-            return seat
-        best = min(best, verdict)
-    raise NoRoom(best.reason)

@@ -1,19 +1,16 @@
 """The ranking as prioritize's whole numbers from 0 to 10.
 
-Nodes fall into classes by unit, PreferNoSchedule taint and cache tier. Each class gets a band of
-scores, and load decides within it. The best class stands clear of the rest by more than
-kube-scheduler's own scores usually differ.
+The scorers before load sort the nodes into classes. Each class gets a band of scores, and load decides within it.
+The best class stands clear of the rest by more than kube-scheduler's own scores usually differ.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from extender.jit import Floats, Ints, kernel
-from extender.placement import ranking
-from extender.placement.case import Case
-from extender.placement.decision import hard_verdicts
-from extender.placement.rules import cache, load, moves
-from extender.placement.rules.policy import unit_verdicts
-from extender.placement.verdict import Verdict
+from extender.placement.evaluation import Evaluation
+from extender.placement.ranking import Ranking
 
 MAX_SCORE = 10
 WEIGHT = 5  # in the scheduler's config; one of our points is then worth 50 of kube-scheduler's
@@ -23,78 +20,87 @@ WEIGHT = 5  # in the scheduler's config; one of our points is then worth 50 of k
 _LOAD_STEP = 0.05
 _LOAD_STEP_WITH_PREFERENCES = 0.1
 
-_REFUSED = 1000
+# Beside a node that kube-scheduler must take: 350 of its points, more than spreading and resources together.
+_RUNNER_UP_SCORE = 3
+
+
+class _Gap(NamedTuple):
+    """The scores that are left unused below the best class."""
+
+    lowest_of_the_best: int
+    highest_of_the_rest: int
+
+
+_BETWEEN_TWO_CLASSES = _Gap(7, 3)
+_AMONG_MORE = _Gap(8, 5)  # narrower, to leave the other classes a band each
 
 
 @kernel
-def _ranks(values: Floats, least_gap: float) -> tuple[Ints, int]:
-    """Each value's rank from 0, and the number of ranks. There are few distinct values, so nothing is sorted."""
-    levels, count = np.empty(len(values)), 0
-    for value in values:
-        place = 0
-        for level in range(count):
-            place += levels[level] < value
-        if place == count or levels[place] != value:
-            for level in range(count, place, -1):
-                levels[level] = levels[level - 1]
-            levels[place], count = value, count + 1
-    ranks, rank = np.zeros(len(values), np.int64), 0
-    for level in range(1, count):
-        if levels[level] - levels[level - 1] >= least_gap:
-            rank += 1
-            for index in range(len(values)):
-                ranks[index] += values[index] >= levels[level]
-    return ranks, rank + 1
+def _divide(classes: Ints, costs: Floats) -> int:
+    """Split each class by these costs, numbering the classes from 0 in order. Returns how many there are."""
+    levels = [(classes[0], costs[0])]  # there are few, so the nodes are not sorted
+    for index in range(len(costs)):
+        if (classes[index], costs[index]) not in levels:
+            levels.append((classes[index], costs[index]))
+    levels.sort()
+    for index in range(len(costs)):
+        classes[index] = levels.index((classes[index], costs[index]))
+    return len(levels)
 
 
 @kernel
-def _in_bands(classes: Ints, count: int, merit: Floats, least_step: float, lowest: int) -> Ints:
-    best, worst = np.full(count, -np.inf), np.full(count, np.inf)
+def _in_bands(classes: Ints, tops: Ints, bottoms: Ints, costs: Floats, least_step: float) -> Ints:
+    best, worst = np.full(len(tops), np.inf), np.full(len(tops), -np.inf)
     for index, rank in enumerate(classes):
-        best[rank], worst[rank] = max(best[rank], merit[index]), min(worst[rank], merit[index])
-    second = 3 if count == 2 else 5
-    places = second + 1 - lowest
+        best[rank], worst[rank] = min(best[rank], costs[index]), max(worst[rank], costs[index])
     scores = np.empty(len(classes), np.int64)
     for index, rank in enumerate(classes):
-        if rank == 0:
-            top, bottom = MAX_SCORE, (lowest if count == 1 else 7 if count == 2 else 8)
-        else:
-            top = second - (rank - 1) * places // (count - 1)
-            bottom = min(top, second + 1 - rank * places // (count - 1))
-        step = max(least_step, (best[rank] - worst[rank]) / max(top - bottom, 1))
-        scores[index] = max(bottom, top - int((best[rank] - merit[index]) / step + 0.5))
+        step = max(least_step, (worst[rank] - best[rank]) / max(tops[rank] - bottoms[rank], 1))
+        scores[index] = max(bottoms[rank], tops[rank] - int((costs[index] - best[rank]) / step + 0.5))
     return scores
 
 
-def _standing(case: Case, needs: cache.Needs) -> Ints:
-    """For each node, the first unit in which the pod could have it. Hot nodes come after all of those."""
-    hard = hard_verdicts(case, needs)
-    hard *= hard != Verdict.MAYBE_NO_IP.value
-    strict = hard.copy()
-    load.judge(case, strict)
-    moves.judge(case, strict)
-    policy = case.cluster.policies.governing(case.pod)
-    standing: Ints = np.full(len(hard), _REFUSED) if policy else (hard != 0) * _REFUSED
-    for seat in policy.seats if policy and not policy.missing_labels(case.pod) else ():
-        if seat.policy.has_room(seat.position, case.pod):
-            np.minimum(standing, (unit_verdicts(case, seat, hard) != 0) * _REFUSED + seat.position, out=standing)
-    standing += (strict > Verdict.MAYBE_HOT.value) * (_REFUSED // 2)
-    return standing
+def _bands(count: int, has_refusals: bool) -> tuple[Ints, Ints]:
+    """The top and the bottom score of each class. Refused nodes are one more class, with 0 to themselves."""
+    if count + has_refusals == 1:
+        return np.array([MAX_SCORE]), np.array([0])
+    gap = _BETWEEN_TWO_CLASSES if count + has_refusals == 2 else _AMONG_MORE
+    places = gap.highest_of_the_rest + 1 - has_refusals
+    cuts = gap.highest_of_the_rest - np.arange(count) * places // max(count - 1, 1)
+    return np.append(MAX_SCORE, cuts[:-1]), np.append(gap.lowest_of_the_best, np.minimum(cuts[:-1], cuts[1:] + 1))
 
 
-def score(case: Case) -> Ints:
-    """The pod's own claim, if it has one, must be set aside. A node that filter would refuse gets 0."""
-    needs = cache.needs_of(case.cluster, case.pod)
-    standing = _standing(case, needs)
-    usable = np.flatnonzero(standing < _REFUSED)
-    scores = np.zeros(len(case.rows), np.int64)
-    if len(usable):
-        rows = case.rows.take(usable)
-        ranked = ranking.rank(case, needs, rows)
-        weight = case.cluster.config.load.rank_weight
-        tiers, tier_count = _ranks(-ranked.cache_points, 2.0 * weight)  # so close, load can outweigh them
-        order = (2.0 * standing.take(usable) + ranking.discouraged(case).take(rows)) * tier_count + tiers
-        classes, count = _ranks(order, 1.0)
-        step = _LOAD_STEP_WITH_PREFERENCES if case.pod.spec.has_soft_preferences else _LOAD_STEP
-        scores[usable] = _in_bands(classes, count, ranked.merit, step * weight, int(len(rows) < len(scores)))
+def _favourite(evaluation: Evaluation) -> int:
+    """The node that the pod's claim counts on, while that still passes."""
+    claim, ranking = evaluation.view.own_claim, evaluation.ranking
+    if claim and len(claimed := np.flatnonzero(ranking.rows == claim.rows[0])):
+        return int(claimed[0])
+    return int(ranking.best(1)[0])
+
+
+def _classes(ranking: Ranking) -> tuple[Ints, int]:
+    classes, count = np.zeros(len(ranking.rows), np.int64), 1
+    for scorer, costs in zip(ranking.scorers[:-1], ranking.costs, strict=False):
+        if not scorer.follows_claims:
+            count = _divide(classes, costs)
+    return classes, count
+
+
+def score(evaluation: Evaluation) -> Ints:
+    """For each offered node. One that filter would refuse gets 0."""
+    view, ranking = evaluation.view, evaluation.ranking
+    scores = np.zeros(len(view.rows), np.int64)
+    if evaluation.is_refused:
+        return scores
+    has_preferences, loads = view.pod.spec.has_soft_preferences, ranking.costs[-1]
+    classes, count = _classes(ranking)
+    favourite = _favourite(evaluation) if any(scorer.follows_claims for scorer in ranking.scorers) else None
+    if favourite is not None:  # no node outscores it by being cooler, or load would undo kube-scheduler's spreading
+        loads = np.where(classes == classes[favourite], np.maximum(loads, loads[favourite]), loads)
+    step = (_LOAD_STEP_WITH_PREFERENCES if has_preferences else _LOAD_STEP) * view.cluster.config.load.rank_weight
+    passing = _in_bands(classes, *_bands(count, len(ranking.rows) < len(scores)), loads, step)
+    if favourite is not None and not has_preferences:
+        passing = -(-passing * _RUNNER_UP_SCORE // MAX_SCORE)
+        passing[favourite] = MAX_SCORE
+    scores[ranking.offers] = passing
     return scores

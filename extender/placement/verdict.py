@@ -1,70 +1,78 @@
-"""What a rule can say about a node."""
+"""What a rule can say about a node. In an array it is one byte: the severity, then the number of the reason."""
 
+from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from extender.jit import Bytes, Ints, kernel
 
+_REASON_BITS = 5
 
-class Verdict(IntEnum):
-    """Ordered by weight: a node keeps the gravest verdict it gets, and a unit is as good as its best node."""
-
-    OK = 0
-    # Objections that come from open claims alone, and may vanish when those settle.
-    MAYBE_HOT = 1
-    MAYBE_NO_IP = 2
-    CLAIMED_HOT = 3
-    CLAIMED_IP = 4
-    # Objections that stand.
-    EVICTED_FROM = 5
-    HOT = 6
-    NO_CACHE = 7
-    NO_IP = 8
-    IP_SHORTAGE = 9
-    OUT_OF_STOCK = 10
-    LATER_UNIT = 11
-    UNIT_FULL = 12
-    MISSING_LABEL = 13
-    OUTSIDE_UNITS = 14
-
-    @property
-    def rule(self) -> str:
-        return _WORDING[self][0]
-
-    @property
-    def reason(self) -> str:
-        """A fixed phrase, because kube-scheduler counts equal strings into the pod's event."""
-        return _WORDING[self][1]
+OK = 0
 
 
-_KINDS = len(Verdict)
+class Severity(IntEnum):
+    """A node keeps the gravest verdict that it gets, and a unit is as good as its best node."""
+
+    NONE = 0
+    MAYBE_SOFT = 1  # only if claims that may go elsewhere come here, and by an estimate: worth a wait, not a refusal
+    MAYBE_HARD = 2  # likewise, but over a limit: the pod is put on hold
+    CLAIMED = 3  # by claims alone, so it may yet vanish
+    SOFT = 4
+    HARD = 5
+    UNIT = 6  # the node's unit is closed to the pod
+    OUTSIDE = 7
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    code: int  # holds within one process, so kernels take it as an argument
+    rule: str
+    reason: str  # a fixed phrase, because kube-scheduler counts equal strings into the pod's event
+
+
+class Detail(NamedTuple):
+    """A verdict on one node, for a person."""
+
+    figures: str
+    remedy: str
+
+
+VERDICTS: dict[int, Verdict] = {}
+
+
+def verdict(severity: Severity, rule: str, reason: str) -> Verdict:
+    code = next(code for code in range(severity << _REASON_BITS, severity + 1 << _REASON_BITS) if code not in VERDICTS)
+    VERDICTS[code] = Verdict(code, rule, reason)
+    return VERDICTS[code]
+
+
+def severity_of(code: int) -> int:
+    return code >> _REASON_BITS
+
+
+@kernel
+def waive(verdicts: Bytes, severity: int) -> Bytes:
+    """A copy, in which the nodes with a verdict of this severity pass."""
+    waived = verdicts.copy()
+    for offer in range(len(verdicts)):
+        waived[offer] *= verdicts[offer] >> _REASON_BITS != severity
+    return waived
+
+
+@kernel
+def mildest(verdicts: Bytes) -> int:
+    best = 255
+    for code in verdicts:
+        best = min(best, code)
+    return best
 
 
 @kernel
 def count_verdicts(verdicts: Bytes) -> Ints:
-    counts = np.zeros(_KINDS, np.int64)
-    for verdict in verdicts:
-        counts[verdict] += 1
+    counts = np.zeros(256, np.int64)
+    for code in verdicts:
+        counts[code] += 1
     return counts
-
-
-_HOT = "load", "node(s) were above the load threshold"
-_NO_IP = "ip", "node(s) had no free pod IP"
-_WORDING = {
-    Verdict.OK: ("", ""),
-    Verdict.MAYBE_HOT: _HOT,
-    Verdict.MAYBE_NO_IP: ("ip", "node(s) had their last IPs held for pods being placed"),
-    Verdict.CLAIMED_HOT: _HOT,
-    Verdict.CLAIMED_IP: _NO_IP,
-    Verdict.EVICTED_FROM: ("load", "node(s) were just relieved of this workload"),
-    Verdict.HOT: _HOT,
-    Verdict.NO_CACHE: ("cache", "node(s) lacked the required dataset cache"),
-    Verdict.NO_IP: _NO_IP,
-    Verdict.IP_SHORTAGE: ("ip", "node(s) reported insufficient IPs"),
-    Verdict.OUT_OF_STOCK: ("policy", "node(s) were out of stock for the compute class"),
-    Verdict.LATER_UNIT: ("policy", "node(s) came after the ResourcePolicy unit to be tried first"),
-    Verdict.UNIT_FULL: ("policy", "node(s) were in a ResourcePolicy unit at its cap"),
-    Verdict.MISSING_LABEL: ("policy", "node(s) were refused as the pod lacks a label in matchLabelKeys"),
-    Verdict.OUTSIDE_UNITS: ("policy", "node(s) were in no unit of the pod's ResourcePolicy"),
-}

@@ -1,78 +1,65 @@
-"""Asks the placement code where a pod's replacement would go, with the moves already planned counted."""
+"""Asks the evaluation where a pod's replacement would go, supposing the moves already planned."""
 
-from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection
 from dataclasses import replace
 
-import msgspec
 import numpy as np
 
 from extender.cluster.claims import Claim
 from extender.cluster.moves import Move
-from extender.cluster.pods import Pod
+from extender.cluster.nodes import ZONE_LABEL
+from extender.cluster.rows import UNKNOWN
 from extender.cluster.state import Cluster
-from extender.placement import fit, ranking
-from extender.placement.case import Case
-from extender.placement.decision import decide
-from extender.placement.verdict import Verdict
+from extender.jit import Mask
+from extender.placement import fit
+from extender.placement.evaluation import evaluate
+from extender.placement.view import View
 from extender.rebalance.candidate import Candidate, Plan
 
 
-@contextmanager
-def _seat_given_up(cluster: Cluster, pod: Pod) -> Iterator[None]:
-    """The replacement arrives while the pod is terminating, so the seat is free only where those do not count."""
-    seat = cluster.policies.seats.get(pod)
-    frees = seat is not None and seat.policy.spec.ignore_terminating_pod
-    if seat and frees:
-        seat.policy.count_member(seat.position, pod, -1)
-    try:
-        yield
-    finally:
-        if seat and frees:
-            seat.policy.count_member(seat.position, pod, 1)
+def _trial_claim(cluster: Cluster, plan: Plan, now: float) -> Claim:
+    cpu, memory = map(max, cluster.estimates.of(plan.replacement, now), plan.candidate.load)
+    rows = np.array([cluster.nodes.row_of.get(plan.destination, UNKNOWN)])
+    return Claim(plan.replacement, rows, plan.seat, (cpu, memory), now)
 
 
-@contextmanager
-def _room_held(cluster: Cluster, plan: Plan, now: float) -> Iterator[None]:
-    """A trial claim, gone before any request can see it."""
-    demand, row = plan.replacement.demand, cluster.nodes.row_of.get(plan.destination, 0)
-    cpu, memory = map(max, demand.estimate, plan.candidate.load)
-    pod = msgspec.structs.replace(plan.replacement, demand=replace(demand, estimate=(cpu, memory)))
-    cluster.claims.put(Claim(pod, np.array([row]), plan.seat, now))
-    for resource, amount in demand.requests.items():
-        cluster.nodes.requested[resource][row] += amount
-    try:
-        yield
-    finally:
-        cluster.claims.release(pod.uid)
-        for resource, amount in demand.requests.items():
-            cluster.nodes.requested[resource][row] -= amount
+def _more_crowded(view: View, source: int) -> Mask:
+    """The nodes that have more of the pod's peers than its old one, on them or in their zone."""
+    peers, zones = view.peers_by_row(), view.cluster.nodes.labels.codes(ZONE_LABEL)
+    in_zone = np.bincount(zones, peers)[zones]
+    crowded: Mask = (peers > peers[source]) | (in_zone > in_zone[source])
+    return crowded
 
 
 def find_destination(
     cluster: Cluster, candidate: Candidate, planned: list[Plan], resting: Collection[str], now: float
 ) -> Plan | None:
-    """None unless a node passes every rule unrelaxed, in no later unit than the pod's own."""
+    """None unless a node passes every rule unrelaxed, in no later unit, and with the workload as well spread."""
     pod, nodes = candidate.pod, cluster.nodes
     assert pod.workload
-    standing = cluster.policies.standing(cluster.pods.get(pod.uid, pod))
-    replacement = candidate.replacement(standing, now)
-    with ExitStack() as trial:
-        trial.enter_context(_seat_given_up(cluster, cluster.pods.get(pod.uid, pod)))
-        for plan in planned:
-            trial.enter_context(_seat_given_up(cluster, plan.candidate.pod))
-            trial.enter_context(_room_held(cluster, plan, now))
-        move = Move(pod.workload, pod.uid, pod.node, "", candidate.load, now)
-        case = Case(cluster, replacement, fit.feasible_rows(cluster, replacement), now, move=move)
-        decision = decide(case)
-        seat = decision.choice.seat
-        if decision.is_refused or decision.relaxed or (seat and standing and seat.position > standing.position):
-            return None
-        if seat and not seat.policy.has_room(seat.position, replacement):  # lent for a stuck rollout only
-            return None
-        rows = case.rows[decision.choice.verdicts == Verdict.OK]
-        rows = rows[~np.isin(rows, [nodes.row_of.get(name, 0) for name in resting])]
-        if len(rows) == 0:
-            return None
-        best = rows[ranking.shortlist(case, rows, ranking.rank(case, decision.needs, rows).merit)[0]]
-    return Plan(candidate, replacement, nodes.names[best], seat)
+    own_seat = cluster.policies.scale_in_seat(cluster.pods.get(pod.uid, pod))
+    replacement = candidate.replacement(own_seat, now)
+    trials = [_trial_claim(cluster, plan, now) for plan in planned]
+    evicted = (one.pod.uid for one in (candidate, *(plan.candidate for plan in planned)))
+    view = View(
+        cluster,
+        replacement,
+        fit.feasible_rows(cluster, replacement, trials),
+        now,
+        move=Move(pod.workload, pod.uid, pod.node, "", candidate.load, now),
+        trials=trials,
+        leaving=[cluster.pods[uid] for uid in evicted if uid in cluster.pods],
+    )
+    evaluation = evaluate(view)
+    seat, ranking = evaluation.choice.seat, evaluation.ranking
+    if evaluation.is_refused or evaluation.relaxed or (seat and own_seat and seat.position > own_seat.position):
+        return None
+    if seat and not view.has_room(seat):  # lent for a stuck rollout only
+        return None
+    is_barred = np.isin(ranking.rows, [nodes.row_of.get(name, UNKNOWN) for name in resting])
+    if replacement.peers and seat == own_seat:  # only an earlier unit comes before spread
+        is_barred |= _more_crowded(view, nodes.row_of.get(pod.node, UNKNOWN))[ranking.rows]
+    if is_barred.all():
+        return None
+    others = evaluate(replace(view, rows=ranking.rows[~is_barred])).ranking
+    return Plan(candidate, replacement, nodes.names[others.rows[others.best(1)[0]]], seat)

@@ -67,7 +67,7 @@ class Round:
         """Some have no pods: they only let the caller draw breath."""
         cluster = self._cluster
         hot = self._owner.heat.sustained(self._now)
-        for name in hot if hot and stays_cool(cluster, (0, 0), self._now).any() else ():
+        for name in hot if hot and stays_cool(cluster, cluster.claims.held, (0.0, 0.0), self._now).any() else ():
             pods = cluster.nodes.details[cluster.nodes.row_of.get(name, 0)].pods
             is_cooling = any(pod.terminating for pod in pods)
             yield Errand(HOT_NODE, [] if is_cooling or self._gate.is_spent else self._movable(pods))

@@ -16,7 +16,7 @@ from extender.cluster.state import Cluster
 from extender.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 from extender.kube import objects
 from extender.kube.convert import convert
-from extender.placement.rules import cache
+from extender.placement import locality
 from extender.server import wire
 from extender.server.cache_affinity import Json, with_cache_affinity
 from extender.server.routes import Trouble
@@ -51,12 +51,12 @@ def _wants_fluid_affinity(pod: Pod) -> bool:
 def _changes(cluster: Cluster, pod: Pod, raw_spec: Json) -> Iterator[Json]:
     config, spec = cluster.config, pod.spec
     ours = config.scheduler_name or DEFAULT_SCHEDULER
-    policy, needs = cluster.policies.governing(pod), cache.needs_of(cluster, pod)
+    policy, needs = cluster.policies.governing(pod), locality.needs_of(cluster, pod)
     scheduler = spec.scheduler_name
     if scheduler == DEFAULT_SCHEDULER and config.scheduler_name and config.webhook.set_scheduler_name:
-        # A claim that we have not seen yet could turn out to be a dataset.
-        knows_claims = all(f"{pod.namespace}/{name}" in cluster.datasets.claims for name in spec.claim_names)
-        may_sample = config.webhook.use_sampled_profile and knows_claims and not policy and not needs.datasets
+        # A PVC that we have not seen yet could turn out to be a dataset.
+        knows_pvcs = all(f"{pod.namespace}/{name}" in cluster.datasets.pvcs for name in spec.pvc_names)
+        may_sample = config.webhook.use_sampled_profile and knows_pvcs and not policy and not needs.datasets
         scheduler = ours + SAMPLED_SUFFIX * may_sample
         yield _add("/spec/schedulerName", scheduler)
     if scheduler in (ours, ours + SAMPLED_SUFFIX):

@@ -9,13 +9,12 @@ import msgspec
 from extender.cluster.claims import Claim, Stage
 from extender.cluster.pods import PREVIOUS_LABELS, Pod, reduce_pod
 from extender.cluster.policy import Seat, as_bound, wanted_marks
-from extender.controllers.writes import pod_patch
 from extender.kube import objects
 from extender.kube.client import ApiError, Client
+from extender.kube.pods import node_of, pod_binding, pod_patch
 from extender.kube.resources import PODS
 from extender.placement.placer import NoRoom, Placer
 from extender.server.wire import Binding
-from extender.sources.claim_expiry import node_of
 
 
 class Binder:
@@ -61,37 +60,28 @@ class Binder:
 
     async def _bind_in_api(self, client: Client, claim: Claim, node: str) -> None:
         pod, seat, claims = claim.pod, claim.seat, self._cluster.claims
-        labels = seat.unit.labels if seat else {}
         previous = _previous_labels(pod, seat) if seat else {}
-        # A binding carries annotations onto the pod in the same write. Labels need a patch beforehand.
-        marks = seat.unit.pod_annotations | wanted_marks(pod, seat).as_annotations() if seat else {}
-        annotations = {key: value for key, value in marks.items() if value is not None}
-        body = {
-            "apiVersion": "v1",
-            "kind": "Binding",
-            "metadata": {
-                "name": pod.name,
-                "namespace": pod.namespace,
-                "uid": pod.uid,
-                "annotations": annotations,
-            },
-            "target": {"apiVersion": "v1", "kind": "Node", "name": node},
-        }
         was_sent = False
         try:
-            await _set_labels(client, pod, previous | labels, msgspec.json.encode(previous).decode())
+            if seat:  # a binding can carry annotations, but no labels
+                await _set_labels(client, pod, previous | seat.unit.labels, msgspec.json.encode(previous).decode())
             was_sent = True
-            await client.send("create", PODS.at(pod.namespace, pod.name, "binding"), body)
+            await client.send(*pod_binding(pod, node, _annotations(pod, seat) if seat else {}))
         except ApiError as error:
             # With no clear answer it may have landed. If asking fails too, the claim stays until we can ask.
             in_doubt = was_sent and not error.is_definite
-            if not in_doubt or await node_of(client, pod.namespace, pod.name, pod.uid) != node:
+            if not in_doubt or await node_of(client, pod) != node:
                 if claims.open.get(pod.uid) is claim:
                     claims.release(pod.uid)
                 with suppress(ApiError):
                     await _set_labels(client, pod, previous, None)
                 raise
         claims.confirm(claim)
+
+
+def _annotations(pod: Pod, seat: Seat) -> dict[str, str]:
+    marks = seat.unit.pod_annotations | wanted_marks(pod, seat).as_annotations()
+    return {key: value for key, value in marks.items() if value is not None}
 
 
 def _previous_labels(pod: Pod, seat: Seat) -> dict[str, str | None]:

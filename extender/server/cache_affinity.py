@@ -8,7 +8,7 @@ import numpy as np
 
 from extender.cluster.datasets import Dataset
 from extender.cluster.state import Cluster
-from extender.placement.rules import cache
+from extender.placement import locality
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -17,10 +17,10 @@ Json = dict[str, Any]
 
 
 def _expression(cluster: Cluster, dataset: Dataset, tier: str) -> Json | None:
-    if label := cache.label_of(dataset, tier):
+    if label := locality.label_of(dataset, tier):
         return {"key": label, "operator": "In", "values": ["true"]}
     value_on = cluster.nodes.labels.values.get(tier, {})
-    values = {value_on[row] for row in np.flatnonzero(cache.tier_nodes(cluster.nodes, dataset, tier)).tolist()}
+    values = {value_on[row] for row in np.flatnonzero(locality.tier_nodes(cluster.nodes, dataset, tier)).tolist()}
     return {"key": tier, "operator": "In", "values": sorted(values)} if values else None
 
 
@@ -35,7 +35,7 @@ def _also_requiring(terms: list[Json], alternatives: list[Json]) -> list[Json]:
     ] or terms
 
 
-def with_cache_affinity(cluster: Cluster, needs: cache.Needs, original: Json) -> Json:
+def with_cache_affinity(cluster: Cluster, needs: locality.Needs, original: Json) -> Json:
     """The pod's `affinity` with our terms added. Doing it twice changes nothing more."""
     config = cluster.config.cache
     node_affinity = copy.deepcopy(original.get("nodeAffinity") or {})
@@ -44,7 +44,7 @@ def with_cache_affinity(cluster: Cluster, needs: cache.Needs, original: Json) ->
         if dataset in needs.required and config.required:
             alternatives = [one for tier in config.required if (one := _expression(cluster, dataset, tier))]
             # With no zone to name yet, the pod still has to wait for a worker.
-            alternatives = alternatives or [_expression(cluster, dataset, cache.NODE_TIER) or {}]
+            alternatives = alternatives or [_expression(cluster, dataset, locality.NODE_TIER) or {}]
             terms = (node_affinity.get(_REQUIRED) or {}).get("nodeSelectorTerms") or []
             node_affinity[_REQUIRED] = {"nodeSelectorTerms": _also_requiring(terms, alternatives)}
         else:

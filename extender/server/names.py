@@ -1,23 +1,26 @@
 """Node names, from a request's bytes to rows and back into a reply, with no Python object a name."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
+import numba
 import numpy as np
 import orjson
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from extender.cluster.nodes import UNKNOWN, Nodes
+from extender.cluster.rows import UNKNOWN, Rows
 from extender.jit import Bytes, Ints, kernel, unsigned
 
 MAX_NAMES = 100_000
 
-Words = NDArray[np.uint64]
-Hashes = NDArray[np.uint32]
-Slots = NDArray[np.uint32]
-Spans = NDArray[np.int32]  # where each name starts, and where its closing quote is
+Words = Annotated[NDArray[np.uint64], numba.uint64[:]]
+Text = Annotated[NDArray[np.uint64], numba.types.Array(numba.uint64, 1, "A", readonly=True)]  # as words
+Known = Annotated[NDArray[np.uint64], numba.uint64[::1]]
+Hashes = Annotated[NDArray[np.uint32], numba.uint32[::1]]
+Slots = Annotated[NDArray[np.uint32], numba.uint32[::1]]
+Spans = Annotated[NDArray[np.int32], numba.int32[:, ::1]]  # where each name starts, and where its closing quote is
 
 _QUOTE, _COMMA, _OPEN, _CLOSE, _BACKSLASH = b'",[]\\'
 _BLANKS = tuple(b" \t\r\n")
@@ -38,7 +41,7 @@ def _words(text: bytes | Bytes) -> Words:
 
 
 @kernel
-def _scan(words: Words, at: int, spans: Spans, hashes: Hashes) -> tuple[int, int]:
+def _scan(words: Text, at: int, spans: Spans, hashes: Hashes) -> tuple[int, int]:
     """Read a JSON array of strings with no escaped quote. Returns how many there are, and where the array ends."""
     count, expected = 0, _OPEN
     while at < len(words):
@@ -73,7 +76,7 @@ def _scan(words: Words, at: int, spans: Spans, hashes: Hashes) -> tuple[int, int
 
 
 @kernel
-def _look_up(words: Words, spans: Spans, hashes: Hashes, slots: Slots, known: Words) -> tuple[Ints, bool]:
+def _look_up(words: Text, spans: Spans, hashes: Hashes, slots: Slots, known: Known) -> tuple[Ints, bool]:
     """Each name's row, and whether the unknown ones are plain: no escape, control or non-ASCII byte."""
     rows, last_slot, are_plain = np.empty(len(spans), np.int64), unsigned(len(slots) - 1), True
     for index in range(len(rows)):  # only warms the processor's cache: in so short a loop, the misses overlap
@@ -102,7 +105,7 @@ def _look_up(words: Words, spans: Spans, hashes: Hashes, slots: Slots, known: Wo
 
 
 @kernel
-def _index(words: Words, spans: Spans, hashes: Hashes, slots: Slots, known: Words) -> None:
+def _index(words: Text, spans: Spans, hashes: Hashes, slots: Slots, known: Known) -> None:
     """A slot points into `known`, at a name's words with the closing quote, followed by its row."""
     place = 1
     for row in range(len(spans)):
@@ -121,7 +124,7 @@ def _index(words: Words, spans: Spans, hashes: Hashes, slots: Slots, known: Word
 
 
 @kernel
-def _render(words: Words, spans: Spans, picks: Ints, parts: Words, cuts: Ints, kinds: Ints, out: Words) -> int:
+def _render(words: Text, spans: Spans, picks: Ints, parts: Text, cuts: Ints, kinds: Ints, out: Words) -> int:
     """Copies by whole words: each overshoots, and the next one overwrites the excess."""
     at = 0
     for index in range(len(picks)):
@@ -168,7 +171,7 @@ class Template:
 class Names(NamedTuple):
     """A JSON array of strings: where each one stands in the text, and its node's row."""
 
-    words: Words
+    words: Text
     spans: Spans
     rows: Ints
     end: int
@@ -189,14 +192,14 @@ def _one_spelling(array: bytes | msgspec.Raw) -> bytes:
 class NameTable:
     """A hash table of the cluster's node names, rebuilt when one comes or goes."""
 
-    def __init__(self, nodes: Nodes) -> None:
-        self._nodes = nodes
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
         self._version = -1
         self._spans, self._hashes = np.empty((MAX_NAMES, 2), np.int32), np.empty(MAX_NAMES, np.uint32)
 
     def _rebuild(self) -> None:
-        names = self._nodes.names
-        self._version, text = self._nodes.names_version, _one_spelling(orjson.dumps(names))
+        names = self._rows.names
+        self._version, text = self._rows.version, _one_spelling(orjson.dumps(names))
         self._slots = np.zeros(4 << len(names).bit_length(), np.uint32)
         self._known = np.zeros(len(text) // 8 + 2 * len(names) + 1, np.uint64)
         listed = self._read(text, 0, is_valid=True)
@@ -204,7 +207,7 @@ class NameTable:
         _index(listed.words, listed.spans, self._hashes, self._slots, self._known)
 
     def _read(self, text: bytes, start: int, *, is_valid: bool) -> Names | None:
-        if self._version != self._nodes.names_version:
+        if self._version != self._rows.version:
             self._rebuild()
         words = _words(text if text.endswith(PADDING) else text + PADDING)
         count, end = _scan(words, start, self._spans, self._hashes)
@@ -218,7 +221,7 @@ class NameTable:
 
     def in_row_order(self, names: Names) -> Ints:
         """Indexes into the names. In this order, the rules read their columns twice as fast."""
-        return _in_row_order(names.rows, len(self._nodes.names))
+        return _in_row_order(names.rows, len(self._rows.names))
 
     def resolve_in_place(self, text: bytes, start: int) -> Names | None:
         """The array that begins at `start`. None unless it lists plain strings, as real node names are."""

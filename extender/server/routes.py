@@ -1,79 +1,53 @@
-"""The HTTP applications: one for the verbs, and one for status that changes nothing."""
+"""The routes: the verbs, and on another port the status, which changes nothing."""
 
-import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import cache, partial
 
-import orjson
 import prometheus_client
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from extender import metrics
+from extender.pacing import Later
 from extender.server import wire
-from extender.server.names import PADDING
+from extender.server.http import Handler, Response, error
 from extender.server.verbs import Verbs
 
 Trouble = Callable[[], str | None]  # why we cannot answer now, if we cannot
 
 
-def _error(status: int, message: str) -> web.Response:
-    response = web.Response(status=status, body=orjson.dumps({"Error": message}), content_type="application/json")
-    if status != 400:
-        response.force_close()  # so that a caller behind a Service moves to another replica
-    return response
-
-
-async def _body(request: web.Request) -> bytes:
-    """With one copy of the bytes, where `request.read` and padding them afterwards would make three."""
-    chunks: list[bytes] = []
-    size = 0
-    while max(size, request.content_length or 0) <= wire.MAX_BODY_BYTES:
-        if not (chunk := await request.content.readany()):
-            return b"".join([*chunks, PADDING])
-        chunks.append(chunk)
-        size += len(chunk)
-    raise wire.TooLarge(f"request body: larger than the limit of {wire.MAX_BODY_BYTES // 2**20} MiB")
-
-
-def _route(name: str, verb: Callable[[bytes], Awaitable[bytes]], trouble: Trouble) -> Handler:
+def _route(name: str, verb: Callable[[bytes], Awaitable[bytes]], trouble: Trouble, later: Later) -> Handler:
     seconds = metrics.VERB_SECONDS.labels(name)
     answered = cache(partial(metrics.REQUESTS.labels, name))
-
-    async def answer(request: web.Request) -> web.Response:
-        try:
-            body = await _body(request)
-            if reason := trouble():
-                return _error(503, f"not ready: {reason}")
-            return web.Response(body=await verb(body), content_type="application/json")
-        except wire.BadRequest as error:
-            return _error(error.status, str(error))
 
     def count(status: int, elapsed: float) -> None:
         seconds.observe(elapsed)
         answered(status).inc()
 
-    async def measured(request: web.Request) -> web.Response:
-        started, status = time.perf_counter(), 500
+    async def answer(body: bytes | None) -> Response:
+        started, response = time.perf_counter(), Response(500, b"")
         try:
-            response = await answer(request)
-            status = response.status
-            return response
+            if body is None:
+                response = error(413, f"request body: larger than the limit of {wire.MAX_BODY_BYTES // 2**20} MiB")
+            elif reason := trouble():
+                response = error(503, f"not ready: {reason}")
+            else:
+                response = Response(200, await verb(body))
+        except wire.BadRequest as fault:
+            response = error(fault.status, str(fault))
         finally:
-            asyncio.get_running_loop().call_soon(count, status, time.perf_counter() - started)  # after the answer
+            later(count, response.status, time.perf_counter() - started)
+        return response
 
-    return measured
-
-
-def verbs_app(verbs: Verbs, trouble: Trouble) -> web.Application:
-    app = web.Application()
-    for verb in (verbs.filter, verbs.prioritize, verbs.preempt, verbs.bind):
-        app.router.add_post(f"/{verb.__name__}", _route(verb.__name__, verb, trouble))
-    return app
+    return answer
 
 
-def status_app(trouble: Trouble) -> web.Application:
+def verb_routes(verbs: Verbs, trouble: Trouble) -> dict[bytes, Handler]:
+    served = verbs.filter, verbs.prioritize, verbs.preempt, verbs.bind
+    return {f"/{verb.__name__}".encode(): _route(verb.__name__, verb, trouble, verbs.later) for verb in served}
+
+
+def status_app(trouble: Trouble, later: Later) -> web.Application:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -82,6 +56,7 @@ def status_app(trouble: Trouble) -> web.Application:
         return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
 
     async def scrape(_: web.Request) -> web.Response:
+        later.catch_up()
         content_type = "text/plain; version=0.0.4; charset=utf-8"
         return web.Response(body=prometheus_client.generate_latest(), headers={"Content-Type": content_type})
 

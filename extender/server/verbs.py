@@ -13,28 +13,31 @@ import orjson
 from extender import metrics
 from extender.kube import objects
 from extender.kube.client import Client
-from extender.placement.decision import Decision
+from extender.pacing import Later
+from extender.placement.evaluation import Evaluation
 from extender.placement.placer import Placer
-from extender.placement.verdict import Verdict, count_verdicts
+from extender.placement.verdict import VERDICTS, count_verdicts
 from extender.server import wire
 from extender.server.binder import Binder
 from extender.server.names import NameTable
 
 log = logging.getLogger(__name__)
 
-_REFUSALS = [(verdict, metrics.REFUSALS.labels(verdict.rule)) for verdict in Verdict if verdict.rule]
+_REFUSALS = {verdict.rule: metrics.REFUSALS.labels(verdict.rule) for verdict in VERDICTS.values()}
 _PASSED, _REFUSED = metrics.DECISIONS.labels("passed"), metrics.DECISIONS.labels("refused")
+_BOUND, _NOT_BOUND = metrics.BINDS.labels("bound"), metrics.BINDS.labels("failed")
 
 
 class Verbs:
-    def __init__(self, placer: Placer, client: Client | None, on_decision: Callable[[Decision], None]) -> None:
+    def __init__(self, placer: Placer, client: Client | None, on_filtered: Callable[[Evaluation], None]) -> None:
+        self.later = Later()
         self._placer = placer
         self._cluster = placer.cluster
         self._binder = Binder(placer, client)
-        self._on_decision = on_decision
-        self._table = NameTable(self._cluster.nodes)
+        self._on_filtered = on_filtered
+        self._table = NameTable(self._cluster.rows)
         self._claims_changed = asyncio.Event()
-        self._cluster.claims.on_change = self._claims_changed.set
+        self._cluster.claims.settled.subscribe(self._claims_changed.set)
 
     def _meet_node(self, name: str, raw: msgspec.Raw) -> None:
         if self._cluster.lacks_node(name):
@@ -42,37 +45,46 @@ class Verbs:
                 self._cluster.host_node(wire.parse(raw, objects.Node, f"Node {name}"), time.time())
 
     def _read(self, body: bytes) -> wire.Offer:
-        return wire.read_offer(body, self._table, self._meet_node, time.time())
+        return wire.read_offer(body, self._table, self._meet_node, time.time(), self._cluster.pending)
 
     async def filter(self, body: bytes) -> bytes:
-        offer = self._read(body)
-        order = self._table.in_row_order(offer.names)
-        rows = offer.names.rows.take(order)
         started = now = time.time()
-        while (decision := self._placer.consider(offer.pod, rows, now)).choice.contended:
-            # Claims that have already had their time are not waited for again.
-            deadline = min(started, self._cluster.claims.newest_unsettled()) + self._cluster.config.claims.wait
-            if now >= deadline:
+        while True:
+            offer = self._read(body)  # afresh after a wait, in which a node's row may have gone to another
+            order = self._table.in_row_order(offer.names)
+            self._placer.withdraw_offer(offer.pod.uid)
+            evaluation = self._placer.consider(offer.pod, offer.names.rows.take(order), now)
+            if not (evaluation.choice.contended and await self._wait_for_claims(started, now)):
                 break
-            self._claims_changed.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(deadline - now):
-                    await self._claims_changed.wait()
             now = time.time()
-        self._placer.commit(decision)
-        asyncio.get_running_loop().call_soon(self._report, decision)  # once the answer is on its way
-        return wire.filter_result(offer, order, decision.picks, decision.choice.verdicts)
+        picks = self._placer.commit(evaluation)
+        self.later(self._report, evaluation)
+        return wire.filter_result(offer, order, picks, evaluation.choice.verdicts)
 
-    def _report(self, decision: Decision) -> None:
-        counts = count_verdicts(decision.choice.verdicts).tolist()
-        for verdict, counter in _REFUSALS:
-            if counts[verdict]:
-                counter.inc(counts[verdict])
-        (_REFUSED if decision.is_refused else _PASSED).inc()
+    async def _wait_for_claims(self, started: float, now: float) -> bool:
+        """Returns whether there was time to. Claims that have already had theirs are not waited for again."""
+        deadline = min(started, self._cluster.claims.newest_unsettled()) + self._cluster.config.claims.wait
+        if now >= deadline:
+            return False
+        self._claims_changed.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(deadline - now):
+                await self._claims_changed.wait()
+        return True
+
+    def _report(self, evaluation: Evaluation) -> None:
+        passing, offered = len(evaluation.ranking.rows), len(evaluation.view.rows)
+        refusals = []
+        if passing < offered:
+            counts = count_verdicts(evaluation.choice.verdicts).tolist()
+            refusals = [(verdict, counts[code]) for code, verdict in VERDICTS.items() if counts[code]]
+        for verdict, count in refusals:
+            _REFUSALS[verdict.rule].inc(count)
+        (_PASSED if passing else _REFUSED).inc()
         if log.isEnabledFor(logging.DEBUG):
-            refusals = "".join(f"; {counts[one]} {one.reason}" for one, _ in _REFUSALS if counts[one])
-            log.debug("%s: %d of %d nodes%s", decision.case.pod.key, len(decision.picks), sum(counts), refusals)
-        self._on_decision(decision)
+            reasons = "".join(f"; {count} {verdict.reason}" for verdict, count in refusals)
+            log.debug("%s: %d of %d nodes%s", evaluation.view.pod.key, passing, offered, reasons)
+        self._on_filtered(evaluation)
 
     async def prioritize(self, body: bytes) -> bytes:
         offer = self._read(body)
@@ -90,7 +102,7 @@ class Verbs:
     async def bind(self, body: bytes) -> bytes:
         binding = wire.read_binding(body)
         fault = await self._binder.bind(binding)
-        metrics.BINDS.labels("failed" if fault else "bound").inc()
+        self.later((_NOT_BOUND if fault else _BOUND).inc)
         if fault:
             log.warning("cannot bind %s/%s: %s", binding.pod_namespace, binding.pod_name, fault)
         return orjson.dumps({"Error": fault})

@@ -1,8 +1,8 @@
 """kube-scheduler's extender wire format. Like Go's decoder, we take keys in any letter case."""
 
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -14,7 +14,7 @@ from extender.jit import Bytes, Ints
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.placement.scoring import MAX_SCORE
-from extender.placement.verdict import Verdict
+from extender.placement.verdict import VERDICTS
 from extender.server.names import MAX_NAMES, Names, NameTable, Template, TooManyNames
 
 T = TypeVar("T")
@@ -26,11 +26,14 @@ _MOST_COURTESY_REASONS = 64  # beside a non-empty answer, reasons only help a pe
 
 _FIELDS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _ITEMS = msgspec.json.Decoder(list[msgspec.Raw])
+_POD = msgspec.json.Decoder(objects.Pod)
 _NAMES_KEY = b'"NodeNames":'  # as kube-scheduler spells it
 _STAND_IN = msgspec.Raw(b'"%b"' % secrets.token_hex().encode())  # no request can hold this by itself
 _NULL = msgspec.Raw(b"null")
 _PLAIN = Template(b"", [b""])
-_WITH_REASON = Template(b"", [b":" + orjson.dumps(verdict.reason) for verdict in Verdict])
+_WITH_REASON = Template(
+    b"", [b":" + orjson.dumps(VERDICTS[code].reason if code in VERDICTS else "") for code in range(256)]
+)
 _WITH_SCORE = Template(b'{"Host":', [b',"Score":%d}' % score for score in range(MAX_SCORE + 1)])
 
 
@@ -42,17 +45,22 @@ class TooLarge(BadRequest):
     status = 413
 
 
-@contextmanager
-def reading(key: str) -> Iterator[None]:
+class reading:  # a class, as a generator's context manager would cost a verb several microseconds each time
     """Blames a key of the request for any fault in reading it."""
-    try:
-        yield
-    except TooManyNames as error:
-        raise TooLarge(f"{key}: {error}") from None
-    except RecursionError:
-        raise BadRequest(f"{key}: nested too deeply") from None
-    except ValueError as error:
-        raise BadRequest(f"{key}: {str(error).replace('`', '')}") from None
+
+    def __init__(self, key: str) -> None:
+        self._key = key
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if isinstance(error, TooManyNames):
+            raise TooLarge(f"{self._key}: {error}") from None
+        if isinstance(error, RecursionError):
+            raise BadRequest(f"{self._key}: nested too deeply") from None
+        if isinstance(error, ValueError):
+            raise BadRequest(f"{self._key}: {str(error).replace('`', '')}") from None
 
 
 def _fields(raw: bytes | msgspec.Raw, key: str) -> dict[str, msgspec.Raw]:
@@ -68,10 +76,22 @@ def parse(raw: bytes | msgspec.Raw, kind: type[T], key: str) -> T:
         return convert(orjson.loads(memoryview(raw)), kind)
 
 
-def _pod(fields: dict[str, msgspec.Raw], now: float) -> Pod:
+def _as_spelled(raw: bytes | msgspec.Raw, decoder: "msgspec.json.Decoder[T]") -> T | None:
+    """Far cheaper than `parse`, but it skips keys in any other letter case, and words no fault."""
+    try:
+        return decoder.decode(raw) if len(raw) <= MAX_OBJECT_BYTES else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def _pod(fields: dict[str, msgspec.Raw], now: float, watched: Mapping[str, Pod]) -> Pod:
     if "pod" not in fields:
         raise BadRequest("Pod: this key is required")
-    pod = parse(fields["pod"], objects.Pod, "Pod")
+    pod = _as_spelled(fields["pod"], _POD)
+    if not (pod and pod.metadata.resource_version and pod.spec.containers):  # so it is not from an API server
+        pod = parse(fields["pod"], objects.Pod, "Pod")
+    elif (known := watched.get(pod.uid)) and known.version == pod.metadata.resource_version:
+        return known
     with reading("Pod"):
         return reduce_pod(pod, created_default=now, to_place=True)
 
@@ -103,9 +123,16 @@ def _split_off_names(body: bytes, table: NameTable) -> tuple[dict[str, msgspec.R
     return None
 
 
-def read_offer(body: bytes, table: NameTable, on_whole_node: Callable[[str, msgspec.Raw], None], now: float) -> Offer:
+def read_offer(
+    body: bytes,
+    table: NameTable,
+    on_whole_node: Callable[[str, msgspec.Raw], None],
+    now: float,
+    watched: Mapping[str, Pod] = {},
+) -> Offer:
+    """`watched` has the pending pods by UID, whose records need not be made again."""
     fields, names = _split_off_names(body, table) or (_fields(body, "request body"), None)
-    pod = _pod(fields, now)
+    pod = _pod(fields, now, watched)
     if names:
         return Offer(pod, names, None)
     if "nodenames" in fields:
@@ -172,7 +199,7 @@ class Victims(objects.Struct):
 
 def read_preemption(body: bytes, now: float) -> tuple[Pod, dict[str, Victims]]:
     fields = _fields(body, "request body")
-    pod = _pod(fields, now)
+    pod = _pod(fields, now, {})
     key = "NodeNameToMetaVictims" if "nodenametometavictims" in fields else "NodeNameToVictims"
     with reading(key):
         by_node = _FIELDS.decode(fields.get(key.lower(), b"{}"))
@@ -187,17 +214,24 @@ def preemption_result(kept: dict[str, Victims]) -> bytes:
     return orjson.dumps({"NodeNameToMetaVictims": by_node})
 
 
-class Binding(objects.Struct):
+_BINDING_KEYS = {"pod_name": "PodName", "pod_namespace": "PodNamespace", "pod_uid": "PodUID", "node": "Node"}
+
+
+class Binding(msgspec.Struct, rename=_BINDING_KEYS):
     pod_name: str = ""
     pod_namespace: str = ""
     pod_uid: str = ""
     node: str = ""
 
 
+_BINDING = msgspec.json.Decoder(Binding)
+
+
 def read_binding(body: bytes) -> Binding:
-    binding = parse(body, Binding, "request body")
-    keys = "PodName", "PodNamespace", "PodUID", "Node"
-    for key, value in zip(keys, msgspec.structs.astuple(binding), strict=True):
-        if not value:
-            raise BadRequest(f"{key}: this key is required")
+    binding = _as_spelled(body, _BINDING)
+    if not (binding and all(msgspec.structs.astuple(binding))):
+        binding = parse(body, Binding, "request body")
+        for field, key in _BINDING_KEYS.items():
+            if not getattr(binding, field):
+                raise BadRequest(f"{key}: this key is required")
     return binding

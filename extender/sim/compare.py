@@ -11,11 +11,10 @@ from extender.documents import InputError, read_model
 from extender.sim.measures import NO_TIER, Result
 from extender.sim.run import Run
 from extender.sim.scenario import Scenario
-from extender.sim.schedulers import Extended, Koordinator, Stock
+from extender.sim.schedulers import Extended, Koordinator, MostAllocated, Stock
 from extender.sim.setting import Setting
-from extender.sources.manifests import DEMO, read_manifests
+from extender.sources.manifests import DEMO_SCENARIOS, read_manifests
 
-BUNDLED = {path.stem: path for path in sorted((DEMO / "scenarios").glob("*.yaml"))}
 _OURS = "extender"
 
 
@@ -24,9 +23,9 @@ def read_setting(scenario: Path | None, files: list[Path], config: Config | None
     if scenario is None:
         replay = Scenario.model_validate({"existingPods": "reschedule"})
         return Setting(replay, files[0], config or replay.config, read_manifests(files))
-    if not scenario.exists() and str(scenario) not in BUNDLED:
-        raise InputError(f"{scenario}: no such file, and not one of the bundled scenarios: {', '.join(BUNDLED)}")
-    path = scenario if scenario.is_file() else BUNDLED.get(str(scenario), scenario)
+    if not scenario.exists() and str(scenario) not in DEMO_SCENARIOS:
+        raise InputError(f"{scenario}: no such file, and not one of the bundled scenarios: {', '.join(DEMO_SCENARIOS)}")
+    path = scenario if scenario.is_file() else DEMO_SCENARIOS.get(str(scenario), scenario)
     read = read_model(path, Scenario)
     return Setting(read, path, config or read.config, read_manifests(files))
 
@@ -88,6 +87,9 @@ class Comparison:
             ("hotNodeMinutes", f"Node-minutes above {hot}", ",.0f", -1),
             ("meanCpuPercent", "Mean CPU use, %", ".1f", 0),
             ("cpuSpreadPercent", "Spread of CPU use, points", ".1f", -1),
+            ("worstNodePercent", "Replicas lost with the worst node, %", ".1f", -1),
+            ("worstZonePercent", "Replicas lost with the worst zone, %", ".1f", -1),
+            ("nodeHours", "Node-hours in use", ",.0f", -1),
             ("cost", "Cost", ",.2f", -1),
             ("evictions", "Evictions", ",", 0),
             ("evictionsPerDay", "Evictions, as a rate a day", ",.0f", 0),
@@ -113,8 +115,10 @@ def compare(setting: Setting, seed: int, on_progress: Callable[[str, float], Non
     ways: dict[str, tuple[type[Stock], bool]] = {
         "stock": (Stock, False),
         "koordinator": (Koordinator, False),
-        _OURS: (Extended, False),
     }
+    if setting.config.load.strategy == "pack":
+        ways["most-allocated"] = MostAllocated, False
+    ways[_OURS] = Extended, False
     if setting.config.rebalance.enabled:
         ways[f"{_OURS}+rebalance"] = Extended, True
     results = {

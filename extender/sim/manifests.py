@@ -6,10 +6,9 @@ from typing import Any
 import msgspec
 
 from extender.cluster.datasets import WORKER_PREFIX
-from extender.cluster.nodes import VIRTUAL_TAINT
+from extender.cluster.nodes import VIRTUAL_TAINT, ZONE_LABEL
 from extender.config import Config
 from extender.kube.resources import POLICIES
-from extender.placement.ranking import ZONE_LABEL
 from extender.sim.scenario import Dataset, Pool, Workload
 from extender.sources.manifests import Manifest
 
@@ -38,7 +37,7 @@ def worker_label(dataset: Dataset) -> dict[str, str]:
     return {f"{WORKER_PREFIX}{dataset.namespace}-{dataset.name}": "true"}
 
 
-def claim_of(dataset: Dataset, origin: str) -> Manifest:
+def pvc_of(dataset: Dataset, origin: str) -> Manifest:
     metadata = {"name": dataset.name, "namespace": dataset.namespace, "labels": worker_label(dataset)}
     return Manifest(origin, "PersistentVolumeClaim", {"metadata": metadata})
 

@@ -1,17 +1,19 @@
 """What is counted during a run, and the figures that come of it."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from extender.cluster.nodes import ZONE_LABEL
 from extender.cluster.pods import Pod
 from extender.cluster.state import Cluster
 from extender.jit import Floats, Ints
-from extender.placement.rules import cache
+from extender.placement import locality
+from extender.sim.concentration import Concentration
 from extender.sim.setting import Setting
 
 Unit = tuple[str, int]  # a policy's key, and a position; one past the last stands for "in no unit"
@@ -33,28 +35,35 @@ class Measures:
         self._cluster, self._scenario = cluster, setting.scenario
         self._prices = np.array([setting.prices.get(name, 0.0) for name in setting.nodes])
         self._tenants = np.zeros(len(setting.nodes), np.int64)
+        self._zones = [node.metadata.labels.get(ZONE_LABEL, "") for node in setting.nodes.values()]
+        self._concentration = Concentration()
         self._stride = math.ceil(self._scenario.duration / self._scenario.readings.interval / _MOST_FRAMES)
         self._samples = 0
         self._frames: list[tuple[float, Floats, Counter[Unit]]] = []
         self._in_units: Counter[Unit] = Counter()
         self._peaks: Counter[Unit] = Counter()
         self._tiers: Counter[str] = Counter()
-        self._sums: dict[str, float] = dict.fromkeys(("node", "hot", "cpu", "spread", "cost", "wait", "longest"), 0.0)
+        self._sums: dict[str, float] = defaultdict(float)
         self.counts: Counter[str] = Counter()
 
+    def _count(self, pod: Pod, column: int, sign: int) -> None:
+        self._tenants[column] += sign * pod.is_tenant
+        if pod.peers:
+            self._concentration.count(pod.peers.workload, pod.node, self._zones[column], sign)
+
     def count_bound(self, pod: Pod, column: int, obstacle: str | None) -> Unit | None:
-        self._tenants[column] += not pod.is_daemon
+        self._count(pod, column, 1)
         self.counts[obstacle or "unhindered"] += 1
         if not (policy := self._cluster.policies.governing(pod)):
             return None
-        seat = self._cluster.policies.standing(pod)
+        seat = self._cluster.policies.scale_in_seat(pod)
         unit = policy.key, seat.position if seat else len(policy.seats)
         self._in_units[unit] += 1
         self._peaks[unit] = max(self._peaks[unit], self._in_units[unit])
         return unit
 
     def count_gone(self, pod: Pod, column: int, unit: Unit | None) -> None:
-        self._tenants[column] -= not pod.is_daemon
+        self._count(pod, column, -1)
         if unit:
             self._in_units[unit] -= 1
 
@@ -65,11 +74,11 @@ class Measures:
     def count_start(self, pod: Pod, row: int, waited: float) -> None:
         self.count_wait(waited)
         nodes = self._cluster.nodes
-        for dataset in cache.needs_of(self._cluster, pod).datasets if pod.spec.volumes else ():
+        for dataset in locality.needs_of(self._cluster, pod).datasets if pod.spec.volumes else ():
             tiers = (
                 tier.name
                 for tier in self._cluster.config.cache.preferred
-                if nodes.labels.memo((tier.name, dataset), partial(cache.tier_nodes, nodes, dataset, tier.name))[row]
+                if nodes.labels.memo((tier.name, dataset), partial(locality.tier_nodes, nodes, dataset, tier.name))[row]
             )
             self._tiers[next(tiers, NO_TIER)] += 1
 
@@ -84,6 +93,8 @@ class Measures:
             sums["hot"] += minutes * np.count_nonzero(real > self._scenario.hot_above)
             sums["cpu"] += minutes * real.sum()
             sums["spread"] += minutes * len(real) * real.std()
+        sums["in use"] += minutes * np.count_nonzero(self._tenants[is_real])
+        self._concentration.sample(minutes)
         billed = np.where(nodes.virtual[rows], nodes.requested["cpu"][rows] / 1000, self._tenants > 0)
         sums["cost"] += minutes / 60 * (billed * self._prices).sum()
         if self._samples % self._stride == 0:
@@ -98,6 +109,7 @@ class Measures:
             policies = sorted(self._cluster.policies.valid.items())
             return {key: [counted[key, place] for place in range(len(one.seats) + 1)] for key, one in policies}
 
+        worst_node, worst_zone = self._concentration.percentages()
         figures = {
             "podsCreated": counts["created"],
             "podsWithoutIp": counts["ip"],
@@ -109,6 +121,9 @@ class Measures:
             "hotPercentOfNodeTime": 100 * sums["hot"] / node_minutes,
             "meanCpuPercent": sums["cpu"] / node_minutes,
             "cpuSpreadPercent": sums["spread"] / node_minutes,
+            "worstNodePercent": worst_node,
+            "worstZonePercent": worst_zone,
+            "nodeHours": sums["in use"] / 60,
             "cost": sums["cost"],
             "evictions": counts["evicted"],
             "evictionsPerDay": counts["evicted"] * 86400 / self._scenario.duration,

@@ -1,30 +1,27 @@
-"""One run: a queue of timed events, the workloads' controllers, and a scheduler between them and the site."""
+"""One run: the workloads' controllers, and a scheduler between them and the site."""
 
-import heapq
 import itertools
 import math
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from random import Random
 
-import msgspec
 import numpy as np
 
-from extender.cluster.pods import Marks, Pod
 from extender.cluster.policy import as_bound
 from extender.jit import Floats, Ints
-from extender.rebalance.candidate import Candidate, importance
+from extender.rebalance.candidate import Candidate
 from extender.rebalance.rebalancer import HOT_NODE, Rebalancer
+from extender.sim.agenda import Agenda
+from extender.sim.controller import Controller
 from extender.sim.measures import Result
 from extender.sim.scenario import Event
 from extender.sim.schedulers import Stock
-from extender.sim.setting import Blueprint, Group, Setting
+from extender.sim.setting import Setting
 from extender.sim.site import Replica, Site
-from extender.sim.usage import Profile
 
 _RETRY_SECONDS = 10  # kube-scheduler's longest back-off
-_REPLACEMENT_SECONDS = 1
 _MOST_REASONS = 3
 
 
@@ -36,37 +33,30 @@ class Run:
         self._scheduler = scheduler(self._cluster, Random(seed))
         self._rebalancer = Rebalancer(self._cluster) if rebalances else None
         self._scheduler_names = {group.blueprint.pod.spec.scheduler_name for group in setting.groups}  # all are ours
-        self._now = setting.start
-        self._agenda: list[tuple[float, int, Callable[[], None]]] = []
-        self._sequence = itertools.count()
-        self._members: dict[Group, dict[str, Replica]] = {group: {} for group in setting.groups}
+        self._agenda = Agenda(setting.start, setting.scenario.duration)
+        self._controllers = {
+            group: Controller(group, f"{seed} {index}", self._agenda, self._site, self._submit)
+            for index, group in enumerate(setting.groups)
+        }
         self._waiting: dict[int, deque[Replica]] = {}  # by blueprint: pods alike get the same answer
-        # A stream for each workload, so that every way of scheduling meets the same pods.
-        self._randoms = {group: Random(f"{seed} {index}") for index, group in enumerate(setting.groups)}
 
-    def _after(self, seconds: float, action: Callable[[], None]) -> None:
-        heapq.heappush(self._agenda, (self._now + seconds, next(self._sequence), action))
-
-    def _every(self, seconds: float, action: Callable[[], None]) -> None:
-        action()
-        self._after(seconds, partial(self._every, seconds, action))
+    @property
+    def _now(self) -> float:
+        return self._agenda.now
 
     def finish(self, on_progress: Callable[[float], None]) -> Result:
-        setting, scenario = self._setting, self._scenario
+        agenda, interval = self._agenda, self._scenario.readings.interval
         self._open()
-        self._after(0, partial(self._every, scenario.readings.interval, partial(self._sample, on_progress)))
-        self._every(_RETRY_SECONDS, self._retry)
+        agenda.after(0, partial(agenda.every, interval, partial(self._sample, on_progress)))
+        agenda.every(_RETRY_SECONDS, self._retry)
         if self._rebalancer:
-            self._every(max(setting.config.rebalance.interval, scenario.readings.interval), self._rebalance)
-        end = setting.start + scenario.duration
-        while self._agenda[0][0] < end:
-            self._now, _, action = heapq.heappop(self._agenda)
-            action()
-        for members in self._members.values():
-            for replica in members.values():
+            agenda.every(max(self._setting.config.rebalance.interval, interval), self._rebalance)
+        agenda.run()
+        for controller in self._controllers.values():
+            for replica in controller.members.values():
                 if replica.slot is None:
                     self._counts["pending"] += 1
-                    self._site.measures.count_wait(end - replica.pod.created)
+                    self._site.measures.count_wait(agenda.end - replica.pod.created)
         on_progress(1)
         result = self._site.measures.result()
         result.figures["pendingBecause"] = dict(self._reasons_for_waiting())
@@ -79,86 +69,23 @@ class Run:
 
     def _open(self) -> None:
         for event in self._scenario.events:
-            if not (event.scale or event.burst):  # of things at one moment, those that befall nodes come first
-                self._after(event.at, partial(self._happen, event))
+            if event.befalls_nodes:  # of things at one moment, these come first
+                self._agenda.after(event.at, partial(self._happen, event))
         arrivals = []
-        for group in self._setting.groups:
+        for group, controller in self._controllers.items():
             for blueprint, bound, profile in group.existing:
                 if bound:
-                    replica = self._enrol(group, blueprint, profile)
-                    pod = msgspec.structs.replace(bound, uid=replica.pod.uid, created=self._now)
-                    self._site.admit(replica, pod, self._now, runs_already=True)
+                    controller.adopt(blueprint, bound, profile)
                 else:
-                    arrivals.append((blueprint.pod.created, partial(self._create, group, blueprint, profile)))
+                    arrivals.append((blueprint.pod.created, partial(controller.add, blueprint, profile)))
         self._deliver(self._now, self._site.rows, self._site.loads(0))
         for _, arrival in sorted(arrivals, key=lambda one: one[0]):
-            self._after(0, arrival)
-        for group in self._setting.groups:
-            for _ in range(group.replicas - len(group.existing)):
-                delay = group.behaviour.start + group.behaviour.ramp_up * self._randoms[group].random()
-                self._after(delay, partial(self._create, group))
+            self._agenda.after(0, arrival)
+        for controller in self._controllers.values():
+            controller.start()
         for event in self._scenario.events:
-            if event.scale or event.burst:
-                self._after(event.at, partial(self._happen, event))
-
-    # The workloads' controllers
-
-    def _enrol(
-        self, group: Group, blueprint: Blueprint, profile: Profile | None, ends_at: float | None = None
-    ) -> Replica:
-        self._counts["created"] += 1
-        name, random, lifetime = (
-            f"{group.name}-{self._counts['created']}",
-            self._randoms[group],
-            group.behaviour.lifetime,
-        )
-        pod = msgspec.structs.replace(blueprint.pod, uid=name, name=name, created=self._now, marks=_own(blueprint.pod))
-        if ends_at is None:
-            ends_at = self._now + random.expovariate(1 / lifetime) if lifetime else math.inf
-        replica = Replica(group, blueprint, pod, profile or group.profiler(pod.demand, random), ends_at)
-        self._members[group][name] = replica
-        if ends_at < self._setting.start + self._scenario.duration:
-            self._after(max(ends_at - self._now, 0), partial(self._expire, replica))
-        return replica
-
-    def _create(self, group: Group, blueprint: Blueprint | None = None, profile: Profile | None = None) -> None:
-        self._submit(self._enrol(group, blueprint or group.blueprint, profile))
-
-    def _delete(self, replica: Replica) -> bool:
-        if is_alive := replica.pod.uid in self._members[replica.group]:
-            del self._members[replica.group][replica.pod.uid]
-            self._site.remove(replica, self._now)
-        return is_alive
-
-    def _expire(self, replica: Replica) -> None:
-        if self._delete(replica) and replica.group.replaces_finished_pods and not replica.is_extra:
-            self._create(replica.group)
-
-    def _replace(self, old: Replica, *, evicted: bool) -> None:
-        """The new pod carries on the old one's work: the same usage, and the same end."""
-
-        def create() -> None:
-            new = self._enrol(old.group, old.blueprint, old.profile, old.ends_at)
-            new.is_extra, new.replaces_evicted = old.is_extra, evicted
-            self._submit(new)
-
-        self._delete(old)
-        if old.pod.workload and old.pod.workload.kind not in ("DaemonSet", "Node"):
-            self._after(_REPLACEMENT_SECONDS, create)
-
-    def _scale(self, group: Group, wanted: int) -> None:
-        members = [replica for replica in self._members[group].values() if not replica.is_extra]
-        for _ in range(wanted - len(members)):
-            self._create(group)
-        crowding = Counter(replica.pod.node for replica in members)
-
-        def order_of_deletion(replica: Replica) -> tuple[float, ...]:
-            pod = replica.pod
-            cost = int(pod.marks.cost or 0) if pod.marks.stamp else importance(pod)[-1]
-            return bool(pod.node), pod.ready, cost, -crowding[pod.node], -pod.created
-
-        for replica in sorted(members, key=order_of_deletion)[: max(len(members) - wanted, 0)]:
-            self._delete(replica)
+            if not event.befalls_nodes:
+                self._agenda.after(event.at, partial(self._happen, event))
 
     # The scheduler
 
@@ -177,7 +104,7 @@ class Run:
     def _retry(self) -> None:
         self._cluster.advance(self._now)
         for key, queue in list(self._waiting.items()):
-            while queue and (queue[0].pod.uid not in self._members[queue[0].group] or self._try(queue[0])):
+            while queue and (queue[0].pod.uid not in self._controllers[queue[0].group].members or self._try(queue[0])):
                 queue.popleft()
             if not queue:
                 del self._waiting[key]
@@ -188,7 +115,7 @@ class Run:
         elapsed, rows = self._now - self._setting.start, self._site.rows
         loads = self._site.loads(elapsed)
         self._site.measures.sample(elapsed, rows, loads)
-        self._after(self._scenario.readings.delay, partial(self._deliver, self._now, rows, loads))
+        self._agenda.after(self._scenario.readings.delay, partial(self._deliver, self._now, rows, loads))
         on_progress(elapsed / self._scenario.duration)
 
     def _deliver(self, taken_at: float, rows: Ints, loads: Floats) -> None:
@@ -197,19 +124,19 @@ class Run:
             reports = (rows == self._site.rows) & nodes.present[rows] & ~nodes.virtual[rows]
             moments = np.full(np.count_nonzero(reports), taken_at)
             usage.record(rows[reports], moments, moments, loads[reports])
-            usage.fade()
-        self._scheduler.on_readings(taken_at, self._site.usage_of)
+            usage.fade(self._now)
+        self._scheduler.on_readings(taken_at, self._site)
         if self._rebalancer:
             self._rebalancer.heat.observe(self._now)
 
     def _rebalance(self) -> None:
         assert self._rebalancer
-        site = self._site
+        site, estimates = self._site, self._cluster.estimates
         current = self._rebalancer.start_round(self._scheduler_names, self._now)
         for errand in current.errands():
             candidates = []
             for pod in errand.pods:
-                cpu, memory = site.usage_of(pod) if errand.strategy == HOT_NODE else pod.demand.estimate
+                cpu, memory = site.usage_of(pod) if errand.strategy == HOT_NODE else estimates.of(pod, self._now)
                 if not math.isnan(cpu):
                     candidates.append(Candidate(pod, site.on_node[pod.node][pod.uid].blueprint.source, (cpu, memory)))
             for eviction in filter(None, current.evictions(errand, candidates, self._now)):
@@ -217,23 +144,25 @@ class Run:
                 replica = site.on_node[pod.node][pod.uid]
                 self._counts["evicted"] += 1
                 self._counts["bounced"] += replica.replaces_evicted and self._now < pod.created + 3600
-                self._replace(replica, evicted=True)
+                self._controllers[replica.group].replace(replica, evicted=True)
 
     # The scenario's events
 
     def _happen(self, event: Event) -> None:
+        named, controllers = self._setting.named, self._controllers
         if event.scale:
-            for group in self._setting.named[event.scale.workload]:
-                self._scale(group, event.scale.replicas)
+            for group in named[event.scale.workload]:
+                controllers[group].scale(event.scale.replicas)
         elif event.burst:
-            for group in self._setting.named[event.burst.workload] * event.burst.pods:
-                replica = self._enrol(group, group.blueprint, None, self._now + event.lasts if event.lasts else None)
-                replica.is_extra = True
-                self._submit(replica)
+            for group in named[event.burst.workload] * event.burst.pods:
+                controllers[group].add_extra(event.lasts)
+        elif event.rollout:
+            for group in named[event.rollout.workload]:
+                controllers[group].roll()
         else:
             self._afflict(event, 1)
             if event.lasts:
-                self._after(event.lasts, partial(self._afflict, event, -1))
+                self._agenda.after(event.lasts, partial(self._afflict, event, -1))
 
     def _afflict(self, event: Event, sign: int) -> None:
         """Start what the event does to nodes, or with a `sign` of -1 end it."""
@@ -245,10 +174,5 @@ class Run:
             else:
                 (site.lost if event.lose_nodes else site.without_ips)[name] += sign
             for replica in list(site.on_node[name].values()) if site.lost[name] else ():
-                self._replace(replica, evicted=False)
+                self._controllers[replica.group].replace(replica, evicted=False)
         site.refresh(names, self._now)
-
-
-def _own(pod: Pod) -> Marks:
-    """A pod from a snapshot may carry our marks, which a new one would not."""
-    return Marks(None, pod.marks.previous_cost, None) if pod.marks.stamp else pod.marks

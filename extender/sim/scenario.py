@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from extender.config import Config, Duration, Name, Percent, Period, Threshold
+from extender.config import Config, Duration, Name, Percent, Period, Resource, Threshold
 from extender.documents import Model
 from extender.kube.quantity import amount
 
@@ -45,7 +45,7 @@ class Taint(Model):
 
 class Toleration(Model):
     key: str = ""
-    operator: Literal["Equal", "Exists"] = "Equal"
+    operator: Literal["Equal", "Exists", "Gt", "Lt"] = "Equal"
     value: str = ""
     effect: str = ""
 
@@ -87,7 +87,7 @@ class Dataset(Model):
 
 
 class Usage(Model):
-    """Percentages are of a pod's limit, or of its request where it has no limit."""
+    """Percentages are of the amounts in `of`, or else of a pod's limit, or else of its request."""
 
     cpu: Amount = 50
     memory: Amount = 60
@@ -96,6 +96,8 @@ class Usage(Model):
     period: Period = 6 * 3600
     traces: Name | None = None
     match: str = ""
+    shared: bool = False  # a workload's replicas run alike
+    of: Annotated[dict[Resource, str], AfterValidator(_quantities)] = Field(default_factory=dict)
 
 
 class Behaviour(Model):
@@ -105,7 +107,13 @@ class Behaviour(Model):
     start: Duration = 0
     ramp_up: Duration = 0
     lifetime: Annotated[Period, Field(ge=1)] | None = None
+    roll_every: Annotated[Period, Field(ge=60)] | None = None
+    roll_strategy: Literal["RollingUpdate", "Recreate"] = "RollingUpdate"
     usage: Usage | None = None
+
+    @property
+    def renewals_a_second(self) -> float:
+        return sum(1 / period for period in (self.lifetime, self.roll_every) if period)
 
 
 class Workload(Behaviour):
@@ -151,6 +159,10 @@ class Burst(Model):
     pods: Count
 
 
+class Rollout(Model):
+    workload: Name
+
+
 class SomeNodes(Model):
     pool: Name | None = None
     count: NodeCount | None = None
@@ -173,18 +185,25 @@ class Event(Model):
     lasts: Period | None = Field(default=None, alias="for")
     scale: Scale | None = None
     burst: Burst | None = None
+    rollout: Rollout | None = None
     lose_nodes: SomeNodes | None = None
     exhaust_ips: SomeNodes | None = None
     out_of_stock: OutOfStock | None = None
 
     @model_validator(mode="after")
     def _does_one_thing(self) -> Self:
-        actions = self.scale, self.burst, self.lose_nodes, self.exhaust_ips, self.out_of_stock
+        actions = self.scale, self.burst, self.rollout, self.lose_nodes, self.exhaust_ips, self.out_of_stock
         if sum(action is not None for action in actions) != 1:
-            raise ValueError("expected one of scale, burst, loseNodes, exhaustIps and outOfStock")
+            raise ValueError("expected one of scale, burst, rollout, loseNodes, exhaustIps and outOfStock")
         if self.scale and self.lasts:
             raise ValueError("for: a scale event has no end; add a second one")
+        if self.rollout and self.lasts:
+            raise ValueError("for: a rollout ends when its last replica is replaced")
         return self
+
+    @property
+    def befalls_nodes(self) -> bool:
+        return not (self.scale or self.burst or self.rollout)
 
 
 class Readings(Model):

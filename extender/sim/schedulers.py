@@ -1,24 +1,28 @@
 """The ways of scheduling that are compared: stock kube-scheduler, Koordinator's formula on top, and ours."""
 
 from collections import Counter
-from collections.abc import Callable
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
+from extender.cluster.demand import Load
+from extender.cluster.nodes import ZONE_LABEL
 from extender.cluster.pods import Pod
 from extender.cluster.policy import Seat
 from extender.cluster.state import Cluster
 from extender.config import RESOURCES
-from extender.jit import Floats, Ints, kernel
+from extender.jit import Floats, FloatTable, Ints, kernel
 from extender.kube.objects import NodeSelector
 from extender.placement import fit, scoring
 from extender.placement.placer import Placer
-from extender.placement.verdict import Verdict
+from extender.placement.verdict import VERDICTS
+from extender.sim.site import Site
 
-# kube-scheduler's weights for these two plugins; its two resource scores weigh 1 each.
-_NODE_AFFINITY_WEIGHT, _TAINT_WEIGHT = 2, 3
+# kube-scheduler's weights for these plugins; its two resource scores weigh 1 each.
+_NODE_AFFINITY_WEIGHT, _SPREAD_WEIGHT, _TAINT_WEIGHT = 2, 2, 3
+_MAX_NODE_SKEW, _MAX_ZONE_SKEW = 3, 5
+_SPREAD_KINDS = "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"  # others need a Service
 _UNSTATED_SHARE = (100 / 250, 1.0)  # for a missing request it assumes 100m and 200Mi, and we 250m and 200Mi
 
 
@@ -29,24 +33,52 @@ class Placement(NamedTuple):
 
 @kernel
 def _resource_scores(
-    rows: Ints, size: Floats, cpu: Floats, memory: Floats, assumed: Floats, asked: Floats, pod_assumed: Floats
+    rows: Ints,
+    allocatable: tuple[Floats, Floats],
+    requested: tuple[Floats, Floats],
+    assumed: FloatTable,
+    pod_requests: Load,
+    pod_assumed: Load,
+    prefers_full: bool,
 ) -> Ints:
-    """LeastAllocated plus BalancedAllocation."""
+    """LeastAllocated or MostAllocated, plus BalancedAllocation."""
     scores = np.empty(len(rows), np.int64)
     for index, row in enumerate(rows):
-        free, lean = 0, 0.0
+        total, lean = 0, 0.0
         for resource in range(2):
-            if size[row, resource] > 0:
-                stated = (memory[row] if resource else cpu[row]) + asked[resource]
+            size = allocatable[1][row] if resource else allocatable[0][row]
+            if size > 0:
+                stated = (requested[1][row] if resource else requested[0][row]) + pod_requests[resource]
                 unstated = assumed[row, resource] + pod_assumed[resource] - stated
-                counted = stated + unstated * _UNSTATED_SHARE[resource]
-                free += int(max(size[row, resource] - counted, 0) * 100 / size[row, resource])
-                lean += (1 - 2 * resource) * min(stated / size[row, resource], 1)
-        scores[index] = free // 2 + int((1 - abs(lean) / 2) * 100)
+                counted = min(stated + unstated * _UNSTATED_SHARE[resource], size)
+                total += int((counted if prefers_full else size - counted) * 100 / size)
+                lean += (1 - 2 * resource) * min(stated / size, 1)
+        scores[index] = total // 2 + int((1 - abs(lean) / 2) * 100)
     return scores
 
 
+@kernel
+def _spread_scores(rows: Ints, peers: Ints, zones: Ints) -> Ints:
+    """PodTopologySpread with the system's default constraints. Zone 0 stands for a node without the label."""
+    in_zone, is_offered = np.zeros(zones.max() + 1, np.int64), np.zeros(zones.max() + 1, np.bool_)
+    for row in range(len(peers)):
+        in_zone[zones[row]] += peers[row]
+    for row in rows:
+        is_offered[zones[row]] = True
+    node_weight, zone_weight = np.log(len(rows) + 2), np.log(is_offered.sum() + 2)
+    crowding = np.empty(len(rows), np.int64)
+    for index, row in enumerate(rows):
+        of_zone = in_zone[zones[row]] * zone_weight + _MAX_ZONE_SKEW - 1 if zones[row] else 0.0
+        crowding[index] = int(peers[row] * node_weight + _MAX_NODE_SKEW - 1 + of_zone + 0.5)
+    most, least = crowding.max(), crowding.min()
+    for index in range(len(rows)):
+        crowding[index] = int(100 * (most + least - crowding[index]) / most)
+    return crowding
+
+
 class Stock:
+    _PREFERS_FULL = False
+
     def __init__(self, cluster: Cluster, random: Random) -> None:
         self.cluster = cluster
         self._random = random
@@ -59,22 +91,40 @@ class Stock:
         """Why a pod that `place` refuses has no node, as counts of nodes."""
         return {reason: len(rows) for reason, rows in fit.first_objections(self.cluster, pod).items()}
 
-    def on_readings(self, taken_at: float, usage_of: Callable[[Pod], Floats]) -> None:
+    def on_readings(self, taken_at: float, site: Site) -> None:
         """Stock scheduling reads none."""
 
-    def _best(self, pod: Pod, rows: Ints, extra: Ints | int) -> int:
-        nodes, demand = self.cluster.nodes, pod.demand
-        asked = np.array([demand.requests.get(resource, 0) for resource in RESOURCES], np.float64)
-        cpu, memory = (nodes.requested[resource] for resource in RESOURCES)
-        scores = _resource_scores(rows, nodes.size, cpu, memory, nodes.assumed_load, asked, np.array(demand.assumed))
-        scores += extra
+    def scores(self, pod: Pod, rows: Ints) -> Ints:
+        """kube-scheduler's own, up to a constant."""
+        nodes, requests = self.cluster.nodes, pod.demand.requests
+        scores = _resource_scores(
+            rows,
+            (nodes.allocatable["cpu"], nodes.allocatable["memory"]),
+            (nodes.requested["cpu"], nodes.requested["memory"]),
+            nodes.assumed_load,
+            (float(requests.get("cpu", 0)), float(requests.get("memory", 0))),
+            pod.demand.assumed,
+            self._PREFERS_FULL,
+        )
+        if pod.peers and pod.peers.workload.kind in _SPREAD_KINDS and not pod.spec.topology_spread_constraints:
+            peers = self.cluster.spread.by_row(pod.peers, nodes.capacity)
+            scores += _SPREAD_WEIGHT * _spread_scores(rows, peers, nodes.labels.codes(ZONE_LABEL))
         if nodes.taints.values:
             scores -= 100 * _TAINT_WEIGHT * nodes.untolerated(pod.spec.tolerations, "PreferNoSchedule")[rows]
         if wishes := pod.spec.affinity.node_affinity.preferred:
             met = np.sum([one.weight * nodes.selected_by(NodeSelector((one.preference,)))[rows] for one in wishes], 0)
             scores += _NODE_AFFINITY_WEIGHT * (100 * met // max(met.max(), 1))
-        best = (scores == scores.max()).nonzero()[0]
-        return int(rows[self._random.choice(best)])
+        return scores
+
+    def _best(self, pod: Pod, rows: Ints, extra: Ints | int) -> int:
+        scores = self.scores(pod, rows) + extra
+        return int(rows[self._random.choice((scores == scores.max()).nonzero()[0])])
+
+
+class MostAllocated(Stock):
+    """kube-scheduler with that scoring strategy, the usual way to pack."""
+
+    _PREFERS_FULL = True
 
 
 class Koordinator(Stock):
@@ -89,13 +139,13 @@ class Koordinator(Stock):
         weights = np.array([cluster.config.load.weights.get(resource, 0) for resource in RESOURCES])
         self._weights = weights / weights.sum()
 
-    def on_readings(self, taken_at: float, usage_of: Callable[[Pod], Floats]) -> None:
+    def on_readings(self, taken_at: float, site: Site) -> None:
         pods = self.cluster.pods
         self._lately = [(at, uid) for at, uid in self._lately if at > taken_at - self._REPORT_INTERVAL and uid in pods]
         self._unreported[:] = 0
         for _, uid in self._lately:
             pod = pods[uid]
-            self._unreported[pod.row] += np.maximum(pod.demand.estimate - np.nan_to_num(usage_of(pod)), 0)
+            self._unreported[pod.row] += np.maximum(pod.demand.estimate - np.nan_to_num(site.usage_of(pod)), 0)
 
     def place(self, pod: Pod, now: float) -> Placement | None:
         nodes, usage = self.cluster.nodes, self.cluster.usage
@@ -120,21 +170,25 @@ class Extended(Stock):
     def __init__(self, cluster: Cluster, random: Random) -> None:
         super().__init__(cluster, random)
         self._placer = Placer(cluster)
+        self._pods_polled_at = -np.inf
+
+    def on_readings(self, taken_at: float, site: Site) -> None:
+        config = self.cluster.config.load
+        if config.learns and taken_at >= self._pods_polled_at + config.pod_poll_interval:
+            self._pods_polled_at = taken_at
+            site.meter.report_pods(self.cluster, taken_at)
 
     def refusals(self, pod: Pod, now: float) -> dict[str, int]:
-        verdicts = self._placer.consider(pod, fit.feasible_rows(self.cluster, pod), now).choice.verdicts
-        return super().refusals(pod, now) | Counter(Verdict(one).reason for one in verdicts.tolist() if one)
+        codes = self._placer.consider(pod, fit.feasible_rows(self.cluster, pod), now).choice.verdicts
+        return super().refusals(pod, now) | Counter(VERDICTS[code].reason for code in codes.tolist() if code)
 
     def place(self, pod: Pod, now: float) -> Placement | None:
         offered = fit.feasible_rows(self.cluster, pod)
         if len(offered) == 0:
             return None
-        decision = self._placer.consider(pod, offered, now)
-        if decision.is_refused:
-            self._placer.commit(decision)  # a pod that passes is bound at once, and needs no claim
-            return None
-        rows = decision.rows
-        if len(rows) == 1:
-            return Placement(int(rows[0]), decision.choice.seat)
+        evaluation = self._placer.consider(pod, offered, now)
+        rows = offered[self._placer.commit(evaluation)]  # the claim ends at once, with the binding
+        if len(rows) <= 1:
+            return Placement(int(rows[0]), evaluation.choice.seat) if len(rows) else None
         ours = self._placer.score(pod, rows, now) * (scoring.WEIGHT * 100 // scoring.MAX_SCORE)
-        return Placement(self._best(pod, rows, ours), decision.choice.seat)
+        return Placement(self._best(pod, rows, ours), evaluation.choice.seat)

@@ -23,6 +23,7 @@ from extender.sources import templates
 from extender.sources.manifests import Manifest, load_objects, readings_in
 
 _EARLIEST_START = 1e9
+_ROLLING_KINDS = "Deployment", "StatefulSet"
 
 
 class Blueprint(NamedTuple):
@@ -110,7 +111,7 @@ class Setting:
     def _read_fixtures(self, manifests: list[Manifest]) -> list[Manifest]:
         kinds = resources.POLICIES, resources.PVCS, resources.DATASETS
         found = [manifest for manifest in manifests if any(map(manifest.is_a, kinds))]
-        found += [short.claim_of(dataset, str(self._file)) for dataset in self.scenario.datasets]
+        found += [short.pvc_of(dataset, str(self._file)) for dataset in self.scenario.datasets]
         for index, written in enumerate(self.scenario.policies):
             found.append(manifest := short.policy_of(written, f"{self._file}: policies[{index}]"))
             with manifest.blamed():
@@ -149,10 +150,14 @@ class Setting:
                 name = source.metadata.name
                 if source.key in self.named or manifest.kind in ("DaemonSet", "CronJob"):
                     raise ValueError("the name is used twice" if source.key in self.named else "kind: not modelled")
+                if behaviour.roll_every and manifest.kind not in _ROLLING_KINDS:
+                    raise ValueError("rollEvery: only a Deployment or a StatefulSet rolls")
                 first = reduce_pod(source, to_place=True)
             for copy in range(1, behaviour.copies + 1):
                 own = f"{name}-{copy}" if behaviour.copies > 1 else name
-                pod = msgspec.structs.replace(first, workload=first.workload and first.workload._replace(name=own))
+                owner = first.workload and first.workload._replace(name=own)
+                peers = first.peers._replace(workload=owner) if first.peers and owner else first.peers
+                pod = msgspec.structs.replace(first, workload=owner, peers=peers)
                 self._add_group(Group(own, Blueprint(source, pod), max(replicas, 0), behaviour, profiler), name)
 
     def _read_existing(self, manifests: list[Manifest]) -> None:
@@ -187,9 +192,9 @@ class Setting:
         self.start = max([self.start, *(policy.created + 1 for policy in self.new_cluster().policies.valid.values())])
 
     def _check(self) -> None:
-        scenario, claims = self.scenario, self.new_cluster().datasets.claims
+        scenario, pvcs = self.scenario, self.new_cluster().datasets.pvcs
         for index, workload in enumerate(scenario.workloads):
-            if unknown := [name for name in workload.datasets if f"{workload.namespace}/{name}" not in claims]:
+            if unknown := [name for name in workload.datasets if f"{workload.namespace}/{name}" not in pvcs]:
                 raise self._fault(f"workloads[{index}].datasets", f"there is no dataset {unknown[0]!r:.60}")
         peaks, bursts = {group: group.replicas for group in self.groups}, 0
         for index, event in enumerate(scenario.events):
@@ -201,11 +206,15 @@ class Setting:
                         raise self._fault(f"{place}.pool", f"there is no pool {action.pool!r:.60}")
                 elif hasattr(action, "workload") and action.workload not in self.named:
                     raise self._fault(f"{place}.workload", f"there is no workload {action.workload!r:.60}")
+            for group in self.named[event.rollout.workload] if event.rollout else ():
+                if not ((owner := group.blueprint.pod.workload) and owner.kind in _ROLLING_KINDS):
+                    raise self._fault(f"events[{index}].rollout", "only a Deployment or a StatefulSet rolls")
+                bursts += max(peaks[group], len(group.existing))
             if scale := event.scale:
                 bursts += scale.replicas * len(self.named[scale.workload])
                 peaks |= {group: max(peaks[group], scale.replicas) for group in self.named[scale.workload]}
             bursts += event.burst.pods * len(self.named[event.burst.workload]) if event.burst else 0
-        turnover = (peak * (1 + scenario.duration / (one.behaviour.lifetime or np.inf)) for one, peak in peaks.items())
+        turnover = (peak * (1 + scenario.duration * one.behaviour.renewals_a_second) for one, peak in peaks.items())
         if sum(turnover) + bursts > MAX_PODS:
             raise self._fault("workloads", f"more than the limit of {MAX_PODS:,} pods would be created")
 
@@ -236,6 +245,8 @@ class Setting:
         known = "Deployment", "ReplicaSet", "StatefulSet", "Job"
         skipped = Counter(one.kind for one in manifests if not one.is_of_the_cluster and one.kind not in known)
         yield from (f"Not modelled: {count} of kind {kind}" for kind, count in skipped.items())
+        if any(one.is_a(resources.POD_METRICS) for one in manifests):
+            yield "Not modelled: PodMetrics; pods share their node's reading by their requests"
         yield from (f"{kind} {key}: {fault}" for (kind, key), fault in cluster.problems.items())
 
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
+from extender.cluster.inventory import compute_class
 from extender.cluster.nodes import OUT_OF_STOCK_ANNOTATION
 from extender.cluster.pods import Pod
-from extender.cluster.stock import compute_class
 from extender.jit import Floats
 from extender.kube import objects
 from extender.sim.measures import Measures, Unit
@@ -99,7 +99,7 @@ class Site:
     def _start(self, replica: Replica, now: float) -> None:
         pod = replica.pod
         self._ips_in_use[pod.node] += pod.needs_ip
-        replica.slot = self.meter.start(self.column_of[pod.node], replica.profile)
+        replica.slot = self.meter.start(self.column_of[pod.node], replica.profile, pod)
         self.measures.count_start(replica.blueprint.pod, pod.row, now - pod.created)
 
     def _start_stuck(self, name: str, now: float) -> None:

@@ -8,7 +8,7 @@ from rich.text import Text
 from extender.sim.compare import Comparison, compare
 from extender.sim.setting import Setting
 
-WORSE = "* worse than stock or koordinator"
+WORSE = "* worse than one of the other ways"
 
 
 def compare_with_progress(setting: Setting, seed: int) -> Comparison:

@@ -8,10 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extender.cluster.columns import grow_columns
+from extender.cluster.columns import Slots
 from extender.cluster.demand import Demand
+from extender.cluster.pods import Pod, Workload
+from extender.cluster.state import Cluster
 from extender.config import RESOURCES
-from extender.jit import Floats, Ints, kernel
+from extender.jit import FloatCube, Floats, FloatTable, Ints, kernel
+from extender.kube.quantity import amounts
 from extender.sim.scenario import Usage
 from extender.sim.traces import Traces, read_traces
 
@@ -25,7 +28,7 @@ class Profile(NamedTuple):
     ceiling: tuple[float, float] = (math.inf, math.inf)
 
 
-Profiler = Callable[[Demand, Random], Profile]
+Profiler = Callable[[Demand, Random, str], Profile]  # with the pod's dice, and a seed for its whole workload
 
 
 def _waves(period: float) -> Callable[[float], Floats]:
@@ -62,29 +65,43 @@ class Curves:
                 self._traces[usage.traces] = read_traces(self._folder / Path(usage.traces).expanduser())
             traces = self._traces[usage.traces]
             first = self._first_curve(usage.traces, traces.at)
-            curves = [first + index for index, name in enumerate(traces.names) if name.startswith(usage.match)]
-            if not curves:
+            families: dict[str, list[int]] = {}  # the traces of one job are named <job>_<n>
+            for index, name in enumerate(traces.names):
+                if name.startswith(usage.match):
+                    families.setdefault(name.rpartition("_")[0] or name, []).append(first + index)
+            if not families:
                 raise ValueError(f"usage.match: no trace's name starts with {usage.match!r:.60}")
+            choices = list(families.values())
         else:
             first = self._first_curve(usage.period, _waves(usage.period))
-            curves = list(range(first, first + _WAVES))
+            choices = [[curve] for curve in range(first, first + _WAVES)]
+        curves = sorted(curve for family in choices for curve in family)
+        stated = amounts({str(name): quantity for name, quantity in usage.of.items()}, "usage.of")
 
-        def profile(demand: Demand, random: Random) -> Profile:
+        def profile(demand: Demand, random: Random, workload_seed: str) -> Profile:
             cpu_limit, memory_limit = (demand.limits.get(resource) for resource in RESOURCES)
-            whole = float(cpu_limit or demand.assumed[0]), float(memory_limit or demand.assumed[1])
+            whole = (
+                float(stated.get("cpu", cpu_limit or demand.assumed[0])),
+                float(stated.get("memory", memory_limit or demand.assumed[1])),
+            )
             ceiling = cpu_limit or math.inf, memory_limit or math.inf
+            common = Random(f"{workload_seed} usage") if usage.shared else random
             if usage.traces:
-                return Profile(random.choice(curves), (0, 0), whole, ceiling)
+                return Profile(
+                    random.choice(common.choice(choices) if usage.shared else curves), (0, 0), whole, ceiling
+                )
             sigma = usage.spread / 100
-            cpu = whole[0] * usage.cpu / 100 * random.lognormvariate(-(sigma**2) / 2, sigma)
+            cpu = whole[0] * usage.cpu / 100 * common.lognormvariate(-(sigma**2) / 2, sigma)
             fixed = cpu, whole[1] * usage.memory / 100
-            return Profile(random.choice(curves), fixed, (cpu * usage.swing / 100, 0), ceiling)
+            return Profile(common.choice(curves), fixed, (cpu * usage.swing / 100, 0), ceiling)
 
         return profile
 
 
 @kernel
-def _add_up(columns: Ints, curves: Ints, terms: Floats, levels: Floats, of_pods: Floats, of_nodes: Floats) -> None:
+def _add_up(
+    columns: Ints, curves: Ints, terms: FloatCube, levels: FloatTable, of_pods: FloatTable, of_nodes: FloatTable
+) -> None:
     for slot, column in enumerate(columns):
         for resource in range(2):
             wanted = terms[slot, 0, resource] + terms[slot, 1, resource] * levels[curves[slot], resource]
@@ -96,27 +113,38 @@ class Meter:
     """The running pods, a slot each."""
 
     def __init__(self) -> None:
-        self._free: list[int] = []
+        self._slots = Slots(self)
         self._columns = np.zeros(0, np.int64)
         self._curves = np.zeros(0, np.int64)
         self._terms = np.zeros((0, 3, 2))
+        self._usage_slots = np.zeros(0, np.int64)
+        self._owners = np.zeros(0, np.int64)  # from 1; 0 for a slot that holds no pod
+        self._numbers: dict[Workload | None, int] = {}
         self.of_pods = np.zeros((0, 2))  # as last measured; NaN for a pod that started since
 
-    def start(self, column: int, profile: Profile) -> int:
-        if not self._free:
-            old, new = len(self._columns), len(self._columns) * 5 // 4 + 64
-            grow_columns(self, new)
-            self._free += range(new - 1, old - 1, -1)
-        slot = self._free.pop()
+    def start(self, column: int, profile: Profile, pod: Pod | None = None) -> int:
+        slot = self._slots.take()
         self._columns[slot], self._curves[slot], self._terms[slot] = column, profile.curve, profile[1:]
         self.of_pods[slot] = math.nan
+        if pod:
+            self._usage_slots[slot] = pod.usage_slot
+            self._owners[slot] = self._numbers.setdefault(pod.workload, len(self._numbers) + 1)
         return slot
 
     def stop(self, slot: int) -> None:
-        self._terms[slot] = 0
-        self._free.append(slot)
+        self._terms[slot] = self._owners[slot] = 0
+        self._slots.free(slot)
 
     def measure(self, levels: Floats, node_count: int) -> Floats:
         of_nodes = np.zeros((node_count, 2))
         _add_up(self._columns, self._curves, self._terms, levels, self.of_pods, of_nodes)
         return of_nodes
+
+    def report_pods(self, cluster: Cluster, now: float) -> None:
+        """Do what a poll of the pods' metrics does, for all of them at once."""
+        (slots,) = np.nonzero((self._owners > 0) & ~np.isnan(self.of_pods[:, 0]))
+        loads, owners, size = self.of_pods.take(slots, axis=0), self._owners[slots], len(self._numbers) + 1
+        cluster.usage.record_pods(self._usage_slots[slots], loads)
+        counts, cpu, memory = (np.bincount(owners, weights, size).tolist() for weights in (None, *loads.T))
+        measured = ((workload, at) for workload, at in self._numbers.items() if workload and counts[at])
+        cluster.estimates.learn({one: (cpu[at] / counts[at], memory[at] / counts[at]) for one, at in measured}, now)

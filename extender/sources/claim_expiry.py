@@ -8,26 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from extender.cluster.claims import Claim, Stage
-from extender.cluster.nodes import UNKNOWN
+from extender.cluster.rows import UNKNOWN
 from extender.cluster.state import Cluster
-from extender.kube import objects
 from extender.kube.client import ApiError, Client
-from extender.kube.resources import PODS
+from extender.kube.pods import node_of
 
 log = logging.getLogger(__name__)
 
 _BINDING_SECONDS = 10  # longer than a bind call can last
-
-
-async def node_of(client: Client, namespace: str, name: str, uid: str) -> str:
-    """Where the API server says that the pod is bound; empty if it is pending, finished or gone."""
-    try:
-        pod = await client.get(PODS.at(namespace, name), objects.Pod)
-    except ApiError as error:
-        if error.status == 404:
-            return ""
-        raise
-    return pod.spec.node_name if pod.uid == uid and pod.status.phase not in ("Succeeded", "Failed") else ""
 
 
 def _due(cluster: Cluster, now: float) -> list[Claim]:
@@ -45,7 +33,7 @@ async def expire_claims(cluster: Cluster, client: Client | None) -> None:
         try:
             for claim in _due(cluster, time.time()):
                 pod = claim.pod
-                node = await node_of(client, pod.namespace, pod.name, pod.uid) if client else ""
+                node = await node_of(client, pod) if client else ""
                 if cluster.claims.open.get(pod.uid) is not claim:
                     continue
                 cluster.claims.release(pod.uid)

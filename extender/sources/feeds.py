@@ -50,9 +50,9 @@ def feeds(cluster: Cluster) -> list[Feed[Any]]:
         Feed(
             resources.PVCS,
             objects.PersistentVolumeClaim,
-            lambda claim, _: datasets.set_claim(claim),
-            lambda key, _: datasets.claims.pop(key, None),
-            datasets.claims.keys,
+            lambda pvc, _: datasets.set_pvc(pvc),
+            lambda key, _: datasets.pvcs.pop(key, None),
+            datasets.pvcs.keys,
         ),
         Feed(
             resources.DATASETS,

@@ -9,6 +9,7 @@ from extender.kube.client import Client
 from extender.sources.feeds import feeds
 from extender.sources.informer import Informer
 from extender.sources.load_poller import LoadPoller
+from extender.sources.pod_usage import PodUsagePoller
 
 _FIRST_READINGS_SECONDS = 5
 
@@ -18,12 +19,15 @@ async def read_once(client: Client, cluster: Cluster) -> None:
     for feed in feeds(cluster):
         await Informer(client, feed, cluster.problems, 0).list_once()
     await LoadPoller(client, cluster).poll()
+    if cluster.config.load.learns:
+        await PodUsagePoller(client, cluster).poll()
 
 
 class LiveSources:
     def __init__(self, client: Client, cluster: Cluster) -> None:
         self._cluster = cluster
         self._poller = LoadPoller(client, cluster)
+        self._pod_poller = PodUsagePoller(client, cluster)
         self._synced = False
         watch_seconds = cluster.config.api.watch_timeout
         self.informers = [Informer(client, feed, cluster.problems, watch_seconds) for feed in feeds(cluster)]
@@ -34,6 +38,8 @@ class LiveSources:
                 tasks.create_task(informer.run())
                 await informer.synced.wait()
             tasks.create_task(self._poller.run())
+            if self._cluster.config.load.learns:
+                tasks.create_task(self._pod_poller.run())
             with suppress(TimeoutError):  # worth a moment, but a missing signal must block no pod
                 await asyncio.wait_for(self._poller.polled.wait(), _FIRST_READINGS_SECONDS)
             self._cluster.advance(time.time())

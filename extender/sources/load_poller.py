@@ -89,7 +89,7 @@ class LoadPoller:
                 await asyncio.sleep(0)
         except (ApiError, prometheus.PrometheusError) as error:
             fault = str(error)
-        self._cluster.usage.fade()
+        self._cluster.usage.fade(time.time())
         if fault and fault != self._fault:
             message = "no readings from the load.source %s (%s); nodes without a fresh one are ranked by requests"
             log.warning(message, self._config.source, fault)

@@ -15,6 +15,7 @@ from extender.kube import objects, resources
 from extender.kube.convert import convert
 from extender.kube.resources import Resource
 from extender.sources.feeds import feeds
+from extender.sources.pod_usage import Survey
 from extender.sources.readings import Reading, from_node_metrics, record
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ T = TypeVar("T", bound=objects.Object)
 
 DEMO = Path(str(files("extender") / "demo"))
 DEMO_CLUSTER = DEMO / "cluster.yaml"
+DEMO_SCENARIOS = {path.stem: path for path in sorted((DEMO / "scenarios").glob("*.yaml"))}
 _OF_THE_CLUSTER = (
     resources.NODES,
     resources.PODS,
@@ -29,6 +31,7 @@ _OF_THE_CLUSTER = (
     resources.POLICIES,
     resources.DATASETS,
     resources.NODE_METRICS,
+    resources.POD_METRICS,
 )
 
 
@@ -112,14 +115,27 @@ def readings_in(manifests: list[Manifest], now: float) -> list[Reading]:
     return readings
 
 
+def _load_pod_metrics(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
+    survey = Survey(cluster, now)
+    for pod in cluster.pods.values():
+        survey.expect(pod)
+    for manifest in manifests:
+        if manifest.is_a(resources.POD_METRICS):
+            with manifest.blamed():
+                survey.record(manifest.read_as(objects.PodMetrics))
+    survey.finish()
+
+
 def load_manifests(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
     """Readings from files never expire."""
     load_objects(cluster, manifests, now)
     readings = readings_in(manifests, now)
     if cluster.config.load.source != "none":
         record(cluster, readings)
-    cluster.usage.expiry = math.inf
-    cluster.usage.fade()
+    cluster.usage.expiry = cluster.estimates.memory = math.inf
+    if cluster.config.load.learns:
+        _load_pod_metrics(cluster, manifests, now)
+    cluster.usage.fade(now)
     cluster.advance(now)
     if unused := Counter(manifest.kind for manifest in manifests if not manifest.is_of_the_cluster):
         log.warning("skipped kinds that play no part: %s", ", ".join(f"{n} {kind}" for kind, n in unused.items()))

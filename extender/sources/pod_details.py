@@ -5,14 +5,13 @@ from typing import Any
 
 import msgspec
 
+from extender.cluster.demand import Load
 from extender.cluster.pods import REVISION_LABEL, Pod
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, decode
 from extender.kube.resources import POD_METRICS, PODS
 from extender.pacing import in_slices
-from extender.sources.readings import cpu_and_memory
-
-Load = tuple[float, float]
+from extender.sources.readings import load_of_pod
 
 
 class _Author(objects.Struct):
@@ -67,6 +66,6 @@ class PodDetails:
         async for raw in in_slices(await self._client.items(POD_METRICS.at(namespace), labelSelector=selector)):
             with suppress(ValueError):  # a pod whose usage cannot be read stays where it is
                 item = msgspec.json.decode(raw, type=objects.PodMetrics)
-                cpu, memory = zip(*(cpu_and_memory(one.usage, "usage") for one in item.containers), strict=True)
-                found[item.metadata.name] = objects.epoch(item.timestamp), (float(sum(cpu)), float(sum(memory)))
+                if item.containers:
+                    found[item.metadata.name] = objects.epoch(item.timestamp), load_of_pod(item)
         return found

@@ -61,7 +61,7 @@ async def read(config: PrometheusConfig, nodes: Nodes) -> list[Reading]:
     async for name in in_slices(cpu.keys() & memory.keys()):
         if row := nodes.row_of.get(name):
             (end, cpu_share), (_, memory_share) = cpu[name].value, memory[name].value
-            cores, size = nodes.size[row].tolist()
+            cores, size = nodes.machine_size[row].tolist()
             readings.append(Reading(name, end - config.span, end, cpu_share * cores, memory_share * size))
     if not readings:
         raise PrometheusError(f"no series of both queries has a node's name in the label {config.node_label!r}")

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from extender.cluster.demand import Load
+from extender.cluster.rows import UNKNOWN
 from extender.cluster.state import Cluster
 from extender.config import RESOURCES, seconds
 from extender.kube import objects
@@ -26,6 +28,11 @@ def cpu_and_memory(usage: dict[str, Quantity], key: str) -> tuple[int, int]:
     return found["cpu"], found["memory"]
 
 
+def load_of_pod(item: objects.PodMetrics) -> Load:
+    loads = [cpu_and_memory(one.usage, f"containers[{index}].usage") for index, one in enumerate(item.containers)]
+    return float(sum(cpu for cpu, _ in loads)), float(sum(memory for _, memory in loads))
+
+
 def from_node_metrics(item: objects.NodeMetrics, now: float) -> Reading:
     end = objects.epoch(item.timestamp, now)
     try:
@@ -37,8 +44,9 @@ def from_node_metrics(item: objects.NodeMetrics, now: float) -> Reading:
 
 def record(cluster: Cluster, readings: Iterable[Reading]) -> None:
     """Call `cluster.usage.fade` after the last batch."""
-    row_of = cluster.nodes.row_of
-    by_row = {row_of[reading.node]: reading[1:] for reading in readings if reading.node in row_of}
+    nodes = cluster.nodes
+    rows = ((nodes.row_of.get(reading.node, UNKNOWN), reading) for reading in readings)
+    by_row = {row: reading[1:] for row, reading in rows if nodes.present[row]}
     if by_row:
         table = np.array(list(by_row.values()), np.float64)
         cluster.usage.record(np.fromiter(by_row, np.int64), table[:, 0], table[:, 1], table[:, 2:])

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from tests.support.build import node, pod
-from tests.support.chart import CHART, NAME, Release, helm, only, plain_manifests, render
+from tests.support.chart import CHART, NAME, Release, extender_config, helm, only, plain_manifests, render
 from tests.support.control_plane import POLICY_CRD
 from tests.support.processes import ROOT, extender_command, status_of, until
 
@@ -43,6 +43,20 @@ def test_eviction_rights_come_only_with_real_rebalancing():
     assert eviction not in granted(rebalance=REBALANCING | {"dryRun": True})
     assert eviction in granted(rebalance=REBALANCING)
     assert not {what for _, what, _ in granted(rebalance=REBALANCING)} & {"*", "secrets", "configmaps"}
+
+
+def test_pod_metrics_are_granted_only_when_they_are_read():
+    pod_metrics = "metrics.k8s.io", "pods", "list"
+    assert pod_metrics in granted() & granted(load={"learn": False}, rebalance=REBALANCING)
+    assert pod_metrics not in granted(load={"learn": False}) | granted(load={"source": "none"})
+
+
+def test_the_shortlist_is_one_unless_it_is_set():
+    assert [extender_config(**config)["shortlist"] for config in ({}, {"shortlist": 0}, {"shortlist": 16})] == [
+        1,
+        0,
+        16,
+    ]
 
 
 def test_the_service_account_cannot_evict_or_read_secrets(plane, rig):

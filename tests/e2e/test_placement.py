@@ -73,14 +73,14 @@ def test_cache_placement_falls_back_by_tier_and_a_required_pod_waits(plane, rig)
         node("region", north, zone="n2", cpu=2),
         *(node(f"far-{index}", south, zone="s1", cpu=64) for index in range(20)),
         build.dataset("data"),
-        build.claim("data"),
+        build.pvc("data"),
         build.volume("data"),
     )
     rig.start()
     for step, tier in enumerate(["cache", "zone", "region", "far"]):
-        plane.create(*pods(f"p{step}", 2, cpu=1, claims=["data"]))
+        plane.create(*pods(f"p{step}", 2, cpu=1, pvcs=["data"]))
         rig.expect(f"p{step}", **{tier: 2})
-    plane.create(pod("strict", {"fluid.io/dataset.data.sched": "required"}, cpu=1, claims=["data"]))
+    plane.create(pod("strict", {"fluid.io/dataset.data.sched": "required"}, cpu=1, pvcs=["data"]))
     rig.expect("strict", refused=1)
     plane.delete(pod("p0-0"))
     rig.expect("strict", cache=1)
@@ -104,12 +104,13 @@ def test_a_frozen_reading_admits_only_what_fits_under_the_threshold(plane, rig):
     rig.expect(warm=2, cool=18)
 
 
-def test_with_equal_scores_from_us_an_idle_node_beats_a_requested_one(plane, rig):
+@pytest.mark.parametrize("shortlist", [1, 16])
+def test_with_equal_readings_an_idle_node_beats_a_requested_one(plane, rig, shortlist):
     plane.create(node("idle"), node("requested"), pod("old", cpu=9, memory="90Gi", on="requested"))
     time.sleep(1.1)  # so that the readings cover the old pod
     rig.metrics(idle=2, requested=2)
     plane.create(*pods("p", 3, cpu="10m"))
-    rig.start()
+    rig.start(shortlist=shortlist)
     rig.expect("p", idle=3)
 
 
@@ -163,7 +164,7 @@ def test_the_pods_own_constraints_still_hold(plane, rig):
     assert set(rig.pools("soft")) == {"a", "b", "c"}
 
 
-def test_default_spreading_works_through_the_shortlist(plane, rig):
+def test_zones_of_very_different_sizes_get_equal_shares(plane, rig):
     plane.create(*pool("a", 60, zone="a"), *pool("b", 3, zone="b"), *pool("c", 3, zone="c"), build.deployment("web", 9))
     rig.start(controllers=True)
     rig.expect(a=3, b=3, c=3)
@@ -185,11 +186,11 @@ def test_absent_crds_are_fine_and_are_picked_up_when_they_appear(plane, rig):
 
 def test_filter_and_prioritize_make_no_api_call(plane, rig):
     relay = rig.relay()
-    plane.create(*pool("a", 3), policy(unit("a")), build.claim("data"))
+    plane.create(*pool("a", 3), policy(unit("a")), build.pvc("data"))
     extender = rig.extender(kubeconfig=relay.kubeconfig, load={"source": "none"})
     until(lambda: plane.get(policy()).get("status"))
     relay.calls.clear()
-    for one in pods("p", 20, WEB, claims=["data", "unseen"]):
+    for one in pods("p", 20, WEB, pvcs=["data", "unseen"]):
         for verb in WITHOUT_BIND:
             assert extender.post(verb, {"Pod": one, "NodeNames": ["a-0", "a-1", "new"]}).status == 200
     assert [call for call in relay.calls if "watch=true" not in call[1]] == []

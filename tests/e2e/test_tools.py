@@ -17,10 +17,10 @@ SECRET = "hunter2"
 
 @pytest.mark.parametrize("suffix", ["yaml", "json"])
 def test_a_snapshot_holds_no_secret_and_explains_as_the_cluster_does(plane, rig, tmp_path, suffix):
-    leaky = pod("leaky", WEB, meta={"annotations": {"note": SECRET}}, claims=["data"])
+    leaky = pod("leaky", WEB, meta={"annotations": {"note": SECRET}}, pvcs=["data"])
     leaky["spec"]["containers"][0] |= {"env": [{"name": "PASSWORD", "value": SECRET}], "args": [SECRET]}
     plane.create(*pool("a", 2, ips=1), node("b-0", {"pool": "b", "version": "1.10"}, annotations={"key": SECRET}))
-    plane.create(build.claim("data"), build.volume("data"), build.dataset("data", mounts=[{"mountPoint": SECRET}]))
+    plane.create(build.pvc("data"), build.volume("data"), build.dataset("data", mounts=[{"mountPoint": SECRET}]))
     plane.create(policy(unit("a"), unit("b", 1, podAnnotations={"tier": "dear"})), leaky, *pods("p", 2, WEB))
     rig.metrics(**{"a-0": 1, "a-1": 2, "b-0": 3})
     extender = rig.extender()
@@ -80,12 +80,12 @@ def test_the_simulator_agrees_with_kube_scheduler(plane, rig, tmp_path, scenario
             metadata = manifest.body["metadata"]
             metadata["labels"] |= build.cached("data") if metadata["name"] == "north-1" else {}
             plane.create(manifest.body | {"apiVersion": "v1", "kind": "Node"})
-    plane.create(build.claim("data"), build.volume("data"))
+    plane.create(build.pvc("data"), build.volume("data"))
     plane.create(*(policy(*one["units"]) for one in scenario.get("policies", ())))
     (workload,) = scenario["workloads"]
     tolerations = [{"key": key, "operator": "Exists"} for key in workload.get("tolerations", ())]
     plane.create(
-        *pods("p", workload["replicas"], WEB, cpu=1, claims=workload.get("datasets", ()), tolerations=tolerations)
+        *pods("p", workload["replicas"], WEB, cpu=1, pvcs=workload.get("datasets", ()), tolerations=tolerations)
     )
     rig.start()
     real = rig.settled()

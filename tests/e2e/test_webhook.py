@@ -26,7 +26,7 @@ def opt_in(plane, value):
 @pytest.fixture
 def webhook(plane, rig):
     plane.create(node("cache", build.cached("data"), zone="z1"), node("near", zone="z1"), node("far", zone="z2"))
-    plane.create(build.claim("data"), build.volume("data"), policy(unit("a"), {"resource": "eci"}))
+    plane.create(build.pvc("data"), build.volume("data"), policy(unit("a"), {"resource": "eci"}))
     port, (certificate, key) = free_port(), plane.certificate("webhook")
     flags = f"--webhook-listen=127.0.0.1:{port}", f"--webhook-cert-file={certificate}", f"--webhook-key-file={key}"
     extender = rig.extender(*flags, schedulerName=OURS)
@@ -49,8 +49,8 @@ def test_pods_get_the_scheduler_and_the_toleration_that_they_need(plane, webhook
     plain, ruled = admitted(plane, pod("p")), admitted(plane, pod("p", {"app": "web"}))
     assert (plain["schedulerName"], tolerates_virtual(plain)) == (f"{OURS}-sampled", False)
     assert (ruled["schedulerName"], tolerates_virtual(ruled)) == (OURS, True)
-    assert admitted(plane, pod("p", claims=["data"]))["schedulerName"] == OURS
-    assert admitted(plane, pod("p", claims=["unseen"]))["schedulerName"] == OURS
+    assert admitted(plane, pod("p", pvcs=["data"]))["schedulerName"] == OURS
+    assert admitted(plane, pod("p", pvcs=["unseen"]))["schedulerName"] == OURS
     assert admitted(plane, pod("p", schedulerName="theirs"))["schedulerName"] == "theirs"
     assert admitted(plane, pod("p", {"scheduler-extender/ignore": "true"}))["schedulerName"] == "default-scheduler"
     opt_in(plane, None)
@@ -63,11 +63,11 @@ def test_another_schedulers_pods_get_cache_affinity_on_top_of_their_own(plane, r
 
     def reader(name, nodes, labels=None):
         affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [is_in("kubernetes.io/hostname", *nodes)]}}}
-        return pod(name, FLUID | (labels or {}), claims=["data"], schedulerName="theirs", affinity=affinity)
+        return pod(name, FLUID | (labels or {}), pvcs=["data"], schedulerName="theirs", affinity=affinity)
 
     required = {"fluid.io/dataset.data.sched": "required"}
     assert len(admitted(plane, reader("p", ["far"]))["affinity"]["nodeAffinity"][PREFERRED]) == 2
-    assert "affinity" not in admitted(plane, pod("p", claims=["data"], schedulerName="theirs"))
+    assert "affinity" not in admitted(plane, pod("p", pvcs=["data"], schedulerName="theirs"))
     plane.create(reader("any", ["cache", "near", "far"]), reader("zone", ["near", "far"]))
     plane.create(reader("held", ["near"], required), reader("met", ["near", "cache"], required))
     placed = {name: next(iter(rig.settled(name))) for name in ("any", "zone", "held", "met")}

@@ -18,11 +18,13 @@ def stamp(seconds):
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def node(name, labels=None, *, cpu=10, memory="100Gi", ips=None, zone=None, taints=(), annotations=None, **more):
+def node(
+    name, labels=None, *, cpu=10, memory="100Gi", extra=None, ips=None, zone=None, taints=(), annotations=None, **more
+):
     labels = {"kubernetes.io/hostname": name} | ({ZONE: zone} if zone else {}) | (labels or {})
     annotations = ({} if ips is None else {IPS: str(ips)}) | (annotations or {})
     conditions = [{"type": kind, "status": status} for kind, status in ({"Ready": "True"} | more).items()]
-    size = {"cpu": str(cpu), "memory": memory, "pods": "500"}
+    size = {"cpu": str(cpu), "memory": memory, "pods": "500"} | (extra or {})
     return {
         "apiVersion": "v1",
         "kind": "Node",
@@ -40,9 +42,9 @@ def virtual_node(name="virtual", **options):
     return node(name, {"type": "virtual-kubelet"}, cpu=1000, taints=[VIRTUAL_TAINT], **options)
 
 
-def pod(name, labels=None, *, cpu="100m", memory="1Mi", on=None, claims=(), meta=None, status=None, **spec):
+def pod(name, labels=None, *, cpu="100m", memory="1Mi", on=None, pvcs=(), meta=None, status=None, **spec):
     resources = {"requests": {"cpu": str(cpu), "memory": memory}}
-    volumes = [{"name": f"v{i}", "persistentVolumeClaim": {"claimName": claim}} for i, claim in enumerate(claims)]
+    volumes = [{"name": f"v{i}", "persistentVolumeClaim": {"claimName": one}} for i, one in enumerate(pvcs)]
     return {
         "apiVersion": "v1",
         "kind": "Pod",
@@ -100,6 +102,15 @@ def reading(name, cpu, memory="10Gi", at=None):
     } | ({} if at is None else {"timestamp": stamp(at)})
 
 
+def pod_reading(name, cpu, memory="1Mi", at=None):
+    return {
+        "apiVersion": "metrics.k8s.io/v1beta1",
+        "kind": "PodMetrics",
+        "metadata": {"name": name, "namespace": "default"},
+        "containers": [{"name": "main", "usage": {"cpu": str(cpu), "memory": memory}}],
+    } | ({} if at is None else {"timestamp": stamp(at)})
+
+
 def cached(name, namespace="default"):
     """The labels of a node with one of the dataset's workers."""
     return {f"fluid.io/s-{namespace}-{name}": "true", "fluid.io/dataset-num": "1"}
@@ -114,7 +125,7 @@ def dataset(name, *, namespace="default", uid="", **spec):
     }
 
 
-def claim(name, labels=None):
+def pvc(name, labels=None):
     return {
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
@@ -143,6 +154,12 @@ def volume(name):
 
 def is_in(key, *values):
     return {"matchExpressions": [{"key": key, "operator": "In", "values": list(values)}]}
+
+
+def prefers_apart(labels):
+    """The anti-affinity that many charts give their pods."""
+    term = {"labelSelector": {"matchLabels": labels}, "topologyKey": "kubernetes.io/hostname"}
+    return {"podAntiAffinity": {PREFERRED: [{"weight": 100, "podAffinityTerm": term}]}}
 
 
 def crd(group, version, kind, plural, scope="Namespaced"):

@@ -28,6 +28,12 @@ def only(kind, manifests):
     return found
 
 
+def extender_config(**config):
+    """As the chart writes it, but for any scheduler's name."""
+    written = yaml.safe_load(only("ConfigMap", render(config=config))["data"]["extender.yaml"])
+    return {key: value for key, value in written.items() if key != "schedulerName"}
+
+
 def plain_manifests():
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAME}}
     rendered = render("--include-crds", "--kube-version=v1.34.3")

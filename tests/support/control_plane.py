@@ -21,6 +21,7 @@ PODS = "/api/v1/namespaces/default/pods"
 _CLUSTER_SCOPED = (
     "Node",
     "CSINode",
+    "StorageClass",
     "NodeMetric",
     "Namespace",
     "PersistentVolume",
@@ -175,13 +176,17 @@ class ControlPlane(ExitStack):
         return Process(self.folder, [program("kube-scheduler"), f"--config={file}", "--secure-port=0"])
 
     def controller_manager(self):
-        flags = ["--controllers=deployment,replicaset,disruption", "--leader-elect=false", "--secure-port=0"]
+        flags = [
+            "--controllers=deployment,replicaset,statefulset,disruption",
+            "--leader-elect=false",
+            "--secure-port=0",
+        ]
         flags += [f"--kubeconfig={self.kubeconfig}", "--kube-api-qps=200"]
         return Process(self.folder, [program("kube-controller-manager"), *flags])
 
     def clear(self):
         namespaced = {
-            "/apis/apps/v1": ["deployments", "replicasets"],
+            "/apis/apps/v1": ["deployments", "replicasets", "statefulsets", "controllerrevisions"],
             "/apis/policy/v1": ["poddisruptionbudgets"],
             "/apis/coordination.k8s.io/v1": ["leases"],
             "/apis/scheduling.alibabacloud.com/v1alpha1": ["resourcepolicies"],

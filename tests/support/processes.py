@@ -16,6 +16,7 @@ import yaml
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
+RELEASED = ROOT / "tests/fixtures/v1alpha1"
 PACKAGES = {
     "etcd": "etcd",
     "kube-apiserver": "kubernetes-server=1.34",

@@ -88,7 +88,7 @@ class MetricsApi(Server):
             return web.json_response({"items": [build.reading(name, used, at=at) for name, used in cores.items()]})
         if "/pods" not in path:
             return web.Response(status=404)
-        self.pod_requests += 1
+        self.pod_requests += "/namespaces/" in path  # the rebalancer's, and not the poll of all pods
         if not self.serves_pods:
             return web.Response(status=404)
         items = {

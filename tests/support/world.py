@@ -2,8 +2,10 @@
 
 from collections import Counter
 
+import msgspec
 import numpy as np
 
+from extender.cluster.columns import columns_of
 from extender.cluster.pods import reduce_pod
 from extender.cluster.policy import as_bound
 from extender.cluster.state import Cluster
@@ -11,9 +13,10 @@ from extender.config import Config
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.placement.placer import Placer
-from extender.placement.verdict import Verdict
+from extender.placement.verdict import VERDICTS
 from extender.sources.feeds import feeds
 from extender.sources.manifests import manifests_in
+from extender.sources.pod_usage import Survey
 from extender.sources.readings import from_node_metrics, record
 
 START = 1_800_000_000.0
@@ -27,13 +30,40 @@ class World:
         self.add(*manifests)
 
     def add(self, *manifests):
+        pod_metrics = []
         for manifest in manifests_in(list(manifests), "test"):
             if manifest.kind == "NodeMetrics":
                 record(self.cluster, [from_node_metrics(convert(manifest.body, objects.NodeMetrics), self.now)])
-                self.cluster.usage.fade()
+                self.cluster.usage.fade(self.now)
+            elif manifest.kind == "PodMetrics":
+                pod_metrics.append(convert(manifest.body, objects.PodMetrics))
             else:
                 feed = next(feed for feed in feeds(self.cluster) if manifest.is_a(feed.resource))
                 feed.put(convert(manifest.body, feed.kind), self.now)
+        if pod_metrics:
+            self._survey(pod_metrics)
+
+    def _survey(self, items):
+        survey = Survey(self.cluster, self.now)
+        for pod in self.cluster.pods.values():
+            survey.expect(pod)
+        for item in items:
+            survey.record(item)
+        survey.finish()
+
+    def terminate(self, name):
+        self.cluster.set_pod(msgspec.structs.replace(self.cluster.pods[f"default/{name}"], terminating=True), self.now)
+
+    def tables(self):
+        """Everything that is kept by node row."""
+        cluster = self.cluster
+        return cluster.nodes, cluster.usage, cluster.cooldowns, cluster.claims.held
+
+    def fingerprint(self):
+        cluster = self.cluster
+        columns = [column.tobytes() for table in self.tables() for column in columns_of(table)]
+        tallies = [repr(policy._tallies) for policy in cluster.policies.valid.values()]
+        return columns, tallies, list(cluster.claims.open.values()), repr(cluster.spread._on_rows)
 
     def delete(self, name):
         self.cluster.remove_pod(f"default/{name}", self.now)
@@ -54,15 +84,18 @@ class World:
 
     def passing(self, pod, names=None):
         """What filter would answer, best first, without a claim."""
-        return [self.offer(names)[0][pick] for pick in self.decide(pod, names).picks]
+        return [self.offer(names)[0][pick] for pick in self.decide(pod, names).shortlist()]
+
+    def allowed(self, pod, names=None):
+        """The nodes that pass, on the shortlist or not."""
+        return {name for name, verdict in self.verdicts(pod, names).items() if verdict is None}
 
     def verdicts(self, pod, names=None):
-        return dict(zip(self.offer(names)[0], map(Verdict, self.decide(pod, names).choice.verdicts), strict=True))
+        codes = self.decide(pod, names).choice.verdicts
+        return dict(zip(self.offer(names)[0], map(VERDICTS.get, codes), strict=True))
 
     def filter(self, pod, names=None):
-        decision = self.decide(pod, names)
-        self.placer.commit(decision)
-        return [self.offer(names)[0][pick] for pick in decision.picks]
+        return [self.offer(names)[0][pick] for pick in self.placer.commit(self.decide(pod, names))]
 
     def scores(self, pod, names=None):
         names, rows = self.offer(names)

@@ -1,11 +1,11 @@
 import pytest
 
-from tests.support.build import REGION, ZONE, cached, claim, dataset, is_in, node, pod, reading
+from tests.support.build import REGION, ZONE, cached, dataset, is_in, node, pod, pvc, reading
 from tests.support.world import World
 
 NORTH = {REGION: "north"}
 REQUIRED = {"fluid.io/dataset.data.sched": "required"}
-READER = pod("p", claims=["data"])
+READER = pod("p", pvcs=["data"])
 
 
 def geography(holder_labels, *more, **config):
@@ -27,7 +27,7 @@ def by_score(world, one):
 
 
 def test_tiers_outrank_load():
-    assert by_score(geography(cached("data"), dataset("data"), claim("data")), READER) == [
+    assert by_score(geography(cached("data"), dataset("data"), pvc("data")), READER) == [
         "holder",
         "zone",
         "region",
@@ -36,54 +36,54 @@ def test_tiers_outrank_load():
 
 
 def test_weights_can_let_load_win():
-    world = geography(cached("data"), claim("data"), cache={"preferred": [{"name": "fluid.io/node", "weight": 1}]})
+    world = geography(cached("data"), pvc("data"), cache={"preferred": [{"name": "fluid.io/node", "weight": 1}]})
     assert world.passing(READER)[0] == by_score(world, READER)[0] == "far"
 
 
 def test_any_topology_key_can_be_a_tier():
     tiers = {"preferred": [{"name": "rack", "weight": 60}], "required": ["fluid.io/node", "rack"]}
-    world = geography(cached("data") | {"rack": "r1"}, claim("data"), cache=tiers)
-    assert world.passing(pod("p", REQUIRED, claims=["data"])) == ["zone", "holder"]
+    world = geography(cached("data") | {"rack": "r1"}, pvc("data"), cache=tiers)
+    assert world.passing(pod("p", REQUIRED, pvcs=["data"])) == ["zone", "holder"]
 
 
 @pytest.mark.parametrize(("length", "uses_uid"), [(43, False), (44, True)])
 def test_a_long_name_gives_way_to_the_uid(length, uses_uid):
     name = "d" * length
     label = {"fluid.io/s-1234" if uses_uid else f"fluid.io/s-default-{name}": "true"}
-    world = geography(label, dataset(name, uid="1234"), claim(name, {"fluid.io/managed-by": name}))
-    assert world.passing(pod("p", claims=[name]))[0] == "holder"
-    assert geography(label, claim(name, label)).passing(pod("p", claims=[name]))[0] == "holder"
+    world = geography(label, dataset(name, uid="1234"), pvc(name, {"fluid.io/managed-by": name}))
+    assert world.passing(pod("p", pvcs=[name]))[0] == "holder"
+    assert geography(label, pvc(name, label)).passing(pod("p", pvcs=[name]))[0] == "holder"
 
 
 @pytest.mark.parametrize(
     "link",
     [
-        [claim("data", {"fluid.io/dataset.referring-name": "real", "fluid.io/dataset.referring-namespace": "lake"})],
-        [claim("data"), dataset("data", mounts=[{"mountPoint": "dataset://lake/real/sub/path"}])],
-        [claim("data", {"fluid.io/managed-by": "ref"}), dataset("ref", mounts=[{"mountPoint": "dataset://lake/real"}])],
+        [pvc("data", {"fluid.io/dataset.referring-name": "real", "fluid.io/dataset.referring-namespace": "lake"})],
+        [pvc("data"), dataset("data", mounts=[{"mountPoint": "dataset://lake/real/sub/path"}])],
+        [pvc("data", {"fluid.io/managed-by": "ref"}), dataset("ref", mounts=[{"mountPoint": "dataset://lake/real"}])],
     ],
 )
 def test_a_reference_leads_to_the_physical_dataset(link):
     world = geography(cached("real", "lake"), dataset("real", namespace="lake"), *link)
-    assert world.passing(pod("p", REQUIRED, claims=["data"])) == ["holder"]
+    assert world.passing(pod("p", REQUIRED, pvcs=["data"])) == ["holder"]
 
 
 def test_the_datasets_affinity_stands_in_until_there_are_workers():
     affinity = {"required": {"nodeSelectorTerms": [is_in(ZONE, "n2")]}}
-    world = geography({}, dataset("data", nodeAffinity=affinity), claim("data"))
+    world = geography({}, dataset("data", nodeAffinity=affinity), pvc("data"))
     assert by_score(world, READER) == ["region", "zone", "holder", "far"]
-    assert world.passing(pod("p", REQUIRED, claims=["data"])) == []
+    assert world.passing(pod("p", REQUIRED, pvcs=["data"])) == []
     world.add(node("far", {REGION: "south"} | cached("data"), zone="s1"))
-    assert world.passing(pod("p", REQUIRED, claims=["data"])) == ["far"]
+    assert world.passing(pod("p", REQUIRED, pvcs=["data"])) == ["far"]
     assert by_score(world, READER)[0] == "far"
 
 
 def test_several_datasets_add_up_and_each_required_one_holds():
     nodes = node("both", cached("data") | cached("more")), node("one", cached("data")), node("none")
-    world = World(*nodes, claim("data"), claim("more"), reading("both", 9))
-    assert by_score(world, pod("p", claims=["data", "more"])) == ["both", "one", "none"]
+    world = World(*nodes, pvc("data"), pvc("more"), reading("both", 9))
+    assert by_score(world, pod("p", pvcs=["data", "more"])) == ["both", "one", "none"]
     strict = REQUIRED | {"fluid.io/dataset.more.sched": "required"}
-    assert world.passing(pod("p", strict, claims=["data", "more"])) == ["both"]
+    assert world.passing(pod("p", strict, pvcs=["data", "more"])) == ["both"]
 
 
 @pytest.mark.parametrize(("other_cores", "winner"), [(1, "other"), (3, "other"), (4, "holder")])
@@ -93,13 +93,13 @@ def test_pods_without_data_avoid_cache_nodes_unless_the_rest_are_clearly_busier(
 
 
 def test_opting_out_turns_the_whole_rule_off():
-    world = geography(cached("data"), claim("data"))
-    assert by_score(world, pod("p", REQUIRED | {"fluid.io/enable-injection": "false"}, claims=["data"]))[0] == "far"
+    world = geography(cached("data"), pvc("data"))
+    assert by_score(world, pod("p", REQUIRED | {"fluid.io/enable-injection": "false"}, pvcs=["data"]))[0] == "far"
 
 
 def test_an_unseen_claim_holds_up_only_a_pod_that_requires_it():
     world = geography(cached("data"))
     assert len(world.passing(READER)) == len(world.passing(pod("p", REQUIRED))) == 4
-    assert world.passing(pod("p", REQUIRED, claims=["data"])) == []
-    world.add(claim("data", {}))
-    assert len(world.passing(pod("p", REQUIRED, claims=["data"]))) == 4
+    assert world.passing(pod("p", REQUIRED, pvcs=["data"])) == []
+    world.add(pvc("data", {}))
+    assert len(world.passing(pod("p", REQUIRED, pvcs=["data"]))) == 4

@@ -21,8 +21,8 @@ def explained(world, manifest):
 
 def test_it_agrees_with_the_verbs_and_takes_no_claim():
     nodes = [node("cache", build.cached("data"), zone="a"), node("near", zone="a"), node("far", zone="b")]
-    world = World(*nodes, build.claim("data"), reading("cache", 5), reading("near", 1))
-    for manifest in (pod("p", claims=["data"]), pod("p")):
+    world = World(*nodes, build.pvc("data"), reading("cache", 5), reading("near", 1))
+    for manifest in (pod("p", pvcs=["data"]), pod("p")):
         best = explained(world, manifest).best
         assert best[0].name == world.passing(manifest)[0]
         assert {one.name: one.score for one in best} == world.scores(manifest)

@@ -1,7 +1,7 @@
 import pytest
 
 from extender.placement.placer import NoRoom
-from extender.placement.verdict import Verdict
+from extender.placement.rules.ip import NO_IP
 from tests.support.build import IPS, node, pod, pods, pool
 from tests.support.world import World
 
@@ -31,7 +31,7 @@ def test_an_ip_is_used_until_the_pod_is_gone_and_has_cooled():
     world = World(node("n", ips=2), *pods("old", 2, on="n"), ip={"cooldown": "30s"})
     world.add(pod("old-0", on="n", meta={"deletionTimestamp": "2027-01-01T00:00:00Z"}))
     world.wait(60)
-    assert world.verdicts(pod("p")) == {"n": Verdict.NO_IP}
+    assert world.verdicts(pod("p")) == {"n": NO_IP}
     world.delete("old-0")
     world.add(pod("old-1", on="n", status={"phase": "Succeeded"}))
     world.wait(29)

@@ -21,7 +21,7 @@ def containers(*resources):
         ({"containers": containers({})}, (250, 200 * MIB)),
         ({"containers": containers({"requests": {"cpu": "1", "memory": "100Mi"}})}, (850, 70 * MIB)),
         ({"containers": containers({"requests": {"cpu": "1"}, "limits": {"cpu": "4"}})}, (3400, 200 * MIB)),
-        ({"containers": containers({"requests": {"cpu": "4"}}, {"limits": {"cpu": "1"}})}, (1000, 200 * MIB)),
+        ({"containers": containers({"requests": {"cpu": "4"}}, {"limits": {"cpu": "1"}})}, (5000, 200 * MIB)),
         ({"initContainers": containers({"requests": {"cpu": "2"}})}, (1700, 0.7 * MIB)),
         (
             {"initContainers": [{"restartPolicy": "Always", "resources": {"requests": {"cpu": "900m"}}}]},

@@ -23,7 +23,7 @@ json_values = st.recursive(
 
 
 def table_of(known):
-    return names.NameTable(SimpleNamespace(names=["", *known], names_version=0))
+    return names.NameTable(SimpleNamespace(names=["", *known], version=0))
 
 
 def resolve(array, known):
@@ -123,6 +123,10 @@ def test_any_shape_of_pod_is_read_or_refused_by_name(section, key, value):
         ("memory", "128974848000m", 128974848),
         ("memory", "885828Ki", 885828 * 1024),
         ("memory", "1E", 10**18),
+        ("cpu", "1e102", MAX_AMOUNT),
+        ("cpu", "1e999999999", MAX_AMOUNT),
+        ("cpu", "1e-999999999", 1),
+        ("memory", "9" * 45, MAX_AMOUNT),
     ],
 )
 def test_quantities(resource, quantity, value):
@@ -138,7 +142,7 @@ def test_quantities_are_exact(whole, thousandths, suffix):
     assert amount("memory", f"{whole}.{thousandths:03}{suffix}") == min(math.ceil(exact), MAX_AMOUNT)
 
 
-@pytest.mark.parametrize("quantity", ["NaN", "Infinity", "1_000", "", "-1", "2GB", "1e999999", "1 Gi"])
+@pytest.mark.parametrize("quantity", ["NaN", "Infinity", "1_000", "", "-1", "2GB", "1e", "1 Gi"])
 def test_what_is_not_a_quantity_is_refused(quantity):
     with pytest.raises(ValueError, match="cpu: expected a quantity"):
         amount("cpu", quantity)

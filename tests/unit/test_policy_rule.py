@@ -2,7 +2,7 @@ import pytest
 
 from extender.controllers.marks import correction
 from extender.placement.placer import NoRoom
-from extender.placement.verdict import Verdict
+from extender.placement.units import LATER_UNIT, MISSING_LABEL
 from tests.support import build
 from tests.support.build import CLASS, COST, node, owned_by, pod, pods, policy, pool, stamp, unit
 from tests.support.world import START, World
@@ -66,7 +66,7 @@ def test_a_pod_bound_just_before_a_restart_counts_and_gets_its_labels():
 def test_match_label_keys_give_each_group_its_own_caps():
     world = world_with(unit("a", 1), unit("b"), matchLabelKeys=["rev"])
     assert [world.place(pod(f"p{i}", WEB | {"rev": rev})) for i, rev in enumerate("112")] == ["a-0", "b-0", "a-0"]
-    assert set(world.verdicts(pod("p", WEB)).values()) == {Verdict.MISSING_LABEL}
+    assert set(world.verdicts(pod("p", WEB)).values()) == {MISSING_LABEL}
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_which_pods_a_cap_skips(spec, old, place):
 def test_when_a_pod_leaves_a_unit_in_which_nothing_fits(when, first, age, moves_on):
     world = world_with(first, unit("b"), whenTryNextUnits={"policy": when})
     waiting = pod("p", WEB, meta={"creationTimestamp": stamp(START - age)})
-    assert world.verdicts(waiting, ["b-0"]) == {"b-0": Verdict.OK if moves_on else Verdict.LATER_UNIT}
+    assert world.verdicts(waiting, ["b-0"]) == {"b-0": None if moves_on else LATER_UNIT}
 
 
 def test_the_most_specific_selector_wins_and_then_the_oldest():
@@ -159,7 +159,7 @@ def test_a_pod_with_no_seat_loses_our_marks_with_its_policy(change):
     world.place(pod("old", WEB))
     world.add(policy(unit("a", podLabels={"tier": "new"})))
     corrections = []
-    world.cluster.on_seated = lambda one: corrections.append(correction(world.cluster, one))
+    world.cluster.seated.subscribe(lambda one: corrections.append(correction(world.cluster, one)))
     if change:
         world.add(policy(unit("a"), **change))
     else:
@@ -210,6 +210,30 @@ def test_a_stuck_rollout_borrows_one_seat_and_a_plain_scale_out_none():
     world.wait(5)
     assert world.place(replica("more", "v1")) is None
     assert [world.place(replica(f"new-{i}", "v2")) for i in range(2)] == ["a-0", None]
+
+
+def test_a_pod_that_borrows_a_seat_still_keeps_to_the_thresholds():
+    def replica(name, revision, **more):
+        meta = owned_by("ReplicaSet", f"web-{revision}") | {"creationTimestamp": stamp(START - 60)}
+        return pod(name, WEB | {"pod-template-hash": revision}, meta=meta, **more)
+
+    world = World(*pool("a", 2), policy(unit("a", 1)), replica("old", "v1", on="a-0"), load={"thresholds": {"cpu": 70}})
+    world.add(build.reading("a-0", 9.5), build.reading("a-1", 1))
+    assert world.passing(replica("new", "v2")) == ["a-1"]
+    assert world.scores(replica("new", "v2")) == {"a-0": 0, "a-1": 10}
+
+
+def test_prioritize_and_preempt_give_nothing_to_a_later_unit_while_the_pod_waits():
+    world = world_with(unit("a", 5), unit("b"), whenTryNextUnits={"policy": "ExceedMax"}, more=[pod("x", on="b-0")])
+    assert world.scores(pod("p", WEB), ["b-0"]) == {"b-0": 0}
+    assert world.preempt(pod("p", WEB), {"b-0": ["x"]}) == []
+
+
+def test_a_pod_whose_binding_is_in_doubt_gets_no_node_and_keeps_its_claim():
+    world = world_with(unit("a", 1), unit("b"))
+    claim = world.placer.reserve(world.record(pod("p", WEB)), "a-0", world.now)
+    assert world.filter(pod("p", WEB)) == world.preempt(pod("p", WEB), {"b-0": []}) == []
+    assert list(world.cluster.claims.open.values()) == [claim]
 
 
 def test_preemption_counts_what_the_victims_would_free():

@@ -3,10 +3,12 @@
 import math
 from collections import Counter
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from extender.cluster.columns import columns_of
 from extender.placement.placer import NoRoom
 from tests.support import build
 from tests.support.build import node, pod, policy, reading, unit
@@ -31,7 +33,7 @@ caps = st.lists(st.tuples(st.sampled_from("abc"), st.none() | st.integers(0, 5))
 
 
 def world_of(facts, units, **config):
-    manifests = [build.claim("data")] + ([policy(*(unit(*one) for one in units))] if units else [])
+    manifests = [build.pvc("data")] + ([policy(*(unit(*one) for one in units))] if units else [])
     for name, fact in facts.items():
         labels = {"pool": fact["pool"]} | (build.cached("data") if fact["cache"] else {})
         condition = str(not fact["short"])
@@ -44,8 +46,8 @@ def world_of(facts, units, **config):
     return World(*manifests, **config)
 
 
-def reference(facts, units, offer, threshold, data):
-    """The merit of each node that should pass, for a pod that requests one core."""
+def reference(facts, units, offer, threshold, data, spreads):
+    """The costs of each node that should pass, in order of weight, for a pod that requests one core."""
 
     def percent(name):
         fact = facts[name]
@@ -62,10 +64,17 @@ def reference(facts, units, offer, threshold, data):
                 return inside
         return [] if units else names
 
-    def merit(name):
+    def costs(name, passing):
         fact, zones = facts[name], {fact["zone"] for fact in facts.values() if fact["cache"]} - {None}
-        busy = percent(name) / 100 + (0.2 if fact["cache"] and not data else 0)
-        return (100 * fact["cache"] + 50 * (fact["zone"] in zones)) * bool(data) - 10 * min(busy, 2 - 1 / max(busy, 1))
+        points = (100 * fact["cache"] + 50 * (fact["zone"] in zones)) * bool(data)
+        in_zone = sum(other["pods"] for other in facts.values() if other["zone"] == fact["zone"])
+        zone_count = len({facts[one]["zone"] for one in passing})
+        crowding = in_zone * math.log(zone_count + 2) + fact["pods"] * math.log(len(passing) + 2)
+        used = percent(name) / 100
+        if fact["millicores"] is not None:
+            used += 0.02 * (fact["pods"] / 10 - used)
+        busy = used + (0.2 if fact["cache"] and not data else 0)
+        return fact["shy"], -points, round(crowding * spreads, 9), round(min(busy, 2 - 1 / max(busy, 1)), 6)
 
     allowed = [name for name in offer if is_allowed(facts[name])]
     cool = [
@@ -73,7 +82,8 @@ def reference(facts, units, offer, threshold, data):
         for one in allowed
         if not threshold or facts[one]["millicores"] is None or math.floor(percent(one) + 0.5) <= threshold
     ]
-    return {name: merit(name) for name in first_unit(cool) or first_unit(allowed)}
+    passing = first_unit(cool) or first_unit(allowed)
+    return {name: costs(name, passing) for name in passing}
 
 
 @settings(max_examples=300)
@@ -83,32 +93,32 @@ def reference(facts, units, offer, threshold, data):
     st.sampled_from([0, 30, 70]),
     st.sampled_from([None, "preferred", "required"]),
     st.integers(0, 5),
+    st.booleans(),
     st.randoms(),
 )
-def test_filter_and_prioritize_agree_with_a_plain_reference(fact_list, units, threshold, data, length, random):
+def test_filter_and_prioritize_agree_with_a_plain_reference(fact_list, units, threshold, data, length, spreads, random):
     facts = {f"n{index}": fact for index, fact in enumerate(fact_list)}
     world = world_of(facts, units, shortlist=length, load={"thresholds": {"cpu": threshold}, "weights": {"cpu": 1}})
     offer = random.sample(list(facts), random.randint(0, len(facts)))
-    incoming = pod("p", WEB | {"fluid.io/dataset.data.sched": data or ""}, cpu=1, claims=["data"] * bool(data))
-    merit = reference(facts, units, offer, threshold, data)
+    labels, restarts = WEB | {"fluid.io/dataset.data.sched": data or ""}, "Always" if spreads else "Never"
+    incoming = pod("p", labels, cpu=1, pvcs=["data"] * bool(data), restartPolicy=restarts)
+    costs = reference(facts, units, offer, threshold, data, spreads)
 
-    def turn(name):
-        rivals = [one for one in merit if all(facts[one][key] == facts[name][key] for key in ("zone", "shy"))]
-        return facts[name]["shy"], sorted(rivals, key=merit.get, reverse=True).index(name), -merit[name]
-
-    passing, expected = world.passing(incoming, offer), sorted(merit, key=turn)[: length or None]
-    assert set(passing) <= set(merit)
+    passing, expected = world.passing(incoming, offer), sorted(costs, key=costs.get)[: length or None]
+    assert set(passing) <= set(costs)
     assert len(set(passing)) == len(passing) == len(expected)
     ordered = slice(None if length else 1)
-    assert [merit[one] for one in passing[ordered]] == pytest.approx([merit[one] for one in expected[ordered]])
+    assert [costs[one] for one in passing[ordered]] == [costs[one] for one in expected[ordered]]
 
     scores = world.scores(incoming, offer)
     assert all(score in range(11) for score in scores.values())
-    if passing:
-        assert scores[passing[0]] == 10
-        assert all(scores[one] < 10 for one in offer if one not in merit)
-    in_order = sorted(merit, key=lambda one: (facts[one]["shy"], -merit[one]))
-    assert [scores[one] for one in in_order] == sorted((scores[one] for one in in_order), reverse=True)
+    assert all(scores[one] == 0 for one in offer if one not in costs)
+    assert not passing or scores[passing[0]] == 10
+    if spreads:
+        assert all(scores[one] <= 3 for one in costs if one != passing[0])
+    else:
+        in_order = sorted(costs, key=lambda one: (costs[one], -scores[one]))
+        assert [scores[one] for one in in_order] == sorted((scores[one] for one in in_order), reverse=True)
 
 
 @settings(max_examples=150)
@@ -160,7 +170,7 @@ def test_no_order_of_events_breaks_a_limit_or_skips_a_unit(fact_list, units, wit
     for name in [*offered, *bound]:
         world.delete(name)
     cluster = world.cluster
-    assert not (cluster.claims.ips.any() or cluster.claims.load.any() or cluster.nodes.ips_used.any())
+    assert not (any(map(np.any, columns_of(cluster.claims.held))) or cluster.nodes.ips_used.any())
     assert not (cluster.pods_in or cluster.policies.seats or cluster.nodes.assumed_load.any())
 
 

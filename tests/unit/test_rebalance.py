@@ -97,7 +97,7 @@ def test_a_spike_a_dip_and_a_frozen_reading_evict_nothing():
         replica("a", meta={"annotations": {"karpenter.sh/do-not-disrupt": "true"}}),
         replica("a", volumes=[{"emptyDir": {}}]),
         replica("a", volumes=[{"hostPath": {"path": "/"}}]),
-        replica("a", claims=["a-zonal-disk"]),
+        replica("a", pvcs=["a-zonal-disk"]),
         replica("a", schedulerName="theirs"),
         replica("a", topologySpreadConstraints=[{"whenUnsatisfiable": "DoNotSchedule"}]),
         replica("a", nodeSelector={"kubernetes.io/hostname": "hot"}),
@@ -119,6 +119,13 @@ def test_a_pod_that_would_overload_every_destination_stays():
     assert Scene({"hot": 9, "cool": 3}, node("unread")).run(replica("a"), 4.5).moves() == {}
 
 
+@pytest.mark.parametrize(("sibling_on", "zone", "moves"), [("cool", "x", 0), ("busy", "y", 0), ("busy", "x", 1)])
+def test_a_move_never_brings_replicas_closer_together(sibling_on, zone, moves):
+    nodes = node("hot", zone="x"), node("cool", zone=zone), node("busy", zone="y")
+    scene = Scene({"hot": 9, "cool": 1, "busy": 6.5}, *nodes, replica("a-other", sibling_on))
+    assert len(scene.run(replica("a"), 3).moves()) == moves
+
+
 def test_a_node_that_cannot_be_brought_under_loses_nothing():
     assert Scene({"hot": 9.5, "cool": 1}).run(replica("a"), 1).moves() == {}
 
@@ -138,8 +145,8 @@ def test_a_move_keeps_to_the_required_cache_and_to_no_later_unit():
     pools = node("hot", {"pool": "a"}), node("idle", {"pool": "b"}), policy(unit("a", 1), unit("b"))
     assert Scene(loads, *pools).run(replica("a", labels=web), 2).moves() == {}
     assert Scene(loads, *pools, node("peer", {"pool": "a"})).run(replica("a", labels=web), 2).moves() == {"a": "peer"}
-    reader = replica("a", labels={"fluid.io/dataset.data.sched": "required"}, claims=["data"])
-    assert Scene(loads, build.claim("data"), node("hot", build.cached("data"))).run(reader, 2).moves() == {}
+    reader = replica("a", labels={"fluid.io/dataset.data.sched": "required"}, pvcs=["data"])
+    assert Scene(loads, build.pvc("data"), node("hot", build.cached("data"))).run(reader, 2).moves() == {}
 
 
 @pytest.mark.parametrize(("limit", "moved"), [({}, 2), ({"maxPerNode": 5}, 3), ({"maxPerRound": 1}, 1)])
@@ -161,7 +168,8 @@ def test_the_replacement_is_steered_and_then_left_alone_for_an_hour():
     assert scene.moves() == {"a": "cool"}
     scene.delete("a")
     new = replica("a-new", None, meta={"creationTimestamp": build.stamp(scene.now)})
-    assert scene.passing(new) == ["cool"]
+    assert scene.passing(new) == ["cool", "warm"]
+    assert scene.scores(new)["cool"] == 10 > 3 >= scene.scores(new)["warm"]
     assert scene.passing(new, ["hot", "warm"]) == ["warm"]
     assert scene.passing(new, ["hot"]) == ["hot"]
     new["spec"]["nodeName"] = "cool"

@@ -12,9 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extender.documents import InputError
-from extender.sim.compare import BUNDLED, compare, read_setting
+from extender.sim.compare import compare, read_setting
 from extender.sim.report import as_html
 from extender.sim.traces import read_traces
+from extender.sources.manifests import DEMO_SCENARIOS
 from tests.support import build
 from tests.support.processes import ROOT, extender_command, write_yaml
 
@@ -38,12 +39,15 @@ def scenario(tmp_path):
 
 def test_each_bundled_scenario_shows_its_rule():
     ips, load, cache, pools = (
-        figures(BUNDLED[name]) for name in ("ip-exhaustion", "load-skew", "cache-locality", "hybrid-pool")
+        figures(DEMO_SCENARIOS[name]) for name in ("ip-exhaustion", "load-skew", "cache-locality", "hybrid-pool")
     )
     assert ips["extender"]["podsWithoutIp"] == 0 < ips["stock"]["podsWithoutIp"]
     hot = [load[name]["hotNodeMinutes"] for name in ("extender+rebalance", "extender", "koordinator", "stock")]
     assert hot == sorted(set(hot))
     assert load["extender+rebalance"]["replacementsEvictedWithinAnHour"] == 0 < load["extender+rebalance"]["evictions"]
+    packed = figures(DEMO_SCENARIOS["packing"])
+    assert packed["extender"]["nodeHours"] < 0.8 * packed["stock"]["nodeHours"]
+    assert packed["extender"]["hotNodeMinutes"] < 0.2 * packed["most-allocated"]["hotNodeMinutes"]
     assert cache["extender"]["cacheStarts"]["fluid.io/node"] > 3 * cache["stock"]["cacheStarts"]["fluid.io/node"]
     assert pools["extender"]["podsPerUnitAtPeak"] == {"default/web": [64, 40, 36, 0]}
     assert pools["extender"]["podsPerUnitAtEnd"] == {"default/web": [40, 0, 0, 0]}
@@ -65,6 +69,38 @@ def test_the_figures_of_a_case_worked_by_hand(scenario, tmp_path):
     for result in figures(scenario(pools=[POOL | {"price": 2}], workloads=[workload])).values():
         assert (result["hotNodeMinutes"], result["meanCpuPercent"], result["cost"]) == (30, 30, 4)
         assert (result["podsPendingAtEnd"], result["pendingPodMinutes"]) == (1, 60)
+
+
+def test_concentration_and_node_hours_of_a_case_worked_by_hand(scenario):
+    pools = [POOL | {"zone": "x"}, {"name": "b", "zone": "y"}, {"name": "spare", "taints": ["a:NoSchedule"]}]
+    workloads = [WORKLOAD | {"replicas": 3}, {"name": "pinned", "replicas": 2, "nodeSelector": {"pool": "b"}}]
+    for result in figures(scenario(pools=pools, workloads=[*workloads, {"name": "alone"}])).values():
+        assert (result["worstNodePercent"], result["worstZonePercent"], result["nodeHours"]) == (66.667, 83.333, 3)
+
+
+@pytest.mark.parametrize(("strategy", "peak"), [("RollingUpdate", 10), ("Recreate", 8)])
+def test_a_rollout_replaces_every_replica_within_its_surge(scenario, strategy, peak):
+    workload = WORKLOAD | {"replicas": 8, "rollStrategy": strategy}
+    policies = [{"name": "web", "selector": {"app": "web"}, "units": [{}]}]
+    events = [{"at": "10m", "rollout": {"workload": "web"}}]
+    for result in figures(scenario(workloads=[workload], policies=policies, events=events)).values():
+        assert (result["podsCreated"], result["pendingPodMinutes"]) == (16, 0)
+        assert [result[key]["default/web"][0] for key in ("podsPerUnitAtPeak", "podsPerUnitAtEnd")] == [peak, 8]
+
+
+def test_rollouts_come_about_as_often_as_asked_and_finish_in_a_full_cluster(scenario):
+    workload = WORKLOAD | {"replicas": 16, "rollEvery": "1h"}
+    results = figures(scenario(duration="48h", workloads=[workload]))
+    assert all(30 < one["podsCreated"] / 16 < 66 for one in results.values())
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_replicas_can_share_their_workloads_traces(scenario, tmp_path, shared):
+    (tmp_path / "usage.csv").write_text(HEADER + "low_1,0,10,5\nlow_2,0,10,5\nhigh_1,0,50,5\n")
+    usage = {"traces": "usage.csv", "shared": shared, "of": {"cpu": "400m"}}
+    file = scenario(workloads=[{"name": "web", "replicas": 40, "usage": usage}])
+    means = {comparison(file, seed=seed).results["stock"].figures["meanCpuPercent"] for seed in range(6)}
+    assert (means == {10, 50}) == shared
 
 
 def test_where_we_do_worse_it_shows(scenario):
@@ -147,6 +183,7 @@ def test_a_clusters_pods_keep_their_nodes_and_their_load(scenario, tmp_path):
         ({"workloads": [build.deployment("web", 1) | {"replicas": 3}]}, "workloads[0].replicas: unknown key"),
         ({"datasets": [{"name": "d", "nodes": ["a-0"]}]}, "datasets[0].nodes: there is no node 'a-0'"),
         ({"policies": [{"name": "p", "units": [{"max": -1}]}]}, "policies[0]: ResourcePolicy p: units[0].max"),
+        ({"workloads": [WORKLOAD | {"kind": "Job", "rollEvery": "1h"}]}, "rollEvery: only a Deployment"),
         ({"events": [{"at": "1m"}]}, "events[0]: expected one of"),
         ({"events": [{"at": "1m", "scale": {"workload": "x", "replicas": 1}}]}, "events[0].scale.workload: there is"),
         ({"events": [{"at": "1m", "loseNodes": {"pool": "x"}}]}, "events[0].loseNodes.pool: there is no pool"),

@@ -4,7 +4,7 @@ kind: ConfigMap
 metadata: {{- include "extender.metadata" . | nindent 2 }}
 data:
   extender.yaml: |
-    {{- merge (dict "schedulerName" .Values.schedulerName) .Values.config | toYaml | nindent 4 }}
+    {{- mergeOverwrite (dict "shortlist" 1) .Values.config (dict "schedulerName" .Values.schedulerName) | toYaml | nindent 4 }}
   scheduler.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
     kind: KubeSchedulerConfiguration

@@ -32,8 +32,11 @@ rules:
   {{- else if eq $source "koordinator" }}
   - {apiGroups: [slo.koordinator.sh], resources: [nodemetrics], verbs: [list]}
   {{- end }}
-  {{- if $rebalance.enabled }}
+  {{- $learns := and (ne $source "none") (ne (toString (.Values.config.load | default dict).learn) "false") }}
+  {{- if or $learns $rebalance.enabled }}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
+  {{- end }}
+  {{- if $rebalance.enabled }}
   - {apiGroups: [""], resources: [events], verbs: [list]}
   {{- if not $rebalance.dryRun }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

@@ -18,6 +18,6 @@ workloads:
     replicas: 18
     requests: {cpu: 1, memory: 2Gi}
     limits: {cpu: 4}
-    usage: {cpu: 55, swing: 30}
+    usage: {cpu: 55, swing: 45}
     lifetime: 4h
     rampUp: 30m

@@ -1,16 +1,23 @@
-"""Real load: readings, plus estimates for the pods that they do not cover yet."""
+"""No pod takes a node above its load thresholds, while another node would do."""
 
+from typing import ClassVar, Self
+
+import msgspec
 import numpy as np
 
 from extender.cluster.claims import LIKELY, POSSIBLE
+from extender.cluster.demand import Load
 from extender.config import RESOURCES
-from extender.jit import Bytes, Floats, Ints, kernel, unsigned
-from extender.placement.case import Case
-from extender.placement.verdict import Verdict
+from extender.jit import Bytes, FloatCube, Floats, FloatTable, Ints, kernel, unsigned
+from extender.placement.verdict import Detail, Severity, Verdict, verdict
+from extender.placement.view import View
 
-_SHARE_OF_NOTHING = 10.0  # a node of unknown or zero size ranks as far overfull
-# CPU use swings and memory use creeps, so CPU needs more headroom. These are Koordinator's default thresholds.
-_TROUBLE_AT = (0.65, 0.95)
+HOT = verdict(Severity.SOFT, "load", "node(s) were above the load threshold")
+CLAIMED_HOT = verdict(Severity.CLAIMED, "load", HOT.reason)
+MAYBE_HOT = verdict(Severity.MAYBE_SOFT, "load", HOT.reason)
+_CODES = HOT.code, CLAIMED_HOT.code, MAYBE_HOT.code
+
+_MOST_OWN_SHARE = 0.5  # of a threshold: however large a pod looks, it never rules out an idle node
 
 
 @kernel
@@ -18,93 +25,58 @@ def _judge(
     rows: Ints,
     fresh_after: float,
     read_at: Floats,
-    measured: Floats,
-    unreported: Floats,
-    claimed: Floats,
-    limits: Floats,
-    estimate: tuple[float, float],
+    measured: FloatTable,
+    unreported: FloatTable,
+    claimed: FloatCube,
+    limits: FloatTable,
+    load: Load,
+    codes: tuple[int, int, int],
     verdicts: Bytes,
-) -> bool:
-    objected = False
+) -> None:
+    hot, claimed_hot, maybe_hot = codes
     for offer in range(len(rows)):
-        row, verdict = unsigned(rows[offer]), 0
+        row, code = unsigned(rows[offer]), 0
         for resource in range(2):
-            room = limits[row, resource] - measured[row, resource] - unreported[row, resource] - estimate[resource]
-            verdict = max(
-                verdict,
-                (room <= 0) * Verdict.HOT.value,
-                (room <= claimed[row, LIKELY, resource]) * Verdict.CLAIMED_HOT.value,
-                (room <= claimed[row, POSSIBLE, resource]) * Verdict.MAYBE_HOT.value,
+            limit = limits[row, resource]
+            own = min(load[resource], _MOST_OWN_SHARE * limit)
+            room = limit - measured[row, resource] - unreported[row, resource] - own
+            code = max(
+                code,
+                (room <= 0) * hot,
+                (room <= claimed[row, LIKELY, resource]) * claimed_hot,
+                (room <= claimed[row, POSSIBLE, resource]) * maybe_hot,
             )
-        verdict *= read_at[row] > fresh_after
-        objected |= verdict > verdicts[offer]
-        verdicts[offer] = max(verdicts[offer], verdict)
-    return objected
+        verdicts[offer] = max(verdicts[offer], code * (read_at[row] > fresh_after))
 
 
-def judge(case: Case, verdicts: Bytes) -> bool:
-    """Apply the thresholds, which need a fresh reading. Returns whether any verdict changed."""
-    cluster, pod = case.cluster, case.pod
-    if pod.is_daemon or not cluster.nodes.has_had_thresholds:
-        return False
-    usage, nodes = cluster.usage, cluster.nodes
-    return _judge(
-        case.rows,
-        usage.fresh_after(case.now),
-        usage.read_at,
-        usage.measured,
-        usage.unreported,
-        cluster.claims.load,
-        nodes.load_limits,
-        pod.demand.estimate,
-        verdicts,
-    )
+class Thresholds(msgspec.Struct, frozen=True):
+    relaxes: ClassVar[bool] = True
+    verdicts: ClassVar[tuple[Verdict, ...]] = HOT, CLAIMED_HOT, MAYBE_HOT
 
+    load: Load
 
-@kernel
-def _busyness(
-    rows: Ints,
-    fresh_after: float,
-    read_at: Floats,
-    measured: Floats,
-    unreported: Floats,
-    assumed: Floats,
-    claimed: Floats,
-    size: Floats,
-    weights: tuple[float, float],
-    estimate: tuple[float, float],
-) -> Floats:
-    busyness = np.empty(len(rows))
-    for offer in range(len(rows)):
-        row, total = unsigned(rows[offer]), 0.0
-        is_fresh = read_at[row] > fresh_after
-        for resource in range(2):
-            used = measured[row, resource] + unreported[row, resource] if is_fresh else assumed[row, resource]
-            used += claimed[row, LIKELY, resource] + estimate[resource]
-            share = used / size[row, resource] if size[row, resource] > 0 else _SHARE_OF_NOTHING
-            total += weights[resource] * (share * share) * (share * share)
-        busyness[offer] = total
-    return np.sqrt(np.sqrt(busyness))
+    @classmethod
+    def prepare(cls, view: View) -> Self | None:
+        return cls(view.load) if view.cluster.nodes.has_had_thresholds and not view.pod.is_daemon else None
 
+    def judge(self, view: View, verdicts: Bytes) -> None:
+        usage = view.cluster.usage
+        _judge(
+            view.rows,
+            usage.fresh_after(view.now),
+            usage.read_at,
+            usage.measured,
+            usage.unreported,
+            view.claimed.load,
+            view.cluster.nodes.load_limits,
+            self.load,
+            _CODES,
+            verdicts,
+        )
 
-def busyness(case: Case, rows: Ints) -> Floats:
-    """The share of each node in use once the pod is on it.
-
-    A fourth-power mean over CPU and memory, so that plenty of one cannot hide a shortage of the other.
-    """
-    cluster = case.cluster
-    usage, nodes = cluster.usage, cluster.nodes
-    weights = cluster.config.load.weights
-    cpu, memory = (weights.get(name, 0.0) / level**4 for name, level in zip(RESOURCES, _TROUBLE_AT, strict=True))
-    return _busyness(
-        rows,
-        usage.fresh_after(case.now),
-        usage.read_at,
-        usage.measured,
-        usage.unreported,
-        nodes.assumed_load,
-        cluster.claims.load,
-        nodes.size,
-        (cpu / (cpu + memory), memory / (cpu + memory)),
-        case.pod.demand.estimate,
-    )
+    def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
+        nodes, usage = view.cluster.nodes, view.cluster.usage
+        load = usage.measured[row] + usage.unreported[row] + view.claimed.load[row, LIKELY] + self.load
+        limits = zip(RESOURCES, 100 * load / np.maximum(nodes.size[row], 1), nodes.thresholds[row], strict=True)
+        over = (f"{name} {used:.0f}% with the pod, limit {most:g}%" for name, used, most in limits if 0 < most < used)
+        return Detail(", ".join(over), "let the node cool, or raise load.thresholds")

@@ -1,16 +1,25 @@
-"""An evicted pod's replacement goes where the rebalancer planned, or else where its measured load fits."""
+"""An evicted pod's replacement goes where its measured load fits, and not back to the node that it relieved."""
 
+from typing import ClassVar, Self
+
+import msgspec
 import numpy as np
 
-from extender.cluster.claims import LIKELY
+from extender.cluster.claims import LIKELY, Claimed
+from extender.cluster.demand import Load
+from extender.cluster.moves import Move
 from extender.cluster.state import Cluster
 from extender.config import RESOURCES
-from extender.jit import Bytes, Floats, Ints, Mask
-from extender.placement.case import Case
-from extender.placement.verdict import Verdict
+from extender.jit import Bytes, FloatTable, Mask
+from extender.placement.rules.load import HOT
+from extender.placement.verdict import Detail, Severity, Verdict, verdict
+from extender.placement.view import View
+
+WOULD_BE_HOT = verdict(Severity.SOFT, "load", HOT.reason)
+EVICTED_FROM = verdict(Severity.SOFT, "load", "node(s) were just relieved of this workload")
 
 
-def high_marks(cluster: Cluster) -> Floats:
+def high_marks(cluster: Cluster) -> FloatTable:
     """The load above which each node is hot; infinite for a resource with no threshold."""
     marks = np.full_like(cluster.nodes.size, np.inf)
     for index, resource in enumerate(RESOURCES):
@@ -19,33 +28,31 @@ def high_marks(cluster: Cluster) -> Floats:
     return marks
 
 
-def stays_cool(cluster: Cluster, load: tuple[float, float], now: float) -> Mask:
+def stays_cool(cluster: Cluster, claimed: Claimed, load: Load, now: float) -> Mask:
     """The nodes that are known to stay under the eviction thresholds with this load added."""
     usage = cluster.usage
     if not any(cluster.config.rebalance.high_thresholds.values()):
         return cluster.nodes.present
-    used = np.maximum(usage.latest, usage.measured) + usage.unreported + cluster.claims.load[:, LIKELY]
+    used = np.maximum(usage.latest, usage.measured) + usage.unreported + claimed.load[:, LIKELY]
     cool: Mask = (used + load <= high_marks(cluster)).all(axis=1) & (usage.read_at > usage.fresh_after(now))
     return cool
 
 
-def judge(case: Case, verdicts: Bytes) -> bool:
-    """Relaxes like the load thresholds, as the pod is better off anywhere than Pending."""
-    if case.move is None:
-        return False
-    objections = ~stays_cool(case.cluster, case.move.load, case.now)[case.rows] * np.uint8(Verdict.HOT)
-    objections[case.rows == case.cluster.nodes.row_of.get(case.move.source, -1)] = Verdict.EVICTED_FROM
-    np.maximum(verdicts, objections, out=verdicts)
-    return True
+class StaysCool(msgspec.Struct, frozen=True):
+    relaxes: ClassVar[bool] = True  # the pod is better off anywhere than Pending
+    verdicts: ClassVar[tuple[Verdict, ...]] = WOULD_BE_HOT, EVICTED_FROM
 
+    move: Move
 
-def steer(case: Case, passing: Ints) -> Ints:
-    """Narrows the indexes of the passing nodes. A pod with preferences of its own keeps its choice."""
-    if case.move is None:
-        return passing
-    rows, row_of = case.rows[passing], case.cluster.nodes.row_of
-    planned: Ints = passing[rows == row_of.get(case.move.destination, -1)]
-    if len(planned) and not case.pod.spec.has_soft_preferences:
-        return planned
-    elsewhere: Ints = passing[rows != row_of.get(case.move.source, -1)]
-    return elsewhere if len(elsewhere) else passing
+    @classmethod
+    def prepare(cls, view: View) -> Self | None:
+        return cls(view.move) if view.move else None
+
+    def judge(self, view: View, verdicts: Bytes) -> None:
+        is_cool = stays_cool(view.cluster, view.claimed, self.move.load, view.now)[view.rows]
+        objections = ~is_cool * np.uint8(WOULD_BE_HOT.code)
+        objections[view.rows == view.cluster.nodes.row_of.get(self.move.source, -1)] = EVICTED_FROM.code
+        np.maximum(verdicts, objections, out=verdicts)
+
+    def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
+        return Detail(f"the pod replaces one evicted from {self.move.source}", "let the node cool")

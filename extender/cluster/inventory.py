@@ -13,7 +13,7 @@ def compute_class(labels: Mapping[str, str]) -> str:
     return "/".join(labels.get(key, default) for key, default in CLASS_DEFAULTS.items())
 
 
-class Stock:
+class Inventory:
     def __init__(self, config: PolicyConfig, nodes: Nodes) -> None:
         self._config = config
         self._nodes = nodes

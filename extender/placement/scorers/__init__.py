@@ -1,0 +1,41 @@
+"""The scorers that rank the nodes that pass, one file each. A later one only breaks the ties of those before it."""
+
+from typing import ClassVar, Protocol, Self
+
+from extender.jit import Floats, Ints
+from extender.placement.scorers.cache import CacheTier
+from extender.placement.scorers.destination import PlannedDestination
+from extender.placement.scorers.devices import StrandedDevices
+from extender.placement.scorers.load import RealLoad
+from extender.placement.scorers.packing import Packing
+from extender.placement.scorers.spread import ReplicaSpread
+from extender.placement.scorers.taints import SoftTaints
+from extender.placement.view import View
+
+
+class Scorer(Protocol):
+    """An instance is the scorer as prepared for one pod."""
+
+    name: ClassVar[str]  # for `explain`
+    # Its best node changes with each pod placed. So kube-scheduler must take the very node that the claim counts
+    # on, unless the pod has preferences of its own, to which such a scorer gives way.
+    follows_claims: ClassVar[bool]
+
+    @classmethod
+    def prepare(cls, view: View) -> Self | None:
+        """None skips the scorer."""
+
+    def score(self, view: View, rows: Ints, costs: Floats) -> None:
+        """Fill in a cost for each row. Lower is better."""
+
+
+# The last is never skipped, and is the only one whose costs are graded in prioritize's scores.
+SCORERS: tuple[type[Scorer], ...] = (
+    PlannedDestination,
+    SoftTaints,
+    CacheTier,
+    ReplicaSpread,
+    StrandedDevices,
+    Packing,
+    RealLoad,
+)

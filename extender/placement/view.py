@@ -1,0 +1,71 @@
+"""The question put to the rules: a pod, the nodes on offer, the time, and what to suppose."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from extender.cluster.claims import Claim, Claimed
+from extender.cluster.demand import Load
+from extender.cluster.moves import Move
+from extender.cluster.pods import Pod
+from extender.cluster.policy import Seat
+from extender.cluster.state import Cluster
+from extender.jit import Ints
+
+
+class History(NamedTuple):
+    """The refusals by which filter has steered kube-scheduler for this pod."""
+
+    probed_at: float | None = None  # when we refused its nominated node, to be shown the others
+    preemption_asked_at: float | None = None  # when we first refused it so that it would preempt
+
+
+@dataclass(slots=True)
+class View:
+    """Rules read claims, seats and peers from here, so that they see the suppositions. It is good for one moment."""
+
+    cluster: Cluster
+    pod: Pod
+    rows: Ints  # the nodes on offer; an evaluation's arrays follow this order
+    now: float
+    history: History | None = None  # None unless a refusal can steer kube-scheduler, as in filter
+    move: Move | None = None  # the eviction that the pod makes up for
+    promised: Seat | None = None  # by filter, which has passed over the earlier units
+    limits_only: bool = False  # count only hard rules and claims whose node is known, and rank nothing
+    trials: Sequence[Claim] = ()  # suppose these claims too
+    leaving: Collection[Pod] = ()  # suppose that these pods are terminating
+    victims: Sequence[Collection[Pod]] = ()  # for each offered node, suppose these pods gone if the pod goes there
+
+    load: Load = field(init=False)  # what the pod will probably use
+    own_claim: Claim | None = field(init=False)  # never counted, so that the pod is not in its own way
+    claimed: Claimed = field(init=False)
+
+    def __post_init__(self) -> None:
+        claims = self.cluster.claims
+        self.load = self.cluster.estimates.of(self.pod, self.now)
+        self.own_claim = claims.open.get(self.pod.uid)
+        self.claimed = claims.held.supposing(self._changes()) if self.own_claim or self.trials else claims.held
+
+    def _changes(self) -> Iterator[tuple[Claim, int]]:
+        if self.own_claim:
+            yield self.own_claim, -1
+        yield from ((trial, 1) for trial in self.trials)
+
+    def claims(self) -> list[Claim]:
+        return [claim for claim in (*self.cluster.claims.open.values(), *self.trials) if claim is not self.own_claim]
+
+    def has_room(self, seat: Seat, *, with_claims: bool = True, without: Collection[Pod] = ()) -> bool:
+        gone = [*without, *(self.leaving if seat.policy.spec.ignore_terminating_pod else ())]
+        gone += [self.own_claim.pod] if self.own_claim else []
+        tried = [trial.pod for trial in self.trials if trial.seat == seat and with_claims]
+        return seat.policy.has_room(seat.position, self.pod, with_claims=with_claims, without=gone, beside=tried)
+
+    def peers_by_row(self) -> Ints:
+        peers = self.pod.peers
+        assert peers
+        counts = self.cluster.spread.by_row(peers, self.cluster.rows.capacity)
+        for claim, sign in self._changes():
+            counts[claim.rows[0]] += sign * (claim.pod.peers == peers)
+        for pod in self.leaving:
+            counts[pod.row] -= pod.peers == peers and not pod.terminating
+        return counts

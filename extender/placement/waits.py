@@ -1,0 +1,73 @@
+"""When a pod stays with a unit that cannot take it now, and when it may borrow a seat in a full one."""
+
+from collections.abc import Collection
+
+from extender.cluster.pods import REVISION_LABEL, Pod
+from extender.cluster.policy import Seat
+from extender.cluster.rows import UNKNOWN
+from extender.jit import Mask
+from extender.placement.view import View
+
+PREEMPTION_GRACE = 1.5  # for kube-scheduler to nominate a node before the pod moves on
+PROBE_SECONDS = 5
+
+
+def must_wait(view: View, seat: Seat, has_room: bool) -> bool:
+    """Whether whenTryNextUnits keeps the pod at the unit."""
+    waiting, unit = seat.policy.spec.when_try_next_units, seat.unit
+    match waiting.policy:
+        case "ExceedMax":
+            return has_room and unit.is_capped
+        case "TimeoutOrExceedMax" | "Timeout":
+            worth_waiting = has_room and (unit.is_capped or unit.awaits_scaling) and unit.resource != "acs"
+            return worth_waiting and view.now < view.pod.created + waiting.timeout
+        case "LackResourceAndNoTerminating":
+            return seat.policy.terminating[seat.position] > 0
+    return False
+
+
+def may_surge(view: View, seat: Seat, victims: Collection[Pod] = ()) -> bool:
+    """Whether the pod may take the seat of one that its rollout will remove only once this one runs."""
+    pod, policy = view.pod, seat.policy
+    if not (pod.workload and pod.workload.kind == "Deployment" and policy.spec.ignore_terminating_pod):
+        return False
+    if view.now < pod.created + view.cluster.config.policy.rollout_stuck_after:
+        return False
+
+    def is_outgoing(other: Pod) -> bool:
+        is_other_revision = other.labels.get(REVISION_LABEL) != pod.labels.get(REVISION_LABEL)
+        return other.workload == pod.workload and is_other_revision and other.created <= pod.created
+
+    seated = (other for other in policy.tally(seat.position, pod).pods if other not in victims)
+    outgoing = next(filter(is_outgoing, seated), None)
+    if outgoing is None or not view.has_room(seat, without=[outgoing, *victims]):
+        return False
+    # While a new pod is still on its way to Ready, the rollout is slow and not stuck.
+    arriving = (other for members in policy.members for other in members if not other.ready and other not in victims)
+    claimed = (claim.pod for claim in view.claims())
+    return not any(other.workload == pod.workload and not is_outgoing(other) for other in (*arriving, *claimed))
+
+
+def _nominated_row(view: View) -> int:
+    return view.cluster.nodes.row_of.get(view.pod.pending.nominated_node if view.pod.pending else "", UNKNOWN)
+
+
+def needs_probe(view: View, members: Mask) -> bool:
+    """kube-scheduler offers a nominated node alone, and all the others only if we refuse it."""
+    nominated = _nominated_row(view)
+    if view.history is None or nominated == UNKNOWN or len(view.rows) != 1 or view.rows[0] != nominated:
+        return False
+    is_fresh = view.history.probed_at is None or view.now > view.history.probed_at + PROBE_SECONDS
+    return is_fresh and not members[nominated] and bool((members & view.cluster.nodes.present).any())
+
+
+def awaits_preemption(view: View, seat: Seat, members: Mask) -> bool:
+    if view.history is None or seat.policy.spec.preempt_policy != "BeforeNextUnit" or seat.unit.is_virtual:
+        return False
+    pod, nodes, asked_at = view.pod, view.cluster.nodes, view.history.preemption_asked_at
+    members, nominated = members & nodes.present, _nominated_row(view)
+    if members[nominated] and any(other.terminating for other in nodes.details[nominated].pods):
+        return True
+    has_victims = bool((nodes.lowest_priority[members] < pod.priority).any())
+    had_its_chance = asked_at is not None and view.now >= asked_at + PREEMPTION_GRACE
+    return has_victims and pod.spec.preemption_policy != "Never" and not had_its_chance

@@ -1,0 +1,25 @@
+"""Files from the first release. It wrote them, but for the config and the scenario, which are its manual's."""
+
+import json
+
+from extender.config import Config
+from extender.documents import read_model
+from extender.sim.compare import compare, read_setting
+from tests.support.processes import RELEASED, extender_command
+
+
+def test_its_config_still_means_the_defaults():
+    assert read_model(RELEASED / "config.yaml", Config) == Config()
+
+
+def test_its_scenario_runs_with_its_snapshot():
+    setting = read_setting(RELEASED / "scenario.yaml", [RELEASED / "snapshot.yaml"], None)
+    assert (len(setting.nodes), setting.notes) == (17, [])
+    assert compare(setting, 1, lambda *_: None).results["extender"].figures["podsPendingAtEnd"] == 0
+
+
+def test_its_snapshot_is_explained_with_all_the_same_keys_and_counts():
+    then = json.loads((RELEASED / "explain.json").read_text())
+    now = json.loads(extender_command("explain", "old-0", "--cluster", RELEASED / "snapshot.yaml", "--json").stdout)
+    assert set(then.pop("best")[0]) <= set(now["best"][0])
+    assert {key: now[key] for key in then} == then
