@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.markdown import Markdown
 
-from bench import limit, report, scaling, simulation, throughput, verbs
+from bench import limit, report, rollouts, scaling, simulation, throughput, verbs
 from bench.rig import HERE, Rig
 from tests.support.processes import MissingProgram
 
@@ -19,6 +19,8 @@ PARTS = {
     "scaling": scaling.run,
     "simulator": simulation.speed,
     "traces": simulation.traces,
+    "rollouts": rollouts.spreading,
+    "packing": rollouts.packing,
 }
 
 

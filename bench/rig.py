@@ -1,5 +1,6 @@
 """Starts the programs that the benchmarks share, and drives them with wrk."""
 
+import os
 import re
 import shutil
 import signal
@@ -35,23 +36,23 @@ class Rig(ExitStack):
     def nested(self) -> "Rig":
         return Rig(self.folder, self.say)
 
-    def _serve(self, command: list[Any], *arguments: object) -> str:
+    def _serve(self, command: list[Any], *arguments: object) -> Process:
         port = free_port()
         process = self.enter_context(Process(self.folder, [*command, port, *arguments]))
-        process.wait_for(lambda: status_of(f"http://127.0.0.1:{port}/"))
-        return f"http://127.0.0.1:{port}"
+        process.url = f"http://127.0.0.1:{port}"
+        return process.wait_for(lambda: status_of(f"{process.url}/"))
 
-    def go_baseline(self) -> str:
+    def go_baseline(self) -> Process:
         binary = self.folder / "passthrough"
         if not binary.exists():
             subprocess.run([program("go"), "build", "-o", binary, HERE / "baselines/passthrough.go"], check=True)
         return self._serve([binary])
 
     def read_only_baseline(self) -> str:
-        return self._serve([sys.executable, HERE / "baselines/read_only.py"])
+        return self._serve([sys.executable, HERE / "baselines/read_only.py"]).url
 
     def scripted_api(self, world: World) -> str:
-        return self._serve([sys.executable, "-m", "bench.scripted_api"], world.nodes, world.pods)
+        return self._serve([sys.executable, "-m", "bench.scripted_api"], world.nodes, world.pods).url
 
     def extender(self, api: str, **environment: str) -> Extender:
         kubeconfig = {
@@ -75,6 +76,12 @@ def control(api: str, **orders: float) -> dict[str, float]:
 def resident_mb(process: Process, field: str = "VmRSS") -> float:
     status = Path(f"/proc/{process.popen.pid}/status").read_text()
     return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) * 1024 / 1e6
+
+
+def cpu_seconds(process: Process) -> float:
+    """Of all its threads, those that have ended included."""
+    user, system = Path(f"/proc/{process.popen.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def wrk(url: str, requests: Path, expected: str, during: Callable[[], object]) -> Load:

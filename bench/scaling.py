@@ -17,9 +17,9 @@ from bench.rig import Rig
 from bench.world import CONFIG, World
 from extender.cluster.state import Cluster
 from extender.config import Config
+from extender.jit import compile_kernels
 from extender.placement.placer import Placer
 from extender.server.verbs import Verbs
-from extender.server.warm_up import compile_kernels
 from extender.sources.feeds import feeds
 
 ROUNDS, EVENTS = 5, 200
@@ -29,7 +29,7 @@ _NOISE = 1.5  # an event's cost counts as unchanged below this ratio
 
 
 def _lists(world: World) -> list[list[bytes]]:
-    made = (world.node, world.nodes), (world.policy, world.policies), (world.claim, world.datasets)
+    made = (world.node, world.nodes), (world.policy, world.policies), (world.pvc, world.datasets)
     lists = [[orjson.dumps(make(n)) for n in range(count)] for make, count in (*made, (world.dataset, world.datasets))]
     return [*lists, list(map(world.pod, range(world.pods)))]
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 from statistics import mean
 
 from bench.report import Section, spread
@@ -18,7 +19,7 @@ SEEDS = range(1, 11)
 
 def speed(rig: Rig) -> Section:
     section, longest = Section("A simulated day of 1,000 nodes", ["Scenario", "Seconds, all three ways"]), 0.0
-    for file in ("standing", "passing"):
+    for file in ("staying", "passing"):
         path, runs = HERE / f"scenarios/{file}.yaml", []
         for turn in range(3):
             rig.say(f"{file} pods, round {turn + 1}")
@@ -31,11 +32,15 @@ def speed(rig: Rig) -> Section:
     return section
 
 
-def traces(rig: Rig) -> Section:
+def recorded_usage() -> Path:
     if not (usage := os.environ.get("TRACES")):
         raise MissingProgram("set TRACES to a CSV file of recorded usage; docs/performance.md says which")
+    return Path(usage).resolve()
+
+
+def traces(rig: Rig) -> Section:
     file = HERE / "scenarios/traces.yaml"
-    scenario = read_model(file, Scenario).model_copy(update={"usage": Usage(traces=os.path.abspath(usage))})
+    scenario = read_model(file, Scenario).model_copy(update={"usage": Usage(traces=str(recorded_usage()))})
     setting, runs = Setting(scenario, file, scenario.config, []), []
     for seed in SEEDS:
         rig.say(f"seed {seed}")

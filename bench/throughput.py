@@ -1,17 +1,19 @@
-"""Pods bound a second by the real kube-scheduler: with us, with the Go baseline, and alone."""
+"""Pods bound a second by the real kube-scheduler, and the extender's CPU for each: us, the Go baseline, and alone."""
 
 import json
 import tempfile
 import time
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 from bench import world as facts
-from bench.report import Section, Series, ratio, spread
-from bench.rig import Rig
+from bench.report import Section, ratio, spread
+from bench.rig import Rig, cpu_seconds
 from bench.world import World
 from extender.server.scheduler_config import scheduler_config
 from tests.support import build
+from tests.support.chart import extender_config
 from tests.support.control_plane import DATASET_CRD, PODS, POLICY_CRD, ControlPlane
 from tests.support.processes import Extender
 from tests.support.stand_ins import MetricsApi
@@ -19,24 +21,30 @@ from tests.support.stand_ins import MetricsApi
 ROUNDS = 3
 WARM_UP = 50  # bindings that are not timed
 
+CONTENDERS = OURS, GO, ALONE = "extender", "Go baseline", "no extender"
+KINDS = PLAIN, SAMPLED, APART, FULL = "plain", "plain, sampled", "preferred anti-affinity", "policy and dataset"
 
-CONTENDERS = "extender", "Go baseline", "no extender"
-FULL, NO_VOLUME, SAMPLED = "policy and dataset", "policy only", "neither, sampled"
+
+class Run(NamedTuple):
+    rate: float
+    cpu_ms: float  # the extender's, for each pod
 
 
-def _pods(world: World, kind: str, contender: str) -> list[facts.Json]:
+def _pod(world: World, kind: str, number: int) -> facts.Json:
+    name, app = f"p-{number}", number % world.policies
+    if kind == FULL:
+        return build.pod(name, {"app": f"app-{app}"}, cpu="250m", pvcs=[f"data-{number % world.datasets}"])
+    if kind == APART:
+        labels = {"app": f"apart-{app}"}
+        return build.pod(name, labels, cpu="250m", affinity=build.prefers_apart(labels))
+    return build.pod(name, cpu="250m", schedulerName="default-scheduler" + "-sampled" * (kind == SAMPLED))
+
+
+def _count(world: World, kind: str, contender: str) -> int:
     """Fewer for the slower set-ups, so that each run takes some seconds."""
     if kind == SAMPLED:
-        return build.pods("plain", 1200, cpu="250m", schedulerName="default-scheduler-sampled")
-    return [
-        build.pod(
-            f"p-{n}",
-            {"app": f"app-{n % world.policies}"},
-            cpu="250m",
-            claims=[f"data-{n % world.datasets}"] * (kind == FULL),
-        )
-        for n in range(300 if contender == "Go baseline" else 450 if world.nodes > 1000 else 700)
-    ]
+        return 1200
+    return (700 if kind == PLAIN and contender != GO else 400) // (2 if world.nodes > 1000 else 1)
 
 
 def _csi_node(number: int) -> facts.Json:
@@ -45,66 +53,82 @@ def _csi_node(number: int) -> facts.Json:
     return {"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": metadata, "spec": {"drivers": []}}
 
 
-def _bindings_a_second(outer: Rig, plane: ControlPlane, world: World, kind: str, contender: str) -> float:
-    pods = _pods(world, kind, contender)
+def bind_all(outer: Rig, plane: ControlPlane, world: World, kind: str, contender: str) -> Run:
+    pods = [_pod(world, kind, number) for number in range(_count(world, kind, contender))]
     version = max(int(pod["metadata"]["resourceVersion"]) for pod in plane.create(*pods))
     with outer.nested() as rig:
         config = scheduler_config("", "default-scheduler", kubeconfig=plane.kubeconfig)
         config["leaderElection"] = {"leaderElect": False}
         config["clientConnection"] |= {"qps": 5000, "burst": 5000}
-        wiring = config["extenders"].pop()
-        if contender == "extender":
-            url = rig.enter_context(Extender(rig.folder, "--kubeconfig", plane.kubeconfig)).ready().url
-            config["extenders"] = [wiring | {"urlPrefix": url}]
-        elif contender == "Go baseline":
-            config["extenders"] = [wiring | {"urlPrefix": rig.go_baseline(), "bindVerb": "", "preemptVerb": ""}]
+        wiring, server = config["extenders"].pop(), None
+        if contender == OURS:
+            server = Extender(rig.folder, "--kubeconfig", plane.kubeconfig, config=extender_config())
+            config["extenders"] = [wiring | {"urlPrefix": rig.enter_context(server).ready().url}]
+        elif contender == GO:
+            server = rig.go_baseline()
+            config["extenders"] = [wiring | {"urlPrefix": server.url, "bindVerb": "", "preemptVerb": ""}]
         watch = f"{plane.url}{PODS}?watch=true&resourceVersion={version}&fieldSelector=spec.nodeName!%3D"
         events = plane.http.request("GET", watch, preload_content=False)
         rig.callback(events.close)
         rig.enter_context(plane.scheduler(config))
-        moments = []
+        bound, marks = 0, []
         for event in map(json.loads, events):
             assert event["type"] != "ERROR", event
             if event["type"] == "ADDED":
-                moments.append(time.perf_counter())
-                number = int(event["object"]["spec"]["nodeName"][5:10])
-                if contender == "extender":
-                    assert not facts.lacks_ips(number) and (kind == SAMPLED or facts.pool_of(number) == "own")
-                if len(moments) == len(pods):
+                bound, number = bound + 1, int(event["object"]["spec"]["nodeName"][5:10])
+                if contender == OURS:
+                    assert not facts.lacks_ips(number) and (kind != FULL or facts.pool_of(number) == "own")
+                if bound in (WARM_UP, len(pods)):
+                    marks.append((time.perf_counter(), cpu_seconds(server) if server else 0))
+                if bound == len(pods):
                     break
-    assert len(moments) == len(pods), "the watch ended early"
+    assert bound == len(pods), "the watch ended early"
     for path in (PODS, "/api/v1/namespaces/default/events"):
         plane.call("DELETE", path, {"gracePeriodSeconds": 0})
-    return (len(pods) - 1 - WARM_UP) / (moments[-1] - moments[WARM_UP])
+    seconds, cpu = (end - start for start, end in zip(*marks, strict=True))
+    return Run((bound - WARM_UP) / seconds, 1000 * cpu / (bound - WARM_UP))
+
+
+def control_plane(rig: Rig, world: World) -> ControlPlane:
+    rig.say(f"a control plane with {world.nodes:,} nodes")
+    in_memory = Path(rig.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
+    plane, numbers = rig.enter_context(ControlPlane(in_memory)), range(world.nodes)
+    plane.install(POLICY_CRD)
+    plane.install(DATASET_CRD)
+    plane.create(*map(world.node, numbers), *map(world.policy, range(world.policies)), *map(_csi_node, numbers))
+    for number in range(world.datasets):
+        plane.create(world.pvc(number), world.dataset(number), build.volume(f"data-{number}"))
+    cores = {facts.node_name(number): facts.cores_used(number) for number in numbers}
+    rig.enter_context(MetricsApi(plane)).nodes = cores.copy
+    return plane
 
 
 def run(outer: Rig) -> Section:
-    section = Section("Pods bound a second by kube-scheduler", ["Nodes", "Pods with", *CONTENDERS])
+    header = ["Nodes", "Pods", *CONTENDERS, "Our CPU, ms a pod", "Go's"]
+    section = Section("Pods bound a second by kube-scheduler", header)
     for nodes in (1000, 5000):
+        rates = {kind: {name: [] for name in CONTENDERS if (kind, name) != (SAMPLED, GO)} for kind in KINDS}
+        cpu = {kind: {name: [] for name in of} for kind, of in rates.items()}
         with outer.nested() as rig:
-            rig.say(f"a control plane with {nodes:,} nodes")
-            in_memory = Path(rig.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
-            plane, world = rig.enter_context(ControlPlane(in_memory)), World(nodes)
-            plane.install(POLICY_CRD)
-            plane.install(DATASET_CRD)
-            plane.create(*map(world.node, range(nodes)), *map(world.policy, range(world.policies)))
-            plane.create(*map(_csi_node, range(nodes)))
-            for number in range(world.datasets):
-                plane.create(world.claim(number), world.dataset(number), build.volume(f"data-{number}"))
-            cores = {facts.node_name(number): facts.cores_used(number) for number in range(nodes)}
-            rig.enter_context(MetricsApi(plane)).nodes = cores.copy
-            rates: Series = {kind: {name: [] for name in CONTENDERS} for kind in (FULL, NO_VOLUME, SAMPLED)}
-            del rates[SAMPLED]["Go baseline"]
-            for turn, kind in product(range(ROUNDS), rates):
-                for name, runs in rates[kind].items():
-                    rig.say(f"{nodes:,} nodes, round {turn + 1}, {kind}: {name}")
-                    runs.append(_bindings_a_second(rig, plane, world, kind, name))
-        for kind, of in rates.items():
-            section.rows.append([f"{nodes:,}", kind, *(spread(of[name]) if name in of else "" for name in CONTENDERS)])
-        section.plots.setdefault("kube-scheduler, pods a second", {})[f"{nodes:,} nodes"] = rates[FULL]
-        ours, go, alone = rates[FULL].values()
+            plane = control_plane(rig, world := World(nodes))
+            for turn, kind in product(range(ROUNDS), KINDS):
+                for name in rates[kind]:
+                    result = bind_all(rig, plane, world, kind, name)
+                    rig.say(f"{nodes:,} nodes, round {turn + 1}, {kind}: {name}, {result.rate:.0f} a second")
+                    rates[kind][name].append(result.rate)
+                    cpu[kind][name].append(result.cpu_ms)
+        for kind in KINDS:
+            cells = [spread(rates[kind][name]) if name in rates[kind] else "" for name in CONTENDERS]
+            cells += [spread(cpu[kind][name], ".2f") if name in cpu[kind] else "" for name in (OURS, GO)]
+            section.rows.append([f"{nodes:,}", kind, *cells])
+        section.plots.setdefault("kube-scheduler, pods a second", {})[f"{nodes:,} nodes"] = rates[PLAIN]
+        ours, go, alone = rates[PLAIN].values()
         section.at_least(f"Pods a second, {nodes:,} nodes: ours to Go's", ratio(ours, go), 3 if nodes == 5000 else 2)
-        if nodes == 5000:
+        if nodes == 1000:
+            section.at_most(
+                "CPU for each pod, 1,000 nodes: ours to Go's", ratio(cpu[PLAIN][OURS], cpu[PLAIN][GO]), 0.75
+            )
+        else:
             section.at_least("Pods a second, 5,000 nodes: ours to no extender's", ratio(ours, alone), 1)
             section.at_least("The same, both sampled", ratio(*rates[SAMPLED].values()), 0.8)
     return section

@@ -31,7 +31,7 @@ def run(outer: Rig) -> Section:
             api, requests = rig.scripted_api(world), rig.requests(world)
             extender = rig.extender(api)
             check_answers(extender, world)
-            urls = dict(zip(contenders, (extender.url, rig.go_baseline(), rig.read_only_baseline()), strict=True))
+            urls = dict(zip(contenders, (extender.url, rig.go_baseline().url, rig.read_only_baseline()), strict=True))
             control(api, rate=EVENTS_A_SECOND)
             for verb, start in REPLY_STARTS.items():
                 loads = {name: [] for name in urls}

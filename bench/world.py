@@ -164,8 +164,8 @@ class World:
         units = build.unit("own", 100_000), build.unit("cloud")
         return build.policy(*units, name=f"app-{number}", selector={"app": f"app-{number}"}, meta=meta)
 
-    def claim(self, number: int) -> Json:
-        return build.claim(f"data-{number}")
+    def pvc(self, number: int) -> Json:
+        return build.pvc(f"data-{number}")
 
     def dataset(self, number: int) -> Json:
         return build.dataset(f"data-{number}")
@@ -199,8 +199,8 @@ class World:
         }
         del pod["metadata"]["managedFields"]  # as kube-scheduler's informer does
         pod["metadata"]["uid"] = f"in-flight-{number % IN_FLIGHT}"
-        claim = {"claimName": f"data-{random.randrange(self.datasets)}"}
-        pod["spec"]["volumes"].append({"name": "data", "persistentVolumeClaim": claim})
+        source = {"claimName": f"data-{random.randrange(self.datasets)}"}
+        pod["spec"]["volumes"].append({"name": "data", "persistentVolumeClaim": source})
         pod["spec"]["containers"][0]["resources"]["requests"]["cpu"] = f"{random.randrange(1, 10)}00m"
         offered = random.sample(range(self.nodes), self.nodes - random.randrange(self.nodes // 50 + 1))
         return {"Pod": pod, "Nodes": None, "NodeNames": list(map(node_name, offered))}
