@@ -20,6 +20,10 @@ def seconds(duration: object) -> float:
         raise ValueError(f"expected a duration such as 30s, 5m or 1h, got {duration!r:.60}") from None
 
 
+def _without_sign(percent: object) -> object:
+    return percent.removesuffix("%") if isinstance(percent, str) else percent
+
+
 def _not_a_share(percent: float) -> float:
     if 0 < percent < 1:
         raise ValueError(f"expected a percentage, such as {percent * 100:g}, got {percent:g}")
@@ -28,7 +32,7 @@ def _not_a_share(percent: float) -> float:
 
 Duration = Annotated[float, BeforeValidator(seconds), Field(ge=0)]
 Period = Annotated[float, BeforeValidator(seconds), Field(gt=0)]
-Percent = Annotated[float, Field(ge=0, le=100)]
+Percent = Annotated[float, BeforeValidator(_without_sign), Field(ge=0, le=100)]
 Threshold = Annotated[Percent, AfterValidator(_not_a_share)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Name = Annotated[str, Field(min_length=1)]
@@ -117,16 +121,7 @@ class LoadConfig(Model):
 
 
 class DevicesConfig(Model):
-    # Network interfaces and host files, which many ordinary nodes have and no large pod waits for.
-    ignore: tuple[Name, ...] = (
-        "vpc.amazonaws.com/*",
-        "aliyun/*",
-        "networking.gke.io*",
-        "devices.kubevirt.io/*",
-        "smarter-devices/*",
-        "*.openshift.io/*",
-        "*/fuse",
-    )
+    ignore: tuple[Name, ...] = ()
 
 
 class Tier(Model):

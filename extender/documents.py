@@ -134,6 +134,7 @@ def describe(error: pydantic.ValidationError) -> str:
             "missing": "this key is required",
             "value_error": fault["msg"].removeprefix("Value error, "),
             "model_type": "expected a mapping" + found,
+            "dict_type": "expected a mapping" + found,
             "tuple_type": "expected a list" + found,
         }.get(fault["type"], fault["msg"].replace("Input should be", "expected") + found)
         faults.append(f"{key}: {text}" if key else text)

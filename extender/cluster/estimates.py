@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from extender.cluster.demand import Load
-from extender.cluster.pods import Pod, Workload
+from extender.cluster.pods import REPLICATING_KINDS, Pod, Workload
 
 _LEAST_SHARE = 0.1  # of its requests: replicas that idle now must not make a burst of them look free
 
@@ -25,5 +25,9 @@ class Estimates:
         """In whole numbers, which a column can add and take off again exactly."""
         if (mean := self.learnt(pod, now)) is None:
             return pod.demand.estimate
+        if not (pod.workload and pod.workload.kind in REPLICATING_KINDS):
+            # Its siblings may be other steps, or early in their work, so they can only show that it needs more.
+            cpu, memory = map(min, pod.demand.estimate, pod.demand.assumed)
+            return max(mean[0], cpu) // 1, max(mean[1], memory) // 1
         cpu, memory = pod.demand.assumed
         return max(mean[0], _LEAST_SHARE * cpu) // 1, max(mean[1], _LEAST_SHARE * memory) // 1

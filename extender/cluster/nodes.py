@@ -28,11 +28,22 @@ NAME_FIELD = "metadata.name"
 ZONE_LABEL = "topology.kubernetes.io/zone"
 VIRTUAL_TAINT = objects.Taint("virtual-kubelet.io/provider", "alibabacloud", "NoSchedule")
 _CORDON = objects.Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
+# Network interfaces and host files, which many ordinary nodes have and no large pod waits for.
+_NO_DEVICES = (
+    "vpc.amazonaws.com/*",
+    "aliyun/*",
+    "networking.gke.io*",
+    "devices.kubevirt.io/*",
+    "smarter-devices/*",
+    "*.openshift.io/*",
+    "*/fuse",
+    "*/tun",
+)
 
 
 @lru_cache(maxsize=1024)
 def _is_device(resource: str, ignored: tuple[str, ...]) -> bool:
-    return is_extended(resource) and not any(fnmatchcase(resource, pattern) for pattern in ignored)
+    return is_extended(resource) and not any(fnmatchcase(resource, pattern) for pattern in _NO_DEVICES + ignored)
 
 
 class _Thresholds(objects.Struct):

@@ -18,6 +18,7 @@ PREVIOUS_COST = "scheduler-extender/previous-deletion-cost"
 PREVIOUS_LABELS = "scheduler-extender/previous-labels"
 POD_ENI = "k8s.aliyun.com/pod-eni"
 REVISION_LABEL = "pod-template-hash"
+REPLICATING_KINDS = "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"  # their pods are all alike
 _IGNORED_BY_TERWAY = "k8s.aliyun.com/ignore-by-terway"
 _APP_LABELS = "app", "k8s-app", "app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component"
 
@@ -141,12 +142,14 @@ def _peers(pod: objects.Pod, workload: Workload | None) -> Peers | None:
     labels = pod.metadata.labels
     if pod.spec.restart_policy != "Always" or (workload and workload.kind in ("Job", "DaemonSet", "Node")):
         return None
-    if workload:
+    if workload and workload.kind in REPLICATING_KINDS:
         return _shared_peers(workload, labels.get(REVISION_LABEL))
-    # kube-scheduler spreads ownerless pods by their Service, which most likely selects these labels.
-    if labels.keys().isdisjoint(_APP_LABELS):
-        return None
-    return _shared_peers(Workload(pod.namespace, "Pod", "/".join([labels.get(key, "") for key in _APP_LABELS])), None)
+    # kube-scheduler spreads other pods by their Service, which most likely selects these labels.
+    app = [f"{key}={labels[key]}" for key in _APP_LABELS if key in labels] if labels else []
+    if workload and not app:
+        return _shared_peers(workload, None)
+    name = ",".join(app or sorted(f"{key}={value}" for key, value in labels.items()))
+    return _shared_peers(Workload(pod.namespace, "Pod", name), None) if name else None
 
 
 def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool = False) -> Pod:

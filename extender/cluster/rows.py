@@ -1,5 +1,7 @@
 """The rows that stand for nodes. A row is reused, so whatever is kept by row must follow `released`."""
 
+import numpy as np
+
 from extender.cluster.columns import columns_of, grow_columns
 from extender.cluster.signals import Signal
 
@@ -13,9 +15,11 @@ class Rows:
         self.row_of: dict[str, int] = {}
         self.names = [""]
         self.version = 0  # rises whenever a name comes or goes
+        self.changed_in = np.zeros(self.capacity, np.int64)  # dates a row, for those who keep one without a table
         self.grown: Signal[[int]] = Signal()
         self.released: Signal[[int]] = Signal()
         self._free: list[int] = []
+        self.grown.subscribe(lambda capacity: grow_columns(self, capacity))
 
     def keep(self, table: object) -> None:
         """From now on, lengthen the table's columns with the rows, and zero a released row in them."""
@@ -35,13 +39,15 @@ class Rows:
                 self.capacity = self.capacity * 3 // 2
                 self.grown.emit(self.capacity)
         row = self.row_of[name] = self._free.pop()
-        self.names[row] = name
-        self.version += 1
+        self._rename(row, name)
         return row
 
     def release(self, row: int) -> None:
         self.released.emit(row)
         del self.row_of[self.names[row]]
-        self.names[row] = ""
-        self.version += 1
+        self._rename(row, "")
         self._free.append(row)
+
+    def _rename(self, row: int, name: str) -> None:
+        self.version += 1
+        self.names[row], self.changed_in[row] = name, self.version

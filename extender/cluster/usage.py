@@ -12,6 +12,7 @@ from extender.config import MAX_SAMPLES, LoadConfig
 from extender.jit import FloatCube, Floats, FloatTable, Ints, Mask, kernel
 
 _START, _END, _CPU, _MEMORY = range(4)  # the fields of a sample; an end of 0 marks an empty place
+_IN_WINDOW, _IN_LATEST = range(2)
 
 
 @kernel
@@ -52,13 +53,14 @@ def _arrive(
 
 @kernel
 def _discount(
-    samples: FloatCube, slots: Ints, rows: Ints, spans: FloatTable, loads: FloatTable, measured: FloatTable
+    samples: FloatCube, read_at: Floats, slots: Ints, rows: Ints, spans: FloatTable, loads: FloatTable, gone: FloatCube
 ) -> None:
     for slot in slots:
-        row = rows[slot]
-        share = _share_before(samples, row, spans[slot, _END]) - _share_before(samples, row, spans[slot, _START])
+        row, since, until = rows[slot], spans[slot, _START], spans[slot, _END]
+        share = _share_before(samples, row, until) - _share_before(samples, row, since)
         for resource in range(2):
-            measured[row, resource] = max(measured[row, resource] - share * loads[slot, resource], 0.0)
+            gone[row, _IN_WINDOW, resource] += share * loads[slot, resource]
+            gone[row, _IN_LATEST, resource] += (since < read_at[row] <= until) * loads[slot, resource]
 
 
 class _Departures:
@@ -85,7 +87,8 @@ class _PodSlots:
         self.since = np.zeros(0)
         self.estimates = np.zeros((0, 2))
         self.shares = np.zeros(0)  # of the estimate, that the node's readings do not cover
-        self.used = np.zeros((0, 2), np.float32)  # as last measured; 0 until then
+        self.used = np.zeros((0, 2), np.float32)  # as last measured
+        self.measured_at = np.zeros(0)
 
 
 class Usage:
@@ -102,6 +105,8 @@ class Usage:
         self.measured = np.zeros((rows.capacity, 2))  # over the window, less what departed pods used
         self.unreported = np.zeros((rows.capacity, 2))  # estimates for the pods that the window does not cover
         self._aggregate = np.zeros((rows.capacity, 2))
+        self._gone = np.zeros((rows.capacity, 2, 2))  # what departed pods add to the window, and to its latest reading
+        self._horizon = config.window + config.expiry  # no window that counts reaches further back
         rows.keep(self)
         rows.released.subscribe(self.forget)
 
@@ -132,22 +137,22 @@ class Usage:
             aggregate = np.sort(values, axis=1)[np.arange(len(rows)), values.shape[1] - counts + ranks - 1]
         self.measured[rows] = self._aggregate[rows] = aggregate
 
-    def record_pods(self, slots: Ints | int, loads: FloatTable | Load) -> None:
+    def record_pods(self, slots: Ints | int, loads: FloatTable | Load, now: float) -> None:
         """What bound pods use, by their `usage_slot`."""
-        self._pods.used[slots] = loads
+        self._pods.used[slots], self._pods.measured_at[slots] = loads, now
 
     def fade(self, now: float) -> None:
         """Weigh each new or departed pod by the share of the window that now covers it."""
         pods = self._pods
         _fade(self._samples, pods.rows, pods.since, pods.estimates, pods.shares, self.unreported)
-        horizon = now - self._config.window - self._config.expiry  # no window that counts reaches further back
-        self._departed.drop(self._departed.spans[:, _END] <= horizon)
-        self.measured[:] = self._aggregate
-        self._discount(np.flatnonzero(self._departed.spans[:, _END]))
+        self._departed.drop(self._departed.spans[:, _END] <= now - self._horizon)
+        self._gone[:] = 0
+        self._discount(np.flatnonzero(self._departed.spans[:, _END]), slice(None))
 
     def forget(self, row: int) -> None:
         """The node is gone, and one that takes its name is another machine."""
         self._samples[row] = self.read_at[row] = self.latest[row] = self.measured[row] = self._aggregate[row] = 0
+        self._gone[row] = 0
         self._departed.drop(self._departed.rows == row)
 
     def add(self, pod: Pod, estimate: Load, earlier: Pod | None) -> None:
@@ -163,12 +168,12 @@ class Usage:
         """Only a measured load is taken out of the window: an estimate could make a hot node look idle."""
         pods, slot = self._pods, pod.usage_slot
         self._uncount(pod)
-        if pods.used[slot].any():
+        if pods.measured_at[slot] > now - self._horizon:
             departed, place = self._departed, self._departed.slots.take()
             departed.rows[place], departed.spans[place] = pod.row, (pod.running_since, now)
             departed.loads[place] = pods.used[slot]
-            self._discount(np.array([place]))
-        pods.used[slot] = 0
+            self._discount(np.array([place]), pod.row)
+        pods.measured_at[slot] = 0
         pods.slots.free(slot)
 
     def _uncount(self, pod: Pod) -> None:
@@ -177,6 +182,10 @@ class Usage:
             self.unreported[pod.row] -= share * pods.estimates[slot]
             pods.shares[slot] = 0
 
-    def _discount(self, places: Ints) -> None:
+    def _discount(self, places: Ints, rows: int | slice) -> None:
         departed = self._departed
-        _discount(self._samples, places, departed.rows, departed.spans, departed.loads, self.measured)
+        _discount(self._samples, self.read_at, places, departed.rows, departed.spans, departed.loads, self._gone)
+        # A pod that left in a spike used far less before it, so the latest reading bounds what is taken out.
+        least = self.latest[rows] - self._gone[rows, _IN_LATEST] - self.unreported[rows]
+        aggregate = self._aggregate[rows]
+        self.measured[rows] = np.maximum(aggregate - self._gone[rows, _IN_WINDOW], np.clip(least, 0, aggregate))

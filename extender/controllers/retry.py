@@ -59,7 +59,7 @@ class Retries:
 
     def _rows(self, pod: Pod, refusal: Refusal) -> Ints:
         is_sampled = pod.spec.scheduler_name.endswith(SAMPLED_SUFFIX)  # its next sample will be another one
-        return fit.feasible_rows(self._cluster, pod) if is_sampled else refusal.rows
+        return fit.feasible_rows(self._cluster, pod) if is_sampled else self._placer.offer_of(refusal)
 
     def _is_due(self, refusal: Refusal, now: float) -> bool:
         """Once for each refusal, and ever more slowly for a pod that keeps coming back."""

@@ -40,6 +40,7 @@ class RankedNode(Struct):
     behind_on: str | None
     replicas_in_zone: int
     replicas_on_node: int
+    pods: int  # those that keep the node from being removed
     has_reading: bool
     total: float
     cache: float
@@ -104,7 +105,7 @@ def _best(evaluation: Evaluation, current_node: str) -> list[RankedNode]:
             percent = 100 * used / np.maximum(nodes.size[row], 1)
             total, cache, avoided = -ranking.costs[-1, index], points[row], avoidance[row]
             figures = np.round([total, cache, total - cache - avoided, avoided, *percent], 2) + 0.0  # no "-0.0"
-            near = int(peers[zones == zones[row]].sum()), int(peers[row])
+            near = int(peers[zones == zones[row]].sum()), int(peers[row]), int(nodes.tenants[row])
             head = nodes.names[row], place, scores.get(row), _behind_on(ranking, index)
             best.append(RankedNode(*head, *near, is_fresh, *figures.tolist()))
     return best
@@ -151,6 +152,9 @@ def _changes(evaluation: Evaluation, refused: list[Refused]) -> list[str]:
 def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
     cluster, pod = evaluation.view.cluster, evaluation.view.pod
     notes = [message for _, message in warnings_about(evaluation)]
+    if (nodes := cluster.nodes).has_devices.any():
+        devices = sorted(name for name, column in nodes.allocatable.items() if nodes.is_device(name) and column.any())
+        notes.append(f"Counted as devices, unless named in devices.ignore: {', '.join(devices)}")
     if source.spec.node_name:
         notes.append("This is where the pod would go if placed now; its node's reading still includes its own load")
     if evaluation.relaxed:
@@ -158,7 +162,12 @@ def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
     if unknowns := fit.not_evaluated(cluster, pod.namespace, pod.spec):
         notes.append(f"Not evaluated here, though kube-scheduler does: {', '.join(unknowns)}")
     if pod.spec.has_soft_preferences:
-        notes.append("The pod has preferences of its own, which kube-scheduler weighs against these scores")
+        notes.append("The pod has preferences of its own: kube-scheduler weighs them against the scores, not the order")
+    if (load := cluster.config.load).strategy == "pack":
+        notes.append(
+            f"Nodes that hold pods are packed first, up to {load.target.cpu:g}% of CPU and {load.target.memory:g}% "
+            "of memory; load counts the room that is left"
+        )
     if (ours := cluster.config.scheduler_name) and not pod.spec.scheduler_name.startswith(ours):
         notes.append(f"The pod names the scheduler {pod.spec.scheduler_name}, and the extender serves {ours}")
     if pod.pending and pod.pending.unschedulable_message:

@@ -30,7 +30,7 @@ def _node_row(node: RankedNode) -> list[object]:
     shares = (f"{share:+.1f}" for share in (node.total, node.cache, node.load, node.cache_node))
     use = f"{node.cpu_percent:.0f}%, {node.memory_percent:.0f}%" + ("" if node.has_reading else " (requests)")
     score, replicas = "-" if node.score is None else node.score, f"{node.replicas_in_zone}, {node.replicas_on_node}"
-    return [node.rank, node.name, score, node.behind_on or "", replicas, *shares, use]
+    return [node.rank, node.name, score, node.behind_on or "", replicas, node.pods, *shares, use]
 
 
 def _headline(one: Explanation) -> str:
@@ -50,11 +50,15 @@ def print_explanation(one: Explanation) -> None:
         console.print(_table(["Unit", "Selects", "Nodes", "Pods", "Outcome"], map(_unit_row, one.units)))
     if one.datasets:
         console.print(f"Datasets: {', '.join(one.datasets)}")
-    basis = "what its workload's replicas use" if one.estimate.source == "replicas" else "its requests and limits"
+    basis = (
+        "what its workload's replicas use"
+        if one.estimate.source == "replicas"
+        else "its spec, as no ready replica is measured"
+    )
     console.print(f"Estimated use: {one.estimate.cpu} of CPU and {one.estimate.memory} of memory, from {basis}")
     if one.best:
         console.print("\nBest nodes")
-        header = ["", "Node", "Score", "Behind on", "Replicas in zone, on node"]
+        header = ["", "Node", "Score", "Behind on", "Replicas in zone, on node", "Pods"]
         header += ["Total", "= cache", "+ load", "+ cache node", "CPU, memory in use"]
         console.print(_table(header, map(_node_row, one.best)))
     if one.refused:

@@ -68,6 +68,15 @@ def feasible_rows(cluster: Cluster, pod: Pod, trials: Sequence[Claim] = ()) -> I
     return np.flatnonzero(~refused)
 
 
+def has_own_volumes(cluster: Cluster, namespace: str, spec: PodSpec) -> bool:
+    """Other than a dataset's: such a volume may be tied to a zone, or fail to be made in one."""
+    for volume in spec.volumes:
+        pvc = volume.persistent_volume_claim
+        if volume.ephemeral is not None or (pvc and cluster.datasets.behind(namespace, pvc.claim_name) is None):
+            return True
+    return False
+
+
 def not_evaluated(cluster: Cluster, namespace: str, spec: PodSpec) -> list[str]:
     """The pod's hard constraints that `objections` does not cover."""
     containers = (spec.containers or ()) + spec.init_containers
@@ -78,8 +87,7 @@ def not_evaluated(cluster: Cluster, namespace: str, spec: PodSpec) -> list[str]:
             one.when_unsatisfiable != "ScheduleAnyway" for one in spec.topology_spread_constraints
         ),
         "host ports": any(port.host_port or spec.host_network for one in containers for port in one.ports),
-        "volume topology": any(volume.ephemeral is not None for volume in spec.volumes)
-        or any(cluster.datasets.behind(namespace, pvc) is None for pvc in spec.pvc_names),
+        "volume topology": has_own_volumes(cluster, namespace, spec),
         "resource claims": bool(spec.resource_claims),
         "scheduling gates": bool(spec.scheduling_gates),
     }

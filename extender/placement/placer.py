@@ -12,7 +12,7 @@ from extender.cluster.policy import Seat
 from extender.cluster.rows import UNKNOWN
 from extender.cluster.state import Cluster
 from extender.jit import Bytes, Ints
-from extender.placement import scoring
+from extender.placement import fit, scoring
 from extender.placement.evaluation import Evaluation, evaluate
 from extender.placement.units import Outcome
 from extender.placement.verdict import VERDICTS
@@ -20,6 +20,7 @@ from extender.placement.view import History, View
 
 _MAX_REFUSALS = 20_000
 _CYCLE_SECONDS = 5  # preemption follows its own cycle's filter call at once; an older refusal is from another cycle
+_TRIES_KEPT = 16
 _NO_HISTORY = History()
 
 
@@ -31,30 +32,28 @@ class NoRoom(Exception):
 class Refusal:
     pod: Pod
     offer_bits: Bytes  # a bit a row, as thousands of refused pods may each have been offered thousands of nodes
+    rows_version: int
     at: float
     history: History
     preempt_before: int | None  # preemption may only serve the units before this one
-
-    @property
-    def rows(self) -> Ints:
-        return np.flatnonzero(np.unpackbits(self.offer_bits, bitorder="little"))
 
 
 class Placer:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.refusals: LRUCache[str, Refusal] = LRUCache(_MAX_REFUSALS)
-        cluster.rows.released.subscribe(self._forget_row)
+        self._sent_to: LRUCache[str, tuple[str, ...]] = LRUCache(_MAX_REFUSALS)  # by UID, the latest node last
 
-    def _forget_row(self, row: int) -> None:
-        byte, others = row // 8, 0xFF ^ 1 << row % 8
-        for refusal in list(self.refusals.values()):
-            refusal.offer_bits[byte : byte + 1] &= others
+    def offer_of(self, refusal: Refusal) -> Ints:
+        """The rows that the pod was offered, but for those that no longer stand for the same node."""
+        rows = np.flatnonzero(np.unpackbits(refusal.offer_bits))
+        return rows[self.cluster.rows.changed_in[rows] <= refusal.rows_version]
 
     def consider(self, pod: Pod, rows: Ints, now: float, trials: Sequence[Claim] = ()) -> Evaluation:
         """What filter would answer now."""
         history = self.refusals[pod.uid].history if pod.uid in self.refusals else _NO_HISTORY
-        return evaluate(View(self.cluster, pod, rows, now, history, self.cluster.move_for(pod), trials=trials))
+        move, tried = self.cluster.move_for(pod), self._sent_to.get(pod.uid, ())
+        return evaluate(View(self.cluster, pod, rows, now, history, move, tried, trials=trials))
 
     def withdraw_offer(self, uid: str) -> None:
         """A pod that comes to filter again has given up the nodes that it was offered."""
@@ -68,7 +67,10 @@ class Placer:
         pod, now = view.pod, view.now
         if len(picks):
             self.refusals.pop(pod.uid, None)
-            self.cluster.claims.put(Claim(pod, view.rows.take(picks), choice.seat, view.load, now))
+            rows = view.rows.take(picks)
+            self.cluster.claims.put(Claim(pod, rows, choice.seat, view.load, now))
+            if pod.spec.resource_claims or fit.has_own_volumes(self.cluster, pod.namespace, pod.spec):
+                self._sent_to[pod.uid] = (*view.tried[-_TRIES_KEPT:], self.cluster.nodes.names[rows[0]])
             return picks
         self.withdraw_offer(pod.uid)
         asked_at, preempt_before = (view.history or _NO_HISTORY).preemption_asked_at, 0 if choice.is_on_hold else None
@@ -82,7 +84,9 @@ class Placer:
     def remember_refusal(self, pod: Pod, rows: Ints, now: float) -> Refusal:
         offered = np.zeros(self.cluster.rows.capacity, np.bool_)
         offered[rows] = True
-        refusal = self.refusals[pod.uid] = Refusal(pod, np.packbits(offered, bitorder="little"), now, _NO_HISTORY, None)
+        refusal = self.refusals[pod.uid] = Refusal(
+            pod, np.packbits(offered), self.cluster.rows.version, now, _NO_HISTORY, None
+        )
         return refusal
 
     def _promised(self, pod: Pod) -> Seat | None:
@@ -91,8 +95,8 @@ class Placer:
         return claim.seat if claim and is_current else None
 
     def score(self, pod: Pod, rows: Ints, now: float) -> Ints:
-        view = View(self.cluster, pod, rows, now, move=self.cluster.move_for(pod), promised=self._promised(pod))
-        return scoring.score(evaluate(view))
+        move, tried = self.cluster.move_for(pod), self._sent_to.get(pod.uid, ())[:-1]
+        return scoring.score(evaluate(View(self.cluster, pod, rows, now, None, move, tried, self._promised(pod))))
 
     def preempt(self, pod: Pod, rows: Ints, victims: Sequence[Collection[Pod]], now: float) -> list[int]:
         """The candidates that the pod could really use, as indexes into the offer. They are all in one unit."""

@@ -21,7 +21,7 @@ _LOAD_STEP = 0.05
 _LOAD_STEP_WITH_PREFERENCES = 0.1
 
 # Beside a node that kube-scheduler must take: 350 of its points, more than spreading and resources together.
-_RUNNER_UP_SCORE = 3
+_RUNNER_UP_SCORES = 3, 2
 
 
 class _Gap(NamedTuple):
@@ -86,21 +86,33 @@ def _classes(ranking: Ranking) -> tuple[Ints, int]:
     return classes, count
 
 
+def _decisive(ranking: Ranking, favourite: int) -> Ints:
+    scores = np.ones(len(ranking.rows), np.int64)
+    runners_up = [index for index in ranking.best(len(_RUNNER_UP_SCORES) + 1).tolist() if index != favourite]
+    for index, points in zip([favourite, *runners_up], (MAX_SCORE, *_RUNNER_UP_SCORES), strict=False):
+        scores[index] = points
+    return scores
+
+
+def _graded(evaluation: Evaluation, favourite: int | None) -> Ints:
+    view, ranking = evaluation.view, evaluation.ranking
+    (classes, count), loads = _classes(ranking), ranking.costs[-1]
+    if favourite is not None:  # no node outscores it by being cooler, or load would undo kube-scheduler's spreading
+        loads = np.where(classes == classes[favourite], np.maximum(loads, loads[favourite]), loads)
+    step = _LOAD_STEP_WITH_PREFERENCES if view.pod.spec.has_soft_preferences else _LOAD_STEP
+    bands = _bands(count, has_refusals=len(ranking.rows) < len(view.rows))
+    return _in_bands(classes, *bands, loads, step * view.cluster.config.load.rank_weight)
+
+
 def score(evaluation: Evaluation) -> Ints:
     """For each offered node. One that filter would refuse gets 0."""
     view, ranking = evaluation.view, evaluation.ranking
     scores = np.zeros(len(view.rows), np.int64)
     if evaluation.is_refused:
         return scores
-    has_preferences, loads = view.pod.spec.has_soft_preferences, ranking.costs[-1]
-    classes, count = _classes(ranking)
     favourite = _favourite(evaluation) if any(scorer.follows_claims for scorer in ranking.scorers) else None
-    if favourite is not None:  # no node outscores it by being cooler, or load would undo kube-scheduler's spreading
-        loads = np.where(classes == classes[favourite], np.maximum(loads, loads[favourite]), loads)
-    step = (_LOAD_STEP_WITH_PREFERENCES if has_preferences else _LOAD_STEP) * view.cluster.config.load.rank_weight
-    passing = _in_bands(classes, *_bands(count, len(ranking.rows) < len(scores)), loads, step)
-    if favourite is not None and not has_preferences:
-        passing = -(-passing * _RUNNER_UP_SCORE // MAX_SCORE)
-        passing[favourite] = MAX_SCORE
-    scores[ranking.offers] = passing
+    if favourite is None or view.pod.spec.has_soft_preferences:
+        scores[ranking.offers] = _graded(evaluation, favourite)
+    else:
+        scores[ranking.offers] = _decisive(ranking, favourite)
     return scores

@@ -30,6 +30,7 @@ class View:
     now: float
     history: History | None = None  # None unless a refusal can steer kube-scheduler, as in filter
     move: Move | None = None  # the eviction that the pod makes up for
+    tried: Sequence[str] = ()  # the nodes that we sent the pod to before, where it was not bound
     promised: Seat | None = None  # by filter, which has passed over the earlier units
     limits_only: bool = False  # count only hard rules and claims whose node is known, and rank nothing
     trials: Sequence[Claim] = ()  # suppose these claims too

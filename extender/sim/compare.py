@@ -86,7 +86,12 @@ class Comparison:
             ("podsPendingAtEnd", "Pods still Pending at the end", ",", -1),
             ("hotNodeMinutes", f"Node-minutes above {hot}", ",.0f", -1),
             ("meanCpuPercent", "Mean CPU use, %", ".1f", 0),
-            ("cpuSpreadPercent", "Spread of CPU use, points", ".1f", -1),
+            (
+                "cpuSpreadPercent",
+                "Spread of CPU use, points",
+                ".1f",
+                -1 if self.setting.config.load.strategy == "spread" else 0,
+            ),
             ("worstNodePercent", "Replicas lost with the worst node, %", ".1f", -1),
             ("worstZonePercent", "Replicas lost with the worst zone, %", ".1f", -1),
             ("nodeHours", "Node-hours in use", ",.0f", -1),

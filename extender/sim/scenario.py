@@ -24,6 +24,12 @@ def _quantities(listed: dict[str, str]) -> dict[str, str]:
     return listed
 
 
+def _a_minute_or_more(seconds: float) -> float:
+    if seconds < 60:
+        raise ValueError(f"expected 1m or more, got {seconds:g}s")
+    return seconds
+
+
 Resources = Annotated[dict[str, str], AfterValidator(_quantities)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
@@ -107,7 +113,7 @@ class Behaviour(Model):
     start: Duration = 0
     ramp_up: Duration = 0
     lifetime: Annotated[Period, Field(ge=1)] | None = None
-    roll_every: Annotated[Period, Field(ge=60)] | None = None
+    roll_every: Annotated[Period, AfterValidator(_a_minute_or_more)] | None = None
     roll_strategy: Literal["RollingUpdate", "Recreate"] = "RollingUpdate"
     usage: Usage | None = None
 
@@ -120,7 +126,7 @@ class Workload(Behaviour):
     manifest: dict[str, Any] | None = None
     name: Name | None = None
     namespace: Name = "default"
-    kind: Literal["Deployment", "Job"] = "Deployment"
+    kind: Literal["Deployment", "StatefulSet", "Job"] = "Deployment"
     replicas: Count = 1
     requests: Resources = Field(default_factory=dict)
     limits: Resources = Field(default_factory=dict)

@@ -8,7 +8,7 @@ import numpy as np
 
 from extender.cluster.demand import Load
 from extender.cluster.nodes import ZONE_LABEL
-from extender.cluster.pods import Pod
+from extender.cluster.pods import REPLICATING_KINDS, Pod
 from extender.cluster.policy import Seat
 from extender.cluster.state import Cluster
 from extender.config import RESOURCES
@@ -22,7 +22,6 @@ from extender.sim.site import Site
 # kube-scheduler's weights for these plugins; its two resource scores weigh 1 each.
 _NODE_AFFINITY_WEIGHT, _SPREAD_WEIGHT, _TAINT_WEIGHT = 2, 2, 3
 _MAX_NODE_SKEW, _MAX_ZONE_SKEW = 3, 5
-_SPREAD_KINDS = "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"  # others need a Service
 _UNSTATED_SHARE = (100 / 250, 1.0)  # for a missing request it assumes 100m and 200Mi, and we 250m and 200Mi
 
 
@@ -106,7 +105,7 @@ class Stock:
             pod.demand.assumed,
             self._PREFERS_FULL,
         )
-        if pod.peers and pod.peers.workload.kind in _SPREAD_KINDS and not pod.spec.topology_spread_constraints:
+        if pod.peers and pod.peers.workload.kind in REPLICATING_KINDS and not pod.spec.topology_spread_constraints:
             peers = self.cluster.spread.by_row(pod.peers, nodes.capacity)
             scores += _SPREAD_WEIGHT * _spread_scores(rows, peers, nodes.labels.codes(ZONE_LABEL))
         if nodes.taints.values:

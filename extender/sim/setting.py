@@ -209,6 +209,8 @@ class Setting:
             for group in self.named[event.rollout.workload] if event.rollout else ():
                 if not ((owner := group.blueprint.pod.workload) and owner.kind in _ROLLING_KINDS):
                     raise self._fault(f"events[{index}].rollout", "only a Deployment or a StatefulSet rolls")
+                if event.at < group.behaviour.start:
+                    raise self._fault(f"events[{index}].at", f"{group.name} has not started by then")
                 bursts += max(peaks[group], len(group.existing))
             if scale := event.scale:
                 bursts += scale.replicas * len(self.named[scale.workload])

@@ -8,7 +8,7 @@ from rich.text import Text
 from extender.sim.compare import Comparison, compare
 from extender.sim.setting import Setting
 
-WORSE = "* worse than one of the other ways"
+WORSE = "* worse than the best of the columns to the left of extender"
 
 
 def compare_with_progress(setting: Setting, seed: int) -> Comparison:

@@ -144,7 +144,7 @@ class Meter:
         """Do what a poll of the pods' metrics does, for all of them at once."""
         (slots,) = np.nonzero((self._owners > 0) & ~np.isnan(self.of_pods[:, 0]))
         loads, owners, size = self.of_pods.take(slots, axis=0), self._owners[slots], len(self._numbers) + 1
-        cluster.usage.record_pods(self._usage_slots[slots], loads)
+        cluster.usage.record_pods(self._usage_slots[slots], loads, now)
         counts, cpu, memory = (np.bincount(owners, weights, size).tolist() for weights in (None, *loads.T))
         measured = ((workload, at) for workload, at in self._numbers.items() if workload and counts[at])
         cluster.estimates.learn({one: (cpu[at] / counts[at], memory[at] / counts[at]) for one, at in measured}, now)

@@ -40,7 +40,7 @@ class Survey:
         if not (pod and pod.node and item.containers) or read_at <= self._fresh_after or read_at < pod.created:
             return
         cpu, memory = load = load_of_pod(item)
-        self._cluster.usage.record_pods(pod.usage_slot, load)
+        self._cluster.usage.record_pods(pod.usage_slot, load, self._now)
         if pod.workload and pod.ready and not pod.terminating:  # the others do not serve, and so look idle
             total = self._totals.get(pod.workload, (0, 0, 0))
             self._totals[pod.workload] = total[0] + cpu, total[1] + memory, total[2] + 1

@@ -44,11 +44,23 @@ def placed(rig, prefix, count):
     return max(rig.nodes(prefix).values()), sorted(rig.pools(prefix).values())
 
 
-def provision_volumes(plane):
-    """A CSI driver's part: each disk is made in the zone of the node that kube-scheduler chose."""
+def database(plane, replicas):
+    plane.call("POST", collection_of(ZONAL), ZONAL, allow=[409])
+    manifest, size = deployment("db", replicas) | {"kind": "StatefulSet"}, {"requests": {"storage": "1Gi"}}
+    disk = {"accessModes": ["ReadWriteOnce"], "storageClassName": "zonal", "resources": size}
+    templates = [{"metadata": {"name": "data"}, "spec": disk}]
+    manifest["spec"] |= {"podManagementPolicy": "Parallel", "volumeClaimTemplates": templates}
+    return manifest
+
+
+def provision_volumes(plane, sold_out=""):
+    """A CSI driver's part: each disk is made in the zone of the node that kube-scheduler chose, or handed back."""
     for pvc in plane.call("GET", "/api/v1/namespaces/default/persistentvolumeclaims")["items"]:
         metadata = pvc["metadata"]
         if (chosen := metadata.get("annotations", {}).get(SELECTED_NODE)) and not pvc["spec"].get("volumeName"):
+            if chosen[0] == sold_out:
+                plane.patch(build.pvc(metadata["name"]), {"metadata": {"annotations": {SELECTED_NODE: None}}})
+                continue
             disk = build.volume(metadata["name"])
             disk["spec"]["nodeAffinity"] = {"required": {"nodeSelectorTerms": [is_in(ZONE, chosen[0])]}}
             plane.create(disk)
@@ -77,18 +89,16 @@ def test_replicas_spread_although_an_empty_node_has_joined(plane, rig, shortlist
     plane.create(deployment("apart", 12, affinity=build.prefers_apart({"app": "apart"})))
     assert placed(rig, "apart", 12)[0] == 1
 
-    plane.call("POST", collection_of(ZONAL), ZONAL, allow=[409])
-    database = deployment("db", 3) | {"kind": "StatefulSet"}
-    disk = {
-        "accessModes": ["ReadWriteOnce"],
-        "storageClassName": "zonal",
-        "resources": {"requests": {"storage": "1Gi"}},
-    }
-    templates = [{"metadata": {"name": "data"}, "spec": disk}]
-    database["spec"] |= {"podManagementPolicy": "Parallel", "volumeClaimTemplates": templates}
-    plane.create(database)
+    plane.create(database(plane, 3))
     until(lambda: provision_volumes(plane) or sum("nodeName" in one["spec"] for one in plane.pods("db")) == 3)
     assert placed(rig, "db", 3) == (1, [1, 1, 1])
+
+
+def test_a_zone_that_cannot_make_disks_traps_no_pod(plane, rig):
+    plane.create(*(node(f"{zone}-{index}", zone=zone) for zone in "abc" for index in range(4)), database(plane, 6))
+    start(rig, 1)
+    until(lambda: provision_volumes(plane, "a") or sum("nodeName" in one["spec"] for one in plane.pods()) == 6)
+    assert set(rig.pools()) == {"b", "c"}
 
 
 @pytest.mark.parametrize("shortlist", [None, 1], ids=["stock", "1"])

@@ -72,6 +72,31 @@ def test_a_departed_pod_leaves_its_nodes_window_at_once_if_it_was_measured(is_me
     assert loads == seen
 
 
+def test_a_pod_that_left_in_a_spike_does_not_take_the_rest_of_the_load_with_it():
+    world = World(node("n"), pod("old", on="n"))
+    for cores in (5, 5, 5, 5, 10):
+        world.wait(15)
+        world.add(reading("n", cores))
+    world.add(pod_reading("old", 5))
+    world.delete("old")
+    assert world.cluster.usage.measured[1, 0] == 5000
+
+
+def test_a_measure_from_long_ago_is_not_taken_out():
+    world = World(node("n"), pod("old", on="n"), pod_reading("old", 8))
+    world.wait(7200)
+    world.add(reading("n", 9))
+    world.delete("old")
+    assert world.cluster.usage.measured[1, 0] == 9000
+
+
+@pytest.mark.parametrize(("sibling", "expected"), [("10m", 1700), (3, 3000)])
+def test_a_jobs_pods_only_ever_learn_that_they_need_more(sibling, expected):
+    job = {"meta": owned_by("Job", "batch"), "cpu": 2}
+    world = World(node("n"), pod("first", on="n", status=READY, **job), pod_reading("first", sibling))
+    assert estimate(world, pod("second", **job))[0] == expected
+
+
 def test_a_sidecars_limit_does_not_bound_the_pod():
     sidecar = {"restartPolicy": "Always", "resources": {"limits": {"cpu": "100m"}}}
     assert estimate(World(), pod("p", cpu=8, initContainers=[sidecar]))[0] == 8100

@@ -106,7 +106,7 @@ def test_a_bad_manifest_is_named_with_its_key(tmp_path, content, message):
         ("load: {window: 300}", "load.window: expected a duration such as 30s"),
         ("load: {aggregation: max}", "load.aggregation: expected 'avg', 'p50'"),
         ("load: {thresholds: {gpu: 5}}", "load.thresholds.gpu: expected 'cpu' or 'memory'"),
-        ("load: {thresholds: {cpu: 65%}}", "load.thresholds.cpu: expected a valid number"),
+        ("load: {thresholds: {cpu: high}}", "load.thresholds.cpu: expected a valid number"),
         ("load: {thresholds: {cpu: 0.65}}", "load.thresholds.cpu: expected a percentage, such as 65"),
         ("load: {weights: {cpu: 0}}", "at least one weight"),
         ("load: {source: prometheus}", "prometheus.url: this key is required"),
@@ -118,6 +118,7 @@ def test_a_bad_manifest_is_named_with_its_key(tmp_path, content, message):
             "{load: {thresholds: {cpu: 80}}, rebalance: {highThresholds: {cpu: 70}}}",
             "rebalance.highThresholds.cpu: expected at least",
         ),
+        ("{load: {strategy: pack}, rebalance: {highThresholds: {cpu: 50}}}", "expected more than load.target.cpu"),
         ("rebalance: {enabled: true}", "rebalance.highThresholds: expected a threshold"),
     ],
 )
@@ -130,6 +131,14 @@ def test_a_bad_config_is_named_with_its_key(tmp_path, content, message):
 @pytest.mark.parametrize("content", ["", "# nothing yet\n", "load:\ncache:\n", "---\nshortlist: '16'\n---\n"])
 def test_blank_config_means_the_defaults(tmp_path, content):
     assert read_model(saved(tmp_path, content), Config) == Config()
+
+
+@pytest.mark.parametrize("target", ["60", "60%", "{cpu: 60 %}", "{cpu: '60', memory: 80}"])
+def test_a_percentage_is_read_however_it_is_typed(tmp_path, target):
+    assert dict(read_model(saved(tmp_path, f"load: {{target: {target}}}"), Config).load.target) == {
+        "cpu": 60,
+        "memory": 80,
+    }
 
 
 def test_settings_from_ack_and_fluid_carry_over(tmp_path):

@@ -116,9 +116,8 @@ def test_filter_and_prioritize_agree_with_a_plain_reference(fact_list, units, th
     assert not passing or scores[passing[0]] == 10
     if spreads:
         assert all(scores[one] <= 3 for one in costs if one != passing[0])
-    else:
-        in_order = sorted(costs, key=lambda one: (costs[one], -scores[one]))
-        assert [scores[one] for one in in_order] == sorted((scores[one] for one in in_order), reverse=True)
+    in_order = sorted(costs, key=lambda one: (costs[one], -scores[one]))
+    assert [scores[one] for one in in_order] == sorted((scores[one] for one in in_order), reverse=True)
 
 
 @settings(max_examples=150)

@@ -64,6 +64,7 @@ def test_a_new_revision_and_the_successors_of_terminating_pods_spread_afresh():
         ({"meta": owned_by("StatefulSet", "db")}, True),
         ({"meta": owned_by("StrimziPodSet", "kafka")}, True),
         ({"labels": {"app.kubernetes.io/name": "bare"}}, True),
+        ({"labels": {"name": "bare"}}, True),
         ({}, False),
         ({"meta": owned_by("Job", "batch")}, False),
         ({"meta": owned_by("Workflow", "batch"), "restartPolicy": "Never"}, False),
@@ -72,6 +73,22 @@ def test_a_new_revision_and_the_successors_of_terminating_pods_spread_afresh():
 def test_which_pods_are_replicas(options, spreads):
     world = World(node("idle"), node("busy"), reading("idle", 0), reading("busy", 6))
     assert len(world.place_all(pods("p", 2, **options))) == 1 + spreads
+
+
+def test_an_operators_pods_are_replicas_even_with_an_owner_each():
+    members = [pod(name, {"app": "db", "member": name}, meta=owned_by("Member", name)) for name in "pqr"]
+    assert zones_of(World(*zoned(1), reading("b0", 6), reading("c0", 6)).place_all(members)) == [1, 1, 1]
+
+
+def test_a_pod_that_returns_unbound_with_a_volume_tries_the_other_zones_and_then_the_other_nodes():
+    world = World(*zoned(2), *(reading(name, 5) for name in ("a1", "b0", "b1", "c0", "c1")))
+    tries = []
+    for _ in range(6):
+        passing = world.filter(pod("p", pvcs=["disk"]))
+        assert world.scores(pod("p", pvcs=["disk"]), passing)[passing[0]] == 10
+        tries.append(passing[0])
+    assert (len({name[0] for name in tries[:3]}), len(set(tries))) == (3, 6)
+    assert {world.filter(pod("no-volume"))[0] for _ in range(3)} == {"a0"}
 
 
 def test_units_cache_tiers_and_thresholds_come_before_spread():
@@ -112,10 +129,19 @@ def test_a_pod_that_needs_no_device_keeps_off_its_nodes_unless_it_must_spread():
     assert world.place_all(replicas(2)) == {"plain": 1, "gpu": 1}
 
 
-@pytest.mark.parametrize("resource", ["vpc.amazonaws.com/pod-eni", "alibabacloud.com/reclaimed-cpu", "hugepages-2Mi"])
+def test_devices_neither_fill_an_overloaded_node_nor_are_packed_where_there_are_plenty():
+    world = World(*zoned(1, extra={"rdma/hca": "1000"}), node("plain"), reading("plain", 9.5))
+    assert world.place_all(pods("p", 6)) == {"a0": 2, "b0": 2, "c0": 2}
+    users = [with_limits(one, **{"rdma/hca": "1"}) for one in pods("q", 6)]
+    assert world.place_all(users) == {"a0": 2, "b0": 2, "c0": 2}
+
+
+@pytest.mark.parametrize(
+    "resource", ["example.com/own", "vpc.amazonaws.com/pod-eni", "alibabacloud.com/reclaimed-cpu", "hugepages-2Mi"]
+)
 def test_what_is_no_device_is_neither_packed_nor_avoided(resource):
     nodes = node("idle", extra={resource: "90"}), node("busy", extra={resource: "9"}), node("plain")
-    world = World(*nodes, reading("idle", 0), reading("busy", 5), reading("plain", 3))
+    world = World(*nodes, reading("idle", 0), reading("busy", 5), reading("plain", 3), devices={"ignore": ["*/own"]})
     assert world.passing(pod("p"))[0] == world.passing(with_limits(pod("p"), **{resource: "1"}))[0] == "idle"
 
 

@@ -40,7 +40,9 @@ def test_a_new_node_inherits_nothing(events, pods_go_first):
     world.add(node("new", ips=1))
     for _ in range(2):
         assert row_of(world, "new") == row_of(World(node("new", ips=1), **CONFIG), "new")
-        assert not any(world.cluster.nodes.row_of["new"] in one.rows for one in world.placer.refusals.values())
+        assert not any(
+            world.cluster.nodes.row_of["new"] in world.placer.offer_of(one) for one in world.placer.refusals.values()
+        )
         for name in "pqr":
             world.delete(name)
         world.wait(31)

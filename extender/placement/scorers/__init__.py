@@ -8,6 +8,7 @@ from extender.placement.scorers.destination import PlannedDestination
 from extender.placement.scorers.devices import StrandedDevices
 from extender.placement.scorers.load import RealLoad
 from extender.placement.scorers.packing import Packing
+from extender.placement.scorers.retries import FailedTries
 from extender.placement.scorers.spread import ReplicaSpread
 from extender.placement.scorers.taints import SoftTaints
 from extender.placement.view import View
@@ -34,6 +35,7 @@ SCORERS: tuple[type[Scorer], ...] = (
     PlannedDestination,
     SoftTaints,
     CacheTier,
+    FailedTries,
     ReplicaSpread,
     StrandedDevices,
     Packing,

@@ -6,7 +6,11 @@ import msgspec
 import numpy as np
 
 from extender.jit import Floats, Ints
+from extender.placement.scorers.load import shares_in_use
 from extender.placement.view import View
+
+_PLENTY = 64  # a device with room for more pods than this is not scarce, and load decides
+_OVERLOADED_FROM = 0.85  # of CPU or memory: such a node is no better than one with devices
 
 
 class StrandedDevices(msgspec.Struct, frozen=True):
@@ -25,10 +29,14 @@ class StrandedDevices(msgspec.Struct, frozen=True):
         )
 
     def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        """What the pod would leave of each device, in pods like it."""
-        nodes = view.cluster.nodes
-        costs[:] = 0 if self.wanted else nodes.has_devices.take(rows)
+        nodes, usage = view.cluster.nodes, view.cluster.usage
+        if not self.wanted:
+            is_fresh = usage.read_at.take(rows) > usage.fresh_after(view.now)
+            is_overloaded = is_fresh & (shares_in_use(view, rows) > _OVERLOADED_FROM).any(axis=0)
+            costs[:] = nodes.has_devices.take(rows) | is_overloaded
+            return
+        costs[:] = 0
         for device, amount in self.wanted:
             free = (nodes.allocatable[device] - nodes.requested[device] - view.claimed.extended[device]).take(rows)
-            # kube-scheduler has found that the pod fits, so where it seems not to, a claim went elsewhere.
-            costs += np.maximum(free / amount - 1, 0)
+            left = free / amount - 1  # in pods like this one
+            costs += np.where(left < 0, _PLENTY + 1, np.minimum(left, _PLENTY))
