@@ -15,12 +15,12 @@ from extender.sim.setting import Setting
 from extender.sim.traces import read_traces
 
 NODES, CORES, GIB_A_CORE = 60, 32, 4
-POD_CORES = range(2, 13, 2)
+POD_CORES = range(2, 13, 2)  # what 100% of a trace stands for
 REQUEST_ERROR = 0.6  # the sigma of a log-normal factor
 LARGEST_REQUEST = CORES / 2
 
 
-def scenario(traces_file: Path, seed: int, used: float, requested: float, strategy: str) -> Scenario:
+def scenario(traces_file: Path, seed: int, used: float, requested: float, strategy: str, rolls: str) -> Scenario:
     """Workloads are drawn until their mean usage fills `used` of the CPU; their requests then fill `requested`."""
     random, traces = Random(seed), read_traces(traces_file)
     means = np.mean([traces.at(second) for second in range(0, 86400, 300)], axis=0)
@@ -42,6 +42,7 @@ def scenario(traces_file: Path, seed: int, used: float, requested: float, strate
             "requests": {"cpu": f"{min(asked * scale, LARGEST_REQUEST):.3f}", "memory": f"{gib * 1.2 * 1024:.0f}Mi"},
             "rampUp": "1h",
             "rollEvery": "6h",
+            "rollStrategy": rolls,
             "usage": {
                 "traces": str(traces_file),
                 "match": f"{job}_",
@@ -75,7 +76,7 @@ def _means(rig: Rig, title: str, seeds: range, *shape: object) -> tuple[Section,
 
 
 def spreading(rig: Rig) -> Section:
-    section, means = _means(rig, "Simulated with rollouts", range(1, 9), 0.48, 0.70, "spread")
+    section, means = _means(rig, "Simulated with rollouts", range(1, 9), 0.48, 0.70, "spread", "RollingUpdate")
     of_stock = {key: ours / (means["stock"][key] or np.nan) for key, ours in means["extender"].items()}
     section.at_least("Rollouts: fewer hot node-minutes than stock", 100 * (1 - of_stock["hotNodeMinutes"]), 90, "%")
     section.at_most("Rollouts: replicas on the worst node, to stock", of_stock["worstNodePercent"], 1)
@@ -83,8 +84,15 @@ def spreading(rig: Rig) -> Section:
     return section
 
 
+def recreating(rig: Rig) -> Section:
+    """With no surge, which shows what it costs that a new pod is placed while the old one still runs."""
+    return _means(rig, "The same, with Recreate", range(1, 9), 0.48, 0.70, "spread", "Recreate")[0]
+
+
 def packing(rig: Rig) -> Section:
-    section, means = _means(rig, "Simulated with rollouts, lighter, packed", range(1, 7), 0.33, 0.48, "pack")
+    section, means = _means(
+        rig, "Simulated with rollouts, lighter, packed", range(1, 7), 0.33, 0.48, "pack", "RollingUpdate"
+    )
     ours, saved = means["extender"], 1 - means["extender"]["nodeHours"] / means["stock"]["nodeHours"]
     section.at_least("Packing: fewer node-hours than stock", 100 * saved, 25, "%")
     hot = ours["hotNodeMinutes"] / means["most-allocated"]["hotNodeMinutes"]

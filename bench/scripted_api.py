@@ -56,6 +56,8 @@ class Api:
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.path == "/control":
             return self._control(await request.json())
+        if request.path == "/apis/metrics.k8s.io/v1beta1/pods":
+            return await self._pod_metrics(request)
         if request.method != "GET" or request.path not in self._lists:
             return web.json_response({}, status=404 if request.method == "GET" else 200)
         if "watch" in request.query:
@@ -67,6 +69,17 @@ class Api:
         metadata = {"resourceVersion": str(version), "continue": f"{end}/{version}" * (end < count)}
         items = b",".join(map(item, range(start, end)))
         return web.Response(body=b'{"metadata":%b,"items":[%b]}' % (orjson.dumps(metadata), items))
+
+    async def _pod_metrics(self, request: web.BaseRequest) -> web.StreamResponse:
+        """Never paged, as by metrics-server."""
+        response, world = web.StreamResponse(), self._world
+        await response.prepare(request)
+        for start in range(0, world.pods, 200):
+            items = (orjson.dumps(world.pod_reading(number)) for number in range(start, min(start + 200, world.pods)))
+            await response.write((b"," if start else b'{"items":[') + b",".join(items))
+            await asyncio.sleep(0)
+        await response.write(b"]}")
+        return response
 
     async def _watch(self, request: web.BaseRequest) -> web.StreamResponse:
         response, version, started = web.StreamResponse(), int(request.query["resourceVersion"]), time.monotonic()

@@ -43,6 +43,10 @@ def namespace_of(workload: int) -> str:
     return f"team-{workload // WORKLOADS_A_NAMESPACE}" if workload >= WORKLOADS_A_NAMESPACE else "default"
 
 
+def _revision(workload: int) -> str:
+    return f"{workload * 2654435761 % 2**40:x}"
+
+
 def _fields(*names: str) -> Json:
     return {f"f:{name}": {} for name in names}
 
@@ -159,6 +163,20 @@ class World:
     def reading(self, number: int) -> Json:
         return build.reading(node_name(number), cores_used(number), "80Gi", at=time.time())
 
+    def pod_reading(self, number: int) -> Json:
+        workload = number // REPLICAS
+        reading = build.pod_reading(
+            f"app-{workload}-{_revision(workload)}-{number}",
+            f"{10**8 + number * 997}n",
+            f"{300_000 + number}Ki",
+            time.time(),
+        )
+        reading["metadata"] |= {
+            "namespace": namespace_of(workload),
+            "labels": {"app": f"app-{workload}", "tier": "backend"},
+        }
+        return reading
+
     def policy(self, number: int) -> Json:
         meta = {"namespace": namespace_of(number), "uid": f"policy-{number}"}
         units = build.unit("own", 100_000), build.unit("cloud")
@@ -183,7 +201,7 @@ class World:
             b"number": number,
             b"version": version,
             b"app": b"app-%d" % workload,
-            b"hash": b"%x" % (workload * 2654435761 % 2**40),
+            b"hash": _revision(workload).encode(),
             b"namespace": namespace_of(workload).encode(),
             b"node": node_name(node).encode() * bound,
             b"marks": marks.encode(),
