@@ -13,7 +13,7 @@ from extender import metrics
 from extender.cluster.problems import Problems
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Event, Status, decode
-from extender.pacing import backoff, in_slices
+from extender.pacing import SLICE_SECONDS, backoff, in_slices
 from extender.sources.feeds import Feed
 
 log = logging.getLogger(__name__)
@@ -113,11 +113,16 @@ class Informer:
         seconds = 1 if self._failures else self._watch_seconds
         started = time.monotonic()
         async with aclosing(self._client.watch(self.resource, version, seconds)) as batches:
+            busy = 0.0
             async for lines in batches:
-                async for line in in_slices(lines):
+                for line in lines:
+                    began = time.monotonic()
                     self._handle(decode(line, Event))
                     self._mark_current()
-                await asyncio.sleep(0)  # a stream that is always ready would never let the verbs run
+                    busy += self._current_at - began
+                    if busy > SLICE_SECONDS:  # a stream that is always ready would never let the verbs run
+                        busy = 0.0
+                        await asyncio.sleep(0)
         if time.monotonic() - started < seconds / 2:
             await asyncio.sleep(backoff(1))  # cut short: no proof of anything, and no reason to spin
         else:
