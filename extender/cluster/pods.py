@@ -111,8 +111,11 @@ class Pod(msgspec.Struct, eq=False, gc=False):
         return all(hash(pair) in array("q", self.annotation_hashes) for pair in wanted.items())
 
 
+_shared_bytes = lru_cache(maxsize=1024)(bytes)
+
+
 def hashes_of(annotations: Mapping[str, str]) -> bytes:
-    return array("q", [hash(pair) for pair in annotations.items()]).tobytes()
+    return _shared_bytes(array("q", map(hash, annotations.items())).tobytes()) if annotations else b""
 
 
 @lru_cache(maxsize=8192)
