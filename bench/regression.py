@@ -1,4 +1,4 @@
-"""`/filter` and memory at 5,000 nodes, beside another checkout of this project."""
+"""`/filter` and memory at 5,000 nodes, beside another checkout of this project. Both compile afresh, as in a pod."""
 
 import os
 import time
@@ -19,10 +19,7 @@ def run(rig: Rig) -> Section:
     for name, checkout in (("this", HERE.parent), ("before", Path(before).resolve())):
         rig.say(f"starting {name}")
         place = {"PYTHONPATH": str(checkout), "PYTHONSAFEPATH": "1", "NUMBA_CACHE_DIR": str(rig.folder / name)}
-        api = rig.scripted_api(WORLD)
-        with rig.nested() as first:  # so that both read their kernels from disk
-            first.extender(api, **place)
-        extenders[name] = rig.extender(api, **place)
+        extenders[name] = rig.extender(rig.scripted_api(WORLD), **place)
     rates = {name: [] for name in extenders}
     for turn in range(ROUNDS):
         for name, extender in extenders.items():

@@ -36,21 +36,10 @@ _AMONG_MORE = _Gap(8, 5)  # narrower, to leave the other classes a band each
 
 
 @kernel
-def _divide(classes: Ints, costs: Floats) -> int:
-    """Split each class by these costs, numbering the classes from 0 in order. Returns how many there are."""
-    levels = [(classes[0], costs[0])]  # there are few, so the nodes are not sorted
-    for index in range(len(costs)):
-        if (classes[index], costs[index]) not in levels:
-            levels.append((classes[index], costs[index]))
-    levels.sort()
-    for index in range(len(costs)):
-        classes[index] = levels.index((classes[index], costs[index]))
-    return len(levels)
-
-
-@kernel
 def _in_bands(classes: Ints, tops: Ints, bottoms: Ints, costs: Floats, least_step: float) -> Ints:
-    best, worst = np.full(len(tops), np.inf), np.full(len(tops), -np.inf)
+    best, worst = np.empty(len(tops)), np.empty(len(tops))
+    for rank in range(len(tops)):
+        best[rank], worst[rank] = np.inf, -np.inf
     for index, rank in enumerate(classes):
         best[rank], worst[rank] = min(best[rank], costs[index]), max(worst[rank], costs[index])
     scores = np.empty(len(classes), np.int64)
@@ -79,11 +68,13 @@ def _favourite(evaluation: Evaluation) -> int:
 
 
 def _classes(ranking: Ranking) -> tuple[Ints, int]:
-    classes, count = np.zeros(len(ranking.rows), np.int64), 1
+    """Each node's class, numbered from 0 for the best, and how many there are."""
+    classes = np.zeros(len(ranking.rows), np.int64)
     for scorer, costs in zip(ranking.scorers[:-1], ranking.costs, strict=False):
         if not scorer.follows_claims:
-            count = _divide(classes, costs)
-    return classes, count
+            levels = np.unique(costs, return_inverse=True)[1]
+            classes = np.unique(classes * len(levels) + levels, return_inverse=True)[1]
+    return classes, int(classes.max()) + 1
 
 
 def _decisive(ranking: Ranking, favourite: int) -> Ints:

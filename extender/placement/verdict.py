@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extender.jit import Bytes, Ints, kernel
+from extender.jit import Bytes, kernel
 
 _REASON_BITS = 5
 
 OK = 0
+CODES = 256
 
 
 class Severity(IntEnum):
@@ -56,23 +57,15 @@ def severity_of(code: int) -> int:
 @kernel
 def waive(verdicts: Bytes, severity: int) -> Bytes:
     """A copy, in which the nodes with a verdict of this severity pass."""
-    waived = verdicts.copy()
+    waived = np.empty_like(verdicts)
     for offer in range(len(verdicts)):
-        waived[offer] *= verdicts[offer] >> _REASON_BITS != severity
+        waived[offer] = verdicts[offer] * (verdicts[offer] >> _REASON_BITS != severity)
     return waived
 
 
 @kernel
 def mildest(verdicts: Bytes) -> int:
-    best = 255
+    best = CODES - 1
     for code in verdicts:
         best = min(best, code)
     return best
-
-
-@kernel
-def count_verdicts(verdicts: Bytes) -> Ints:
-    counts = np.zeros(256, np.int64)
-    for code in verdicts:
-        counts[code] += 1
-    return counts

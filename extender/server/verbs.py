@@ -16,7 +16,7 @@ from extender.kube.client import Client
 from extender.pacing import Later
 from extender.placement.evaluation import Evaluation
 from extender.placement.placer import Placer
-from extender.placement.verdict import VERDICTS, count_verdicts
+from extender.placement.verdict import CODES, VERDICTS
 from extender.server import wire
 from extender.server.binder import Binder
 from extender.server.names import NameTable
@@ -76,7 +76,7 @@ class Verbs:
         passing, offered = len(evaluation.ranking.rows), len(evaluation.view.rows)
         refusals = []
         if passing < offered:
-            counts = count_verdicts(evaluation.choice.verdicts).tolist()
+            counts = np.bincount(evaluation.choice.verdicts, minlength=CODES).tolist()
             refusals = [(verdict, counts[code]) for code, verdict in VERDICTS.items() if counts[code]]
         for verdict, count in refusals:
             _REFUSALS[verdict.rule].inc(count)

@@ -14,7 +14,7 @@ from extender.jit import Bytes, Ints
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.placement.scoring import MAX_SCORE
-from extender.placement.verdict import VERDICTS
+from extender.placement.verdict import CODES, VERDICTS
 from extender.server.names import MAX_NAMES, Names, NameTable, Template, TooManyNames
 
 T = TypeVar("T")
@@ -32,7 +32,7 @@ _STAND_IN = msgspec.Raw(b'"%b"' % secrets.token_hex().encode())  # no request ca
 _NULL = msgspec.Raw(b"null")
 _PLAIN = Template(b"", [b""])
 _WITH_REASON = Template(
-    b"", [b":" + orjson.dumps(VERDICTS[code].reason if code in VERDICTS else "") for code in range(256)]
+    b"", [b":" + orjson.dumps(VERDICTS[code].reason if code in VERDICTS else "") for code in range(CODES)]
 )
 _WITH_SCORE = Template(b'{"Host":', [b',"Score":%d}' % score for score in range(MAX_SCORE + 1)])
 

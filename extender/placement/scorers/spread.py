@@ -1,5 +1,6 @@
 """A workload's replicas spread over zones and nodes, weighed as in kube-scheduler's default spreading."""
 
+import math
 from typing import ClassVar, Self
 
 import msgspec
@@ -11,16 +12,18 @@ from extender.placement.view import View
 
 
 @kernel
-def _crowding(rows: Ints, peers: Ints, zones: Ints, counts_nodes: bool, costs: Floats) -> None:
-    in_zone = np.zeros(zones.max() + 1, np.int64)
+def _crowding(rows: Ints, peers: Ints, zones: Ints, zone_count: int, counts_nodes: bool, costs: Floats) -> None:
+    in_zone, offered_in = np.zeros(zone_count, np.int64), np.zeros(zone_count, np.int64)
     for every in range(len(peers)):
         if peers[every]:
             in_zone[zones[every]] += peers[every]
-    is_offered = np.zeros(len(in_zone), np.bool_)
+    zones_offered = 0
     for offered in rows:
-        is_offered[unsigned(zones[unsigned(offered)])] = True
+        zone = unsigned(zones[unsigned(offered)])
+        zones_offered += offered_in[zone] == 0
+        offered_in[zone] += 1
     # Zones are kept even as long as each has a node to spare. A zone of one node does not get a full share.
-    zone_weight, node_weight = np.log(is_offered.sum() + 2), np.log(len(rows) + 2) * counts_nodes
+    zone_weight, node_weight = math.log(zones_offered + 2), math.log(len(rows) + 2) * counts_nodes
     for index in range(len(rows)):
         row = unsigned(rows[index])
         costs[index] = zone_weight * in_zone[unsigned(zones[row])] + node_weight * peers[row]
@@ -37,4 +40,5 @@ class ReplicaSpread(msgspec.Struct, frozen=True):
         return cls(view.cluster.config.load.strategy == "spread") if view.pod.peers else None
 
     def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        _crowding(rows, view.peers_by_row(), view.cluster.nodes.labels.codes(ZONE_LABEL), self.counts_nodes, costs)
+        zones = view.cluster.nodes.labels.codes(ZONE_LABEL)
+        _crowding(rows, view.peers_by_row(), zones, int(zones.max()) + 1, self.counts_nodes, costs)
