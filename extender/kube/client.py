@@ -26,7 +26,7 @@ T = TypeVar("T")
 PAGE_SIZE = 250
 CREDENTIALS_LIFETIME = 60
 SILENCE_GRACE = 5
-_STREAM_BYTES = 4096  # about half a millisecond of work
+_STREAM_BYTES = 1024  # a few items, as a verb waits for one such piece at each turn of the loop
 _HEADERS = {
     "User-Agent": "scheduler-extender",
     "Accept": "application/json",
