@@ -37,7 +37,7 @@ def _lists(world: World) -> list[list[bytes]]:
 
 def _load(lists: list[list[bytes]]) -> Cluster:
     cluster = Cluster(Config.model_validate(CONFIG))
-    for feed, items in zip(feeds(cluster), lists, strict=True):
+    for feed, items in zip(feeds(cluster)[: len(lists)], lists, strict=True):
         for item in items:
             feed.put(msgspec.json.decode(item, type=feed.kind), 0)
     return cluster

@@ -17,6 +17,7 @@ rules:
   - ''
   resources:
   - nodes
+  - namespaces
   - persistentvolumeclaims
   verbs:
   - list
@@ -40,6 +41,48 @@ rules:
   - data.fluid.io
   resources:
   - datasets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  - csistoragecapacities
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - cluster-autoscaler-status
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - cluster-autoscaler
+  - karpenter-leader-election
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodepools
+  - nodeclaims
   verbs:
   - list
   - watch
@@ -88,11 +131,59 @@ rules:
   verbs:
   - list
 - apiGroups:
+  - slo.koordinator.sh
+  resources:
+  - nodemetrics
+  verbs:
+  - list
+- apiGroups:
   - metrics.k8s.io
   resources:
   - pods
   verbs:
   - list
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - cilium-config
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - cilium.io
+  resources:
+  - ciliumnodes
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - acn.azure.com
+  resources:
+  - nodenetworkconfigs
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - persistentvolumes
+  verbs:
+  - get
+- apiGroups:
+  - ''
+  resources:
+  - pods/eviction
+  verbs:
+  - create
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

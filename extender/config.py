@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import durationpy
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, model_validator
 
 from extender.documents import InputError, Model, parse_yaml, read_document, validated
 
@@ -35,6 +35,13 @@ def _not_a_share(percent: float) -> float:
     return percent
 
 
+def _switch_or_auto(value: object) -> object:
+    try:
+        return "auto" if str(value).lower() == "auto" else TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        raise ValueError(f"expected true, false or auto, got {value!r:.60}") from None
+
+
 Duration = Annotated[float, BeforeValidator(seconds), Field(ge=0)]
 Period = Annotated[float, BeforeValidator(seconds), Field(gt=0)]
 Percent = Annotated[float, BeforeValidator(_without_sign), Field(ge=0, le=100)]
@@ -42,7 +49,7 @@ Threshold = Annotated[Percent, AfterValidator(_not_a_share)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
 Name = Annotated[str, Field(min_length=1)]
 Resource = Literal["cpu", "memory"]
-IpSource = Literal["terway", "events", "cilium", "azure", "pod-cidr"]
+IpSource = Literal["auto", "terway", "events", "cilium", "azure", "aws", "pod-cidr"]
 RESOURCES: tuple[Resource, Resource] = ("cpu", "memory")
 
 
@@ -61,24 +68,35 @@ def _respell(data: Any, theirs: str, ours: str, value_key: str) -> Any:
 
 
 class IpConfig(Model):
-    sources: Annotated[tuple[IpSource, ...], BeforeValidator(listed)] = ("terway",)
+    sources: Annotated[tuple[IpSource, ...], BeforeValidator(listed)] = ("auto",)
     condition: str = "SufficientIP"
     condition_bad_value: bool = False
     capacity_annotation: str = "k8s.aliyun.com/max-available-ip"
-    cooldown: Duration = 0
+    cooldown: Duration | None = None  # unset, it is that of the CNI that `auto` finds
     stuck_after: Period = 30
     learnt_for: Period = 120
     subnet_label: Name = "topology.kubernetes.io/zone"
-    subnet_empty_after: Annotated[int, Field(ge=0)] = 3
-    evict_stuck_pods: bool = False
+    subnet_empty_after: Annotated[int, Field(ge=0)] | None = None  # likewise
+    evict_stuck_pods: bool | None = None  # unset, it is on under `auto`
     publish: bool = False
     preempt: bool = True
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.evict_stuck_pods and "events" not in self.sources:
+        if self.evict_stuck_pods and not self.reads("events"):
             raise ValueError("evictStuckPods: expected events among the sources, which is how stuck pods are found")
         return self
+
+    @property
+    def is_auto(self) -> bool:
+        return "auto" in self.sources
+
+    def reads(self, source: IpSource) -> bool:
+        return self.is_auto or source in self.sources
+
+    @property
+    def evicts_stuck_pods(self) -> bool:
+        return self.is_auto if self.evict_stuck_pods is None else self.evict_stuck_pods
 
 
 class PrometheusQueries(Model):
@@ -108,7 +126,7 @@ class Target(Model):
 
 
 class LoadConfig(Model):
-    source: Literal["metrics-server", "prometheus", "koordinator", "none"] = "metrics-server"
+    source: Literal["auto", "metrics-server", "prometheus", "koordinator", "none"] = "auto"
     poll_interval: Period = 15
     window: Period = 300
     aggregation: Literal["avg", "p50", "p90", "p95", "p99"] = "avg"
@@ -238,11 +256,11 @@ class RebalanceConfig(Model):
 class WebhookConfig(Model):
     set_scheduler_name: bool = True
     use_sampled_profile: bool = True
-    unit_affinity: bool = False
+    unit_affinity: bool | None = None  # unset, it is for pods with a hard spread
 
 
 class AutoscalingConfig(Model):
-    enabled: bool = False
+    enabled: Annotated[bool | Literal["auto"], BeforeValidator(_switch_or_auto)] = "auto"
     namespace: Name | None = None
     max_stand_ins: Annotated[int, Field(ge=0, le=10_000)] = 1000
     growth_timeout: Period = 600

@@ -110,7 +110,7 @@ class WatchingReplica(Replica):
     def export_gauges(self) -> None:
         super().export_gauges()
         for informer in self._sources.informers:
-            resource = informer.resource.plural
+            resource = informer.name
             metrics.CACHE_AGE.labels(resource).set_function(informer.age)
             metrics.SOURCE_UP.labels(resource).set_function(partial(self._sources.is_current, informer))
 
@@ -172,7 +172,9 @@ class LiveReplica(WatchingReplica):
             "statuses": partial(keep_statuses, cluster, writes),
         }
         if cluster.config.autoscaling.enabled:
-            by_policy["autoscaling"] = self._autoscaling.run
+            by_policy["autoscaling"] = partial(
+                _run_while, lambda: cluster.autoscalers.are_steered, self._autoscaling.run
+            )
         if cluster.config.ip.publish:
             by_policy["ip-condition"] = partial(keep_ip_conditions, cluster, self._client, writes)
         by_policy |= _evictions(cluster, self._client, writes, self._events, cluster.schedulers)
@@ -198,7 +200,7 @@ class ShadowReplica(WatchingReplica):
 
     def __init__(self, cluster: Cluster, client: Client) -> None:
         super().__init__(cluster, client)
-        (pods,) = (informer for informer in self._sources.informers if informer.resource is PODS)
+        (pods,) = (informer for informer in self._sources.informers if informer.name == PODS.plural)
         self.observer = Observer(cluster, client, pods)
 
     def jobs(self) -> dict[str, Job]:
@@ -218,7 +220,7 @@ def _evictions(
     jobs: dict[str, Job] = {}
     if cluster.config.rebalance.enabled:
         jobs["rebalance"] = Rebalancing(cluster, client, writes, events, schedulers).run
-    if cluster.config.ip.evict_stuck_pods:
+    if cluster.config.ip.evicts_stuck_pods:
         jobs["stuck-pods"] = StuckPods(cluster, client, writes, events, schedulers).run
     return jobs
 

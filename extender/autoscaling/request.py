@@ -131,7 +131,7 @@ class Request:
         record = record_of(group[0], config.namespace or "", spec)
         fitting = fit.feasible_rows(cluster, record)  # for these, the autoscaler sees no need of a node
         if seeming_room(cluster.nodes, record, fitting[shape.domains.open_nodes()[fitting]]) >= len(group):
-            patience = _SLOW_QUEUE_SECONDS if self._has_room_since else 2 * config.grace + cluster.config.ip.cooldown
+            patience = _SLOW_QUEUE_SECONDS if self._has_room_since else 2 * config.grace + cluster.ips.longest_cooldown
             if now > self._fits_since.setdefault(target, now) + patience:
                 return [Setback.USELESS] * len(group)
         else:

@@ -1,6 +1,6 @@
 """IPs that their CNI holds back for a while after the pod is gone."""
 
-from collections import deque
+import heapq
 
 import numpy as np
 
@@ -8,22 +8,21 @@ from extender.cluster.rows import Rows
 
 
 class Cooldowns:
-    def __init__(self, rows: Rows, seconds: float) -> None:
-        self._seconds = seconds
-        self._ends: deque[tuple[float, int]] = deque()
+    def __init__(self, rows: Rows) -> None:
+        self._ends: list[tuple[float, int]] = []  # a heap
         self.ips = np.zeros(rows.capacity, np.int64)
         rows.released.subscribe(self._forget)  # first, as it reads the column that `keep` clears
         rows.keep(self)
 
-    def start(self, row: int, now: float) -> None:
-        if self._seconds:
+    def start(self, row: int, now: float, seconds: float) -> None:
+        if seconds:
             self.ips[row] += 1
-            self._ends.append((now + self._seconds, row))
+            heapq.heappush(self._ends, (now + seconds, row))
 
     def advance(self, now: float) -> None:
         while self._ends and self._ends[0][0] <= now:
-            self.ips[self._ends.popleft()[1]] -= 1
+            self.ips[heapq.heappop(self._ends)[1]] -= 1
 
     def _forget(self, row: int) -> None:
         if self.ips[row]:
-            self._ends = deque(one for one in self._ends if one[1] != row)
+            self._ends = sorted(one for one in self._ends if one[1] != row)

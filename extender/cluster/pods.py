@@ -27,6 +27,7 @@ OWNERS_OF_REPLICA_SETS = {"rollouts-pod-template-hash": "Rollout", REVISION_LABE
 _REVISION_LABELS = *OWNERS_OF_REPLICA_SETS, "controller-revision-hash"
 _GROUP_LABELS = "scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io/name"
 _IGNORED_BY_TERWAY = "k8s.aliyun.com/ignore-by-terway"
+_ADDED_AT_BINDING = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"  # from Kubernetes 1.35
 _APP_LABELS = "app", "k8s-app", "app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component"
 
 
@@ -210,7 +211,7 @@ def _peers(pod: objects.Pod, workload: Workload | None) -> Peers | None:
     app = [f"{key}={labels[key]}" for key in _APP_LABELS if key in labels] if labels else []
     if workload and not app:
         return _shared_peers(workload, None)
-    name = ",".join(app or sorted(f"{key}={value}" for key, value in labels.items()))
+    name = ",".join(app or sorted(f"{key}={value}" for key, value in labels.items() if key not in _ADDED_AT_BINDING))
     return _shared_peers(Workload(pod.namespace, "Pod", name), None) if name else None
 
 

@@ -6,6 +6,7 @@ from typing import TypeVar
 import msgspec
 from cachetools import LRUCache
 
+from extender.cluster.autoscalers import Autoscalers
 from extender.cluster.claims import POSSIBLE, Claims
 from extender.cluster.cooldowns import Cooldowns
 from extender.cluster.datasets import Datasets, requires_a_cache
@@ -52,7 +53,7 @@ class Cluster:
         self.rows = Rows()
         self.nodes = Nodes(config, self.rows)
         self.usage = Usage(config.load, self.rows)
-        self.cooldowns = Cooldowns(self.rows, config.ip.cooldown)
+        self.cooldowns = Cooldowns(self.rows)
         self.estimates = Estimates()
         self.spread = Spread()
         self.claims = Claims(self.rows, self.spread)
@@ -74,6 +75,8 @@ class Cluster:
         self.repellers: dict[tuple[str, bytes], set[Pod]] = {}  # bound pods, by namespace and required anti-affinity
         self.cache_users: set[Pod] = set()  # bound pods that require a dataset's cache
         self.stand_ins = StandIns(config.autoscaling.namespace)
+        self.autoscalers = Autoscalers(config.autoscaling)
+        self.namespaces: dict[str, dict[str, str]] = {}  # their labels
         self.seated: Signal[[Pod]] = Signal()  # a bound pod has appeared or changed, or its policy has
         self.about_to_bind: Signal[[Pod, str, float]] = Signal()  # a pending pod and its node, before any change
         self.departed: Signal[[Pod]] = Signal()  # a bound pod has gone
@@ -85,6 +88,7 @@ class Cluster:
         """End whatever only time ends."""
         self.cooldowns.advance(now)
         self.ips.advance(now)
+        self.autoscalers.advance(now)
         self.holds.advance(now)
         for name in [name for name, until in self._guests.items() if until <= now]:
             self.remove_node(name, now)
@@ -196,14 +200,14 @@ class Cluster:
                 self.usage.remove(pod, now)
                 self.departed.emit(pod)
                 if pod.needs_ip:
-                    self.cooldowns.start(pod.row, now)
+                    self.cooldowns.start(pod.row, now, self.ips.cooldown_on(pod.node))
                 self._release_if_unused(pod.row)
             elif self.is_watched:
                 self._withdrawn[uid] = True
 
     def _count(self, pod: Pod, sign: int) -> None:
         self.nodes.count(pod, sign)
-        self.ips.events.note(pod)
+        self.ips.count_pod(pod, sign)
         if pod.peers and not pod.terminating:
             self.spread.count(pod.peers, pod.row, sign)
 

@@ -23,17 +23,17 @@ _PASSES = 5
 
 
 def _leftovers(cluster: Cluster, client: Client) -> Iterator[tuple[str, Work]]:
-    config, nodes = cluster.config.autoscaling, cluster.nodes
-    if not config.enabled:
+    config, nodes, is_on = cluster.config.autoscaling, cluster.nodes, cluster.autoscalers.are_steered
+    if not is_on:
         for pod, stand_in in cluster.stand_ins:
             if stand_in.note.installation == cluster.config.installation:
                 yield f"the stand-in {pod.key}", pod_deletion(pod.namespace, pod.name)
         for pod in cluster.pending.values():
             if pod.is_hidden and pod.scheduler in cluster.schedulers:
                 yield f"the hiding of {pod.key}", pod_reason(pod, pod.version, UNSCHEDULABLE)
-    for name in () if config.enabled and config.ip_taint else nodes.named(nodes.ip_tainted):
+    for name in () if is_on and config.ip_taint else nodes.named(nodes.ip_tainted):
         yield f"the taint on {name}", partial(set_ip_taint, cluster, client, name, lambda _: False)
-    for name in () if config.enabled and config.keep_nodes else nodes.named(nodes.kept):
+    for name in () if is_on and config.keep_nodes else nodes.named(nodes.kept):
         yield f"the annotations on {name}", partial(set_kept, cluster, client, name, lambda _: False)
     for name in () if cluster.config.ip.publish else nodes.existing():
         if is_ours(cluster, nodes.details[nodes.row_of[name]].sufficient_ip):

@@ -199,7 +199,7 @@ def _notes_on_ips(cluster: Cluster, source: objects.Pod) -> Iterator[str]:
             f"{len(short)} Cilium pool(s), such as {short[0]}'s, want more IPs. The service refuses such a node once "
             "it is full and has not grown for ip.stuckAfter, which one look cannot tell"
         )
-    if "events" in cluster.config.ip.sources:
+    if cluster.config.ip.reads("events"):
         yield "The service may have learnt IP limits from pods that have gone since; extender_node_ip_limit has them"
     if not ips.in_force():
         yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config.ip.sources)}]"
@@ -269,7 +269,7 @@ def _as_new(cluster: Cluster, source: objects.Pod, now: float) -> Pod:
     """A pod that is already bound is taken off its node, so that it is not in its own way."""
     cluster.advance(now)  # while it still counts as evidence of its node's IPs
     if source.spec.node_name:
-        cluster.remove_pod(source.uid, now - cluster.config.ip.cooldown)
+        cluster.remove_pod(source.uid, now - cluster.ips.longest_cooldown)
     cluster.advance(now)
     return reduce_pod(source, created_default=now, to_place=True)
 

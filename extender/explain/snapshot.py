@@ -21,7 +21,9 @@ from extender.kube import objects
 from extender.kube.client import ApiError, Client, connect
 from extender.kube.resources import NODE_METRICS, POD_METRICS, Resource
 from extender.rebalance.gate import OPT_OUT_KEYS
-from extender.sources.feeds import IP_SOURCES, Feed, feeds, sandbox_failures_feed
+from extender.sources.feed import Feed
+from extender.sources.feeds import feeds
+from extender.sources.ip_feeds import sandbox_failures_feed
 from extender.sources.load_poller import LoadPoller
 from extender.sources.readings import load_of_pod
 
@@ -67,10 +69,10 @@ async def _listed(client: Client, feed: Feed[Any]) -> list[msgspec.Raw]:
     try:
         return await client.items(feed.address)
     except ApiError as error:
-        if feed.resource in IP_SOURCES:
-            log.warning("what the IP source %s tells is left out: %s", IP_SOURCES[feed.resource], error)
-            return []
         if error.status == 404 and feed.resource.optional:
+            return []
+        if feed.optional and not feed.is_saved:
+            log.warning("%s, so %s", error, feed.optional.loss)
             return []
         raise
 
@@ -107,9 +109,7 @@ async def snapshot(kubeconfig: Path | None, config: Config) -> dict[str, Any]:
         {*_ANNOTATIONS, config.ip.capacity_annotation},
         {"PodScheduled", "PodResizePending", _HAS_SANDBOX, "Ready", config.ip.condition},
     )
-    wanted = feeds(cluster) + (
-        [] if "events" in config.ip.sources else [sandbox_failures_feed(cluster.ips.events.record)]
-    )
+    wanted = feeds(cluster) + ([] if config.ip.reads("events") else [sandbox_failures_feed(cluster.ips.events.record)])
     without_ip: dict[str, dict[str, Any]] = {}  # the metadata of such pods, by UID
     async with connect(kubeconfig) as client:
         for feed in wanted:
@@ -120,7 +120,7 @@ async def snapshot(kubeconfig: Path | None, config: Config) -> dict[str, Any]:
                 except ValueError as error:
                     log.warning("a %s is left out: %s", feed.resource.kind, error)
                     continue
-                if feed.resource not in IP_SOURCES and (not isinstance(item, objects.Pod) or item.uid in cluster.pods):
+                if feed.is_saved and (not isinstance(item, objects.Pod) or item.uid in cluster.pods):
                     lacks_ip = _lacks_ip(item)  # before it is trimmed away
                     manifests.append(_manifest(feed.resource, _trimmed(item, annotations, conditions)))
                     if lacks_ip:

@@ -289,6 +289,7 @@ class PodStatus(Struct):
     reason: str = ""
     nominated_node_name: str = ""
     pod_ip: str = msgspec.field(default="", name="podIP")
+    start_time: datetime | None = None
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
@@ -317,6 +318,7 @@ class DaemonSet(Object):
 
 
 class Subject(Struct):
+    namespace: str = ""
     name: str = ""
     uid: str = ""
 

@@ -97,7 +97,7 @@ class Preemption:
     def _awaits_room(self, pod: Pod, refusal: Refusal, rows: Ints, now: float, *, in_any_unit: bool = False) -> bool:
         """Whether one of these nodes will take the pod once IPs have cooled and its own victims are gone."""
         cluster, since = self._cluster, refusal.patient_since or now
-        cooldown, own = cluster.config.ip.cooldown, cluster.claims.nominated.get(pod.uid)
+        cooldown, own = cluster.ips.longest_cooldown, cluster.claims.nominated.get(pod.uid)
         if len(rows) == 0 or now > since + cooldown + _PATIENCE_SECONDS:
             return False
         # Other preemptors' holds count against the pod, so their victims must count as gone too.

@@ -55,7 +55,7 @@ def may_surge(view: View, seat: Seat, victims: Collection[Pod] = ()) -> bool:
 def awaits_untainting(view: View, members: Mask) -> bool:
     """Whether only our own IP taint, which is about to be lifted, keeps a node of the unit off the offer."""
     nodes, pod = view.cluster.nodes, view.pod
-    if not view.cluster.config.autoscaling.enabled or view.history is None or view.now > pod.created + _UNTAINT_SECONDS:
+    if not view.cluster.autoscalers.are_steered or view.history is None or view.now > pod.created + _UNTAINT_SECONDS:
         return False
     freed = nodes.ip_tainted & members & ~nodes.out_of_ips()
     if not (freed.any() and pod.pending):

@@ -50,7 +50,7 @@ def _for_new_pod(cluster: Cluster, review: _Request) -> list[Json]:
 
 def _for_status(cluster: Cluster, review: _Request) -> list[Json]:
     """Changing the reason after kube-scheduler's write would be too late: the autoscaler looks at the same moment."""
-    if not cluster.config.autoscaling.enabled or review.operation != "UPDATE":
+    if not cluster.autoscalers.are_steered or review.operation != "UPDATE":
         return []
     source = convert(review.object, objects.Pod)
     if not (pod := reduce_pod(source)).is_unschedulable:

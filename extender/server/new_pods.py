@@ -40,7 +40,7 @@ def _changes(cluster: Cluster, pod: Pod, raw_spec: Json) -> Iterator[Json]:
     is_ours, affinity = scheduler in (ours, ours + SAMPLED_SUFFIX), raw_spec.get("affinity") or {}
     # Only for our pods: another scheduler would take the toleration as leave to ignore the unit order.
     goes_virtual = is_ours and policy and any(unit.is_virtual for unit in policy.spec.units)
-    passes_ip_taint = config.autoscaling.enabled and config.autoscaling.ip_taint and not pod.needs_ip
+    passes_ip_taint = cluster.autoscalers.are_steered and config.autoscaling.ip_taint and not pod.needs_ip
     tolerations = [
         {"key": taint.key, "operator": "Exists", "effect": taint.effect}
         for taint, is_due in ((VIRTUAL_TAINT, goes_virtual), (IP_TAINT, passes_ip_taint))

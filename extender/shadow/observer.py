@@ -19,8 +19,8 @@ from extender.pacing import in_slices, paced
 from extender.placement.verdict import VERDICTS
 from extender.shadow.judgement import AGREED, ALLOWED, REFUSED, judge
 from extender.shadow.ledger import Counts, Ledger, Summary
-from extender.sources.feeds import sandbox_failures_feed
 from extender.sources.informer import Informer
+from extender.sources.ip_feeds import sandbox_failures_feed
 from extender.tasks import keep_all_running
 
 log = logging.getLogger(__name__)

@@ -90,7 +90,7 @@ def _on_the_replay(setting: Setting) -> Iterator[str]:
             "with few readings or none, mostly by their requests."
         )
     unannounced = sum(not supply.is_announced for supply in setting.ip_supplies.values())
-    if unannounced and "events" not in config.ip.sources and setting.snapshot.without_ip:
+    if unannounced and not config.ip.reads("events") and setting.snapshot.without_ip:
         yield (
             f"On {counted(unannounced, 'node')}, only failing pods show how many IPs there are. The extender learns "
             "from those if `ip.sources` in the config includes `events`."

@@ -45,8 +45,8 @@ class Run:
             group: Controller(group, f"{seed} {index}", self._agenda, self._site, self._submit)
             for index, group in enumerate(setting.groups)
         }
-        is_steered = scheduler is Extended and setting.config.autoscaling.enabled
-        self._rescues = scheduler is Extended and setting.config.ip.evict_stuck_pods
+        is_steered = scheduler is Extended and setting.config.autoscaling.enabled is True
+        self._rescues = scheduler is Extended and setting.config.ip.evicts_stuck_pods
         self._scaling = Scaling(setting, self._site, self._agenda, self._drain, is_steered=is_steered)
         for name in self._scheduler_names:
             self._cluster.schedulers.note(name)
@@ -131,7 +131,7 @@ class Run:
             self._waiting.setdefault(id(replica.blueprint), deque()).append(replica)
 
     def _retry(self) -> None:
-        if "events" in self._setting.config.ip.sources:
+        if self._setting.config.ip.reads("events"):
             self._site.report_failures(self._now)
         self._cluster.advance(self._now)
         if self._rescues and self._cluster.ips.events.stuck():

@@ -2,7 +2,7 @@
 
 from extender.kube import objects
 from extender.kube.resources import DAEMON_SETS, EVENTS, NODE_CLAIMS
-from extender.sources.feeds import Feed
+from extender.sources.feed import Feed
 
 
 def events_feed(times: dict[str, float], namespace: str) -> Feed[objects.Event]:

@@ -15,7 +15,7 @@ from extender.cluster.problems import Problems
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Event, Status, decode
 from extender.pacing import SLICE_SECONDS, backoff, in_slices
-from extender.sources.feeds import Feed
+from extender.sources.feed import Feed
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,8 @@ class Informer:
         self._current_at = -math.inf
         self._proofs_asked, self._proofs_given = 1, 0  # the first list is one
         self._waiting: asyncio.Timeout | None = None
-        self.resource = feed.resource
+        self.resource, self.name, self.optional = feed.resource, feed.name, feed.optional
+        self.label = feed.label
         self.error: ApiError | None = None  # of the latest try
 
     @property
@@ -99,7 +100,7 @@ class Informer:
             self._failures, self.error = 0, None
             return 0
         except _VersionLost as reason:
-            log.info("%s: listing again: %s", self.resource.plural, reason)
+            log.info("%s: listing again: %s", self.name, reason)
             self._version = None
         except ApiError as error:
             if error.status == 404 and self.resource.optional:
@@ -125,7 +126,7 @@ class Informer:
 
     async def _be_absent(self, asked: int) -> None:
         if not self.is_absent:
-            log.info("%s: not served by this cluster; will be used if it appears", self.resource.plural)
+            log.info("%s: not served by this cluster; will be used if it appears", self.name)
         self.is_absent, self._version, self.error = True, None, None
         await self._finish_list(set(self._feed.held()), asked)
 
@@ -137,8 +138,8 @@ class Informer:
                 count += 1
         await self._finish_list(missing, asked)
         self.is_absent, self._version = False, page.metadata.resource_version
-        metrics.LISTS.labels(self.resource.plural).inc()
-        log.info("%s: listed %d", self.resource.plural, count)
+        metrics.LISTS.labels(self.name).inc()
+        log.info("%s: listed %d", self.name, count)
 
     async def _finish_list(self, missing: set[str], asked: int) -> None:
         async for key in in_slices(sorted(missing)):

@@ -7,9 +7,8 @@ import time
 from contextlib import suppress
 
 from extender.cluster.state import Cluster
-from extender.kube import resources
 from extender.kube.client import ApiError, Client
-from extender.sources.feeds import IP_SOURCES, feeds
+from extender.sources.feeds import feeds
 from extender.sources.informer import Informer
 from extender.sources.load_poller import LoadPoller
 from extender.sources.pod_usage import PodUsagePoller
@@ -19,8 +18,6 @@ log = logging.getLogger(__name__)
 
 _FIRST_READINGS_SECONDS = 5
 _POLL_SECONDS = 0.05
-# How long all pods wait for an optional cache. After that, only those that depend on it do.
-_PATIENCE = {resources.POLICIES: 15, resources.PVCS: 3, resources.DATASETS: 3} | dict.fromkeys(IP_SOURCES, 3)
 
 
 async def read_once(client: Client, cluster: Cluster) -> None:
@@ -29,20 +26,22 @@ async def read_once(client: Client, cluster: Cluster) -> None:
         try:
             await Informer(client, feed, cluster.problems, 0).list_once()
         except ApiError as error:
-            if feed.resource not in _PATIENCE:
+            if not feed.optional:
                 raise
-            log.warning("%s", error)
-            if feed.resource not in IP_SOURCES:
-                cluster.unread.add(feed.resource)
+            log.warning("%s, so %s", error, feed.optional.loss)
+            feed.optional.set_readable(False)
+        else:
+            if feed.optional:
+                feed.optional.set_readable(True)
     await LoadPoller(client, cluster).poll()
     if cluster.config.load.learns:
         await PodUsagePoller(client, cluster).poll()
 
 
 async def _await_proof(informer: Informer) -> None:
-    deadline = time.monotonic() + _PATIENCE.get(informer.resource, math.inf)
+    deadline = time.monotonic() + (informer.optional.patience if informer.optional else math.inf)
     while not informer.is_proven and time.monotonic() < deadline:
-        if informer.resource in _PATIENCE and informer.error and informer.error.status == 403:
+        if informer.optional and informer.error and informer.error.status == 403:
             return
         await asyncio.sleep(_POLL_SECONDS)
 
@@ -56,13 +55,13 @@ class LiveSources:
         self._given_up: set[Informer] = set()  # until their proof comes
         watch_seconds = cluster.config.api.watch_timeout
         self.informers = [Informer(client, feed, cluster.problems, watch_seconds) for feed in feeds(cluster)]
-        self._essential = [informer for informer in self.informers if informer.resource not in _PATIENCE]
+        self._essential = [informer for informer in self.informers if not informer.optional]
         cluster.is_watched = True
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for informer in self.informers:
-                tasks.create_task(keep_running(informer.resource.plural, informer.run))
+                tasks.create_task(keep_running(informer.name, informer.run))
                 await _await_proof(informer)
             tasks.create_task(keep_running("load", self._poller.run))
             if self._cluster.config.load.learns:
@@ -89,17 +88,11 @@ class LiveSources:
         cluster = self._cluster
         self._given_up = {informer for informer in self._given_up if not informer.is_proven}
         for informer in self.informers:
-            if source := IP_SOURCES.get(resource := informer.resource):
-                cluster.ips.set_readable(source, is_current := self.is_current(informer))
-                is_fine = (is_current and not informer.is_absent) or not self._synced
-                cluster.problems.note(
-                    resource.kind, "list", "" if is_fine else f"cannot be read; {source} sets no limit"
-                )
-            elif resource in _PATIENCE:
-                is_current = self.is_current(informer)
-                (cluster.unread.discard if is_current else cluster.unread.add)(resource)
-                fault = "" if is_current or not self._synced else "cannot be read; pods that depend on it wait"
-                cluster.problems.note(resource.kind, "list", fault)
+            if optional := informer.optional:
+                optional.set_readable(is_current := self.is_current(informer))
+                is_fine = (is_current and not (informer.is_absent and optional.is_asked_for)) or not self._synced
+                fault = "" if is_fine else f"cannot be read; {optional.loss}"
+                cluster.problems.note(informer.resource.kind, informer.label or "list", fault)
 
     def trouble(self) -> str | None:
         """Why no pod can be placed now, if none can."""

@@ -79,7 +79,7 @@ class LoadPoller:
 
     async def _fetch(self) -> list[Reading]:
         config = self._config
-        if config.source == "metrics-server":
+        if config.source in ("auto", "metrics-server"):
             return await self._list(
                 resources.NODE_METRICS, objects.NodeMetrics, lambda item: from_node_metrics(item, time.time())
             )

@@ -30,6 +30,7 @@ DEMO_SCENARIOS = {path.stem: path for path in sorted((DEMO / "scenarios").glob("
 _OF_THE_CLUSTER = (
     resources.NODES,
     resources.PODS,
+    resources.NAMESPACES,
     resources.PVCS,
     resources.POLICIES,
     resources.DATASETS,

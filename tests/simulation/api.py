@@ -174,9 +174,9 @@ class Link:
         loop, faults = self.api.loop, self.faults
         if not self._process.is_alive or loop.now < self.api.down_until:
             raise aiohttp.ClientOSError("connection refused")
-        steps = url.path.partition("/v1")[2].split("/")[1:]
+        steps = url.path.split("/")[4 if url.path.startswith("/apis/") else 3 :]
         call = SimpleNamespace(method=method, query=url.query, body=data and orjson.loads(data), timeout=timeout)
-        call.steps, call.answer = steps[2:] if steps[0] == "namespaces" else steps, loop.create_future()
+        call.steps, call.answer = steps[2:] if steps[0] == "namespaces" and steps[2:] else steps, loop.create_future()
         if method != "GET" and faults.strikes("abandoned writes"):  # a gateway gives up, and the write goes on
             call.answer.set_result(Response(504))
             loop.happen(faults.random.uniform(0, 10), self._arrive, call)

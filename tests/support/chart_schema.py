@@ -22,6 +22,12 @@ _UNITS = "|".join(durationpy.duration.units)
 _SWITCH = "(?i)^(true|false|t|f|yes|no|y|n|on|off|1|0)$"
 _SCALARS = {
     "switch": {"type": ["boolean", "integer", "string"], "pattern": _SWITCH, "minimum": 0, "maximum": 1},
+    "switch or auto": {
+        "type": ["boolean", "integer", "string"],
+        "pattern": _SWITCH.replace("true", "auto|true"),
+        "minimum": 0,
+        "maximum": 1,
+    },
     "whole": {"type": ["integer", "string"], "pattern": rf"^\s*[-+]?{_DIGITS}(\.0+)?\s*$"},
     "number": {"type": ["number", "string"], "pattern": f"^{_DECIMAL}$"},
     "percent": {"type": ["number", "string"], "pattern": f"^{_DECIMAL}%?$"},
@@ -33,14 +39,14 @@ _SCALARS = {
     },
     "text": {"type": ["string", "number", "boolean"]},
 }
-_KNOWN_VALIDATORS = {"seconds", "listed", "_without_sign", "_not_a_share"}
+_KNOWN_VALIDATORS = {"seconds", "listed", "_without_sign", "_not_a_share", "_switch_or_auto"}
 _BOUNDS = "ge", "gt", "le"
 
 
 def _unwrap(annotation):
     """The bare type, and its constraints and validators by name."""
     if get_origin(annotation) in (Union, UnionType):
-        (present,) = set(get_args(annotation)) - {NoneType}
+        (present,) = set(get_args(annotation)) - {NoneType, Literal["auto"]}
         return _unwrap(present)
     if get_origin(annotation) is not Annotated:
         return annotation, {}
@@ -120,6 +126,8 @@ def _schema(annotation):
         return {"type": ["string"], "pattern": traits["pattern"]}
     if "min_length" in traits:
         return _SCALARS["text"] | {"minLength": traits["min_length"]}
+    if "_switch_or_auto" in traits:
+        return _SCALARS["switch or auto"]
     if bare is float:
         return _SCALARS["duration" if "seconds" in traits else "percent" if "_without_sign" in traits else "number"]
     return _SCALARS[{bool: "switch", int: "whole", str: "text"}[bare]]

@@ -109,7 +109,9 @@ def test_our_own_condition_is_no_evidence():
     assert World(published).passing(pod("p")) == ["n"]
 
 
-@pytest.mark.parametrize(("ip", "fault"), [({"sources": ["aws"]}, "pod-cidr"), ({"evictStuckPods": True}, "events")])
+@pytest.mark.parametrize(
+    ("ip", "fault"), [({"sources": ["gcp"]}, "pod-cidr"), ({"sources": ["terway"], "evictStuckPods": True}, "events")]
+)
 def test_a_config_that_cannot_work_is_refused(ip, fault):
     with pytest.raises(ValueError, match=fault):
         Config.model_validate({"ip": ip})

@@ -8,8 +8,9 @@ from extender.sim.compare import compare, read_setting
 from tests.support.processes import RELEASED, extender_command
 
 
-def test_its_config_still_means_the_defaults():
-    assert read_model(RELEASED / "config.yaml", Config) == Config()
+def test_its_config_keeps_what_it_spelt_out():
+    spelt_out = {"ip": {"cooldown": 0}, "load": {"source": "metrics-server"}}
+    assert read_model(RELEASED / "config.yaml", Config) == Config.model_validate(spelt_out)
 
 
 def test_its_scenario_runs_with_its_snapshot():
@@ -24,4 +25,5 @@ def test_its_snapshot_is_explained_with_all_the_same_keys_and_counts():
     assert set(then.pop("best")[0]) <= set(now["best"][0])
     for was, unit in zip(then.pop("units"), now["units"], strict=True):
         assert was.items() <= unit.items()
+    assert set(then.pop("notes")) <= set(now["notes"])
     assert {key: now[key] for key in then} == then

@@ -1,9 +1,9 @@
 # Made from extender/config.py by `make manifests`, for templates/_config.tpl. Durations are in seconds.
 shortlist: {ge: 0, le: 1000000, default: 16}
-ip.cooldown: {ge: 0, default: 0, duration: true}
+ip.cooldown: {ge: 0, duration: true}
 ip.stuckAfter: {gt: 0, default: 30, duration: true}
 ip.learntFor: {gt: 0, default: 120, duration: true}
-ip.subnetEmptyAfter: {ge: 0, default: 3}
+ip.subnetEmptyAfter: {ge: 0}
 load.pollInterval: {gt: 0, default: 15, duration: true}
 load.window: {gt: 0, default: 300, duration: true}
 load.expiry: {gt: 0, default: 180, duration: true}

@@ -13,13 +13,14 @@ metadata:
 {{- if .Values.rbac.create }}
 {{- $live := not (include "extender.shadow" .) }}
 {{- $load := (.Values.config).load | default dict }}
-{{- $source := $load.source | default "metrics-server" }}
+{{- $source := $load.source | default "auto" }}
 {{- $learns := and (ne $source "none") (or (kindIs "invalid" $load.learn) (include "extender.isOn" $load.learn)) }}
 {{- $rebalance := (.Values.config).rebalance | default dict }}
 {{- $rebalances := include "extender.isOn" $rebalance.enabled }}
 {{- $ip := (.Values.config).ip | default dict }}
-{{- $ipSources := ternary (list $ip.sources) ($ip.sources | default list) (kindIs "string" $ip.sources) }}
-{{- $evicts := or $rebalances (include "extender.isOn" $ip.evictStuckPods) }}
+{{- $ipSources := ternary (list $ip.sources) ($ip.sources | default (list "auto")) (kindIs "string" $ip.sources) }}
+{{- $detects := has "auto" $ipSources }}
+{{- $evicts := or $rebalances (include "extender.isOn" $ip.evictStuckPods) (and $detects (kindIs "invalid" $ip.evictStuckPods)) }}
 ---
 # All that the extender needs. kube-scheduler's rights come from the built-in roles.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -28,10 +29,19 @@ metadata:
   name: {{ $name }}
   labels: {{- include "extender.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [nodes, persistentvolumeclaims], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes, namespaces, persistentvolumeclaims], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.alibabacloud.com], resources: [resourcepolicies], verbs: [list, watch]}
   - {apiGroups: [data.fluid.io], resources: [datasets], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csistoragecapacities], verbs: [list, watch]}
+  # Whether an autoscaler runs.
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cluster-autoscaler, karpenter-leader-election]
+    verbs: [list, watch]
+  - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
   {{- if $live }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
@@ -40,21 +50,23 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [scheduling.alibabacloud.com], resources: [resourcepolicies/status], verbs: [patch]}
   {{- end }}
-  {{- if eq $source "metrics-server" }}
+  {{- if has $source (list "auto" "metrics-server") }}
   - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
-  {{- else if eq $source "koordinator" }}
+  {{- end }}
+  {{- if has $source (list "auto" "koordinator") }}
   - {apiGroups: [slo.koordinator.sh], resources: [nodemetrics], verbs: [list]}
   {{- end }}
   {{- if or $learns $rebalances (and $evicts (not $live)) }}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
   {{- end }}
-  {{- if has "cilium" $ipSources }}
+  {{- if or $detects (has "cilium" $ipSources) }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cilium-config], verbs: [list, watch]}
   - {apiGroups: [cilium.io], resources: [ciliumnodes], verbs: [list, watch]}
   {{- end }}
-  {{- if has "azure" $ipSources }}
+  {{- if or $detects (has "azure" $ipSources) }}
   - {apiGroups: [acn.azure.com], resources: [nodenetworkconfigs], verbs: [list, watch]}
   {{- end }}
-  {{- if or (has "events" $ipSources) (not $live) }}
+  {{- if or $detects (has "events" $ipSources) (not $live) }}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   {{- else if $rebalances }}
   - {apiGroups: [""], resources: [events], verbs: [list]}

@@ -47,6 +47,17 @@ class IpLimits:
         self.azure: dict[str, azure.Supply] = {}
         self.events = Events(config, nodes, pods, partial(self._state, "events"))
 
+    @property
+    def longest_cooldown(self) -> float:
+        return self._config.cooldown or 0
+
+    def cooldown_on(self, name: str) -> float:
+        return self._config.cooldown or 0
+
+    def count_pod(self, pod: Pod, sign: int) -> None:
+        """A bound pod has come or, with a `sign` of -1, gone. One that changes does both."""
+        self.events.note(pod)
+
     def strictest(self, name: str) -> tuple[str, Limit] | None:
         """The source, and what it says."""
         stated = (pair for pair in self._stated.get(name, {}).items() if pair[0] not in self._unread)
@@ -84,7 +95,7 @@ class IpLimits:
     def set_node(self, node: objects.Node, now: float) -> list[str]:
         """Returns the faults in what it says, which is then ignored."""
         name, sources, faults = node.metadata.name, self._config.sources, []
-        if "cilium" in sources:
+        if self._config.reads("cilium"):
             self._cidrs[name] = node.spec.cidrs
         readers: dict[str, Callable[[], Limit | None]] = {
             "terway": partial(terway.limit_of, node, self._config),
@@ -93,7 +104,9 @@ class IpLimits:
             "azure": partial(self._by_azure, name),
             _SNAPSHOT: partial(_noted_limit, node),
         }
-        for source in (one for one in readers if one in sources or one == _SNAPSHOT):
+        for source in (
+            one for one in readers if one in sources or (one == "terway" and self._config.is_auto) or one == _SNAPSHOT
+        ):
             try:
                 self._state(source, name, readers[source]())
             except ValueError as error:
@@ -127,5 +140,5 @@ class IpLimits:
     def advance(self, now: float) -> None:
         for name in self.stalls.due(now):
             self._state("cilium", name, self._by_cilium(name, now))
-        if "events" in self._config.sources:
+        if self._config.reads("events"):
             self.events.advance(now)

@@ -16,6 +16,7 @@ class Subnets:
 
     def review(self, exhausted: Iterable[str]) -> None:
         nodes, enough = self._nodes, self._config.subnet_empty_after
+        enough = 3 if enough is None else enough
         rows = [nodes.row_of[name] for name in exhausted if name in nodes.row_of]
         if not (self.has_an_empty_one or 0 < enough <= len(rows)):
             return

@@ -15,7 +15,7 @@ class SpareNodes(msgspec.Struct, frozen=True):
     @classmethod
     def prepare(cls, view: View) -> Self | None:
         nodes = view.cluster.nodes
-        return cls() if view.cluster.config.autoscaling.enabled and (nodes.spare & nodes.departing()).any() else None
+        return cls() if view.cluster.autoscalers.are_steered and (nodes.spare & nodes.departing()).any() else None
 
     def score(self, view: View, rows: Ints, costs: Floats) -> None:
         costs[:] = view.cluster.nodes.spare.take(rows)

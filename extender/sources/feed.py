@@ -1,0 +1,51 @@
+"""How one kind of object enters and leaves the cluster model."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
+
+import msgspec
+
+from extender.kube import objects, resources
+from extender.kube.nesting import pruned
+from extender.kube.resources import Address, Resource
+
+T = TypeVar("T", bound=objects.Object)
+
+
+class Optional(NamedTuple):
+    """For a feed that we can do without."""
+
+    loss: str  # what follows while it cannot be read
+    set_readable: Callable[[bool], object] = lambda _: None
+    patience: float = 3  # how long all pods wait for it; after that, only those that depend on it do
+    is_asked_for: bool = False  # by the config, so that its absence is a fault too
+
+
+@dataclass(frozen=True)
+class Feed(Generic[T]):
+    resource: Resource
+    kind: type[T]
+    put: Callable[[T, float], None]  # raises ValueError for an object that cannot be used
+    drop: Callable[[str, float], object]
+    held: Callable[[], Collection[str]]
+    key: Callable[[T], str] = lambda item: item.key
+    salvage: Callable[[msgspec.Raw], T] | None = None  # enough of an unreadable object to keep the limits
+    part: Address | None = None  # unless all objects of the kind are wanted
+    optional: Optional | None = None
+    is_saved: bool = True  # a snapshot holds its objects, and not just what they come to
+    label: str = ""  # tells it from another feed of its kind
+
+    @property
+    def name(self) -> str:
+        """In the log and in metrics."""
+        return self.label or self.resource.plural
+
+    @property
+    def address(self) -> Address:
+        return self.part or self.resource.at()
+
+    def read(self, raw: msgspec.Raw) -> T:
+        """Raises ValueError. Of all our objects, only a policy keeps parts of any shape."""
+        is_open = self.resource is resources.POLICIES
+        return msgspec.json.decode(pruned(bytes(raw)) if is_open else raw, type=self.kind)
