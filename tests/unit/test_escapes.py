@@ -1,0 +1,44 @@
+"""Other people's text in a terminal."""
+
+import json
+import logging
+import unicodedata
+
+from hypothesis import given
+from hypothesis import strategies as st
+from rich.table import Table
+
+from extender.escapes import LogFormatter, printable
+from extender.terminal import Terminal
+
+NASTY = "a\x1b[2J\x9b\u202e\r\x07"
+SHOWN = r"a\u001b[2J\u009b\u202e\u000d\u0007"
+TURNING = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+@given(st.text(st.characters() | st.characters(categories=["Cc", "Cf", "Zl", "Zp"])))
+def test_no_control_is_left_and_json_keeps_its_meaning(text):
+    shown = printable(text).replace("\t", "")
+    assert not any(unicodedata.category(one) == "Cc" or unicodedata.bidirectional(one) in TURNING for one in shown)
+    assert len(shown.splitlines()) <= 1
+    assert json.loads(printable(json.dumps([text], ensure_ascii=False, indent=1), keep="\n")) == [text]
+
+
+def test_every_script_is_left_alone():
+    text = "节点\u3000é\u00a0می\u200cروم [bold] \\"
+    assert printable(text) == text
+
+
+def test_lines_and_tables_are_escaped_before_they_are_laid_out(capsys):
+    table = Table(NASTY, "x", box=None, pad_edge=False)
+    table.add_row("b", NASTY)
+    Terminal().print(NASTY, table)
+    first, header, row = capsys.readouterr().out.splitlines()
+    assert (first, header.split(), row.split()) == (SHOWN, [SHOWN, "x"], ["b", SHOWN])
+    assert header.index("x") == row.index(SHOWN)
+
+
+def test_a_name_cannot_forge_a_line_of_the_log():
+    error = ValueError(NASTY)
+    record = logging.LogRecord("", logging.ERROR, "", 0, "pod %s", ("p\nINFO fine",), (ValueError, error, None))
+    assert LogFormatter().format(record).splitlines() == [r"pod p\u000aINFO fine", f"ValueError: {SHOWN}"]
