@@ -1,6 +1,5 @@
 """A scenario and cluster files, checked and turned into what every run starts from."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +22,7 @@ from extender.sim.scenario import MAX_PODS, Behaviour, Scenario, SomeNodes
 from extender.sim.snapshot import Snapshot
 from extender.sim.usage import Curves, Profile, Profiler
 from extender.sources import templates
-from extender.sources.manifests import Manifest, load_objects
+from extender.sources.manifests import Manifest, load_objects, unused_kinds
 
 _EARLIEST_START = 1e9
 _ROLLING_KINDS = "Deployment", "StatefulSet"
@@ -74,9 +73,9 @@ class Setting:
         self._read_nodes(manifests)
         self._fixtures = self._read_fixtures(manifests)
         self._read_workloads(manifests)
-        self.other_kinds = Counter(one.kind for one in manifests if not one.is_of_the_cluster)
         self.opening = _EARLIEST_START  # of a run, which replays the history before it takes any figure
         cluster = self.new_cluster()
+        self.other_kinds = unused_kinds(cluster, manifests)
         self.virtual = cluster.nodes.named(cluster.nodes.virtual)
         self.snapshot = Snapshot(manifests, cluster)
         self.ip_supplies = supplies_in(self.snapshot, cluster) if self.reschedules else {}

@@ -17,9 +17,11 @@ from extender.kube import objects, resources
 from extender.kube.convert import convert
 from extender.kube.resources import Resource
 from extender.sources import koordinator
+from extender.sources.feed import Feed
 from extender.sources.feeds import feeds
 from extender.sources.pod_usage import Survey
 from extender.sources.readings import Reading, from_node_metrics, record
+from extender.sources.scope import is_listed_at
 
 log = logging.getLogger(__name__)
 T = TypeVar("T", bound=objects.Object)
@@ -27,19 +29,7 @@ T = TypeVar("T", bound=objects.Object)
 DEMO = Path(str(files("extender") / "demo"))
 DEMO_CLUSTER = DEMO / "cluster.yaml"
 DEMO_SCENARIOS = {path.stem: path for path in sorted((DEMO / "scenarios").glob("*.yaml"))}
-_OF_THE_CLUSTER = (
-    resources.NODES,
-    resources.PODS,
-    resources.NAMESPACES,
-    resources.PVCS,
-    resources.POLICIES,
-    resources.DATASETS,
-    resources.CILIUM_NODES,
-    resources.NETWORK_CONFIGS,
-    resources.NODE_METRICS,
-    resources.KOORDINATOR_METRICS,
-    resources.POD_METRICS,
-)
+_READINGS = resources.NODE_METRICS, resources.KOORDINATOR_METRICS, resources.POD_METRICS
 
 
 class Manifest(NamedTuple):
@@ -52,9 +42,8 @@ class Manifest(NamedTuple):
         group = str(self.body.get("apiVersion") or resource.api_version).rpartition("/")[0]
         return (self.kind, group) == (resource.kind, resource.group)
 
-    @property
-    def is_of_the_cluster(self) -> bool:
-        return any(map(self.is_a, _OF_THE_CLUSTER))
+    def enters_by(self, feed: Feed[Any]) -> bool:
+        return self.is_a(feed.resource) and (feed.part is None or is_listed_at(feed.part, self.body))
 
     def read_as(self, kind: type[T]) -> T:
         """Raises ValueError."""
@@ -120,14 +109,23 @@ def pvcs_in(manifests: list[Manifest]) -> list[objects.PersistentVolumeClaim]:
 
 
 def load_objects(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
-    """Where an object appears twice, the later one wins."""
+    """Through the feeds of a live cluster, each of which is then fully read. Of two like objects, the later wins."""
     for pvc in pvcs_in(manifests):
         cluster.set_pvc(pvc, now)
-    for feed in (feed for feed in feeds(cluster) if feed.resource is not resources.PVCS):
-        for manifest in manifests:
-            if manifest.is_a(feed.resource):
+    for feed in feeds(cluster):
+        for manifest in manifests if feed.resource is not resources.PVCS else ():
+            if manifest.enters_by(feed):
                 with manifest.blamed():
                     feed.put(manifest.read_as(feed.kind), now)
+        if feed.optional:
+            feed.optional.set_readable(True)
+
+
+def unused_kinds(cluster: Cluster, manifests: list[Manifest]) -> Counter[str]:
+    every = feeds(cluster)
+    return Counter(
+        one.kind for one in manifests if not (any(map(one.enters_by, every)) or any(map(one.is_a, _READINGS)))
+    )
 
 
 def readings_in(manifests: list[Manifest], now: float, config: LoadConfig | None = None) -> list[Reading]:
@@ -166,5 +164,5 @@ def load_manifests(cluster: Cluster, manifests: list[Manifest], now: float) -> N
         _load_pod_metrics(cluster, manifests, now)
     cluster.usage.fade(now)
     cluster.advance(now)
-    if unused := Counter(manifest.kind for manifest in manifests if not manifest.is_of_the_cluster):
+    if unused := unused_kinds(cluster, manifests):
         log.warning("skipped kinds that play no part: %s", ", ".join(f"{n} {kind}" for kind, n in unused.items()))

@@ -10,6 +10,9 @@ from hypothesis import strategies as st
 from extender.cluster.state import Cluster
 from extender.config import Config, read_config
 from extender.documents import InputError
+from extender.kube import objects
+from extender.kube.resources import PODS
+from extender.sources.feed import Feed
 from extender.sources.manifests import load_manifests, read_manifests
 from tests.support import build
 from tests.support.processes import ROOT
@@ -76,6 +79,32 @@ def test_the_last_of_a_repeated_key_in_a_manifest_wins(tmp_path_factory, pairs, 
     content = f"kind: List\nitems: [{content}]" if in_a_list else content
     (pod,) = load(saved(tmp_path_factory.getbasetemp(), content)).pods.values()
     assert (pod.labels, pod.node) == (dict(pairs), "b")
+
+
+@pytest.mark.parametrize(
+    ("address", "expected"),
+    [
+        (PODS.at(), "abc"),
+        (PODS.at("default"), "c"),
+        (PODS.at("kube-system").asking(labelSelector="k8s-app=aws-node"), "a"),
+        (PODS.at().asking(labelSelector="k8s-app"), "ac"),
+        (PODS.at().asking(labelSelector="!k8s-app"), "b"),
+        (PODS.at().asking(labelSelector="k8s-app notin (aws-node, x),a.b/c"), "b"),
+        (PODS.at().asking(labelSelector="k8s-app in (x,aws-node), a.b/c!=d"), "ac"),
+        (PODS.at().asking(fieldSelector="metadata.name==b"), "b"),
+        (PODS.at().asking(fieldSelector="spec.nodeName!=,metadata.name!=b"), "a"),
+    ],
+)
+def test_a_feed_takes_from_files_what_the_api_server_would_list(tmp_path, address, expected):
+    content = """
+- {kind: Pod, metadata: {name: a, namespace: kube-system, labels: {k8s-app: aws-node}}, spec: {nodeName: n}}
+- {kind: Pod, metadata: {name: b, namespace: kube-system, labels: {a.b/c: d}}, spec: {nodeName: n}}
+- {kind: Pod, metadata: {name: c, labels: {k8s-app: aws-node}}}
+- {kind: Node, metadata: {name: d, namespace: kube-system, labels: {k8s-app: aws-node}}}
+"""
+    feed = Feed(PODS, objects.Pod, print, print, tuple, part=address)
+    taken = (one for one in read_manifests([saved(tmp_path, content)]) if one.enters_by(feed))
+    assert "".join(one.body["metadata"]["name"] for one in taken) == expected
 
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 9)}]\n" for i in range(20))
