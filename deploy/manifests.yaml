@@ -62,33 +62,6 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - configmaps
-  resourceNames:
-  - cluster-autoscaler-status
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - coordination.k8s.io
-  resources:
-  - leases
-  resourceNames:
-  - cluster-autoscaler
-  - karpenter-leader-election
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - karpenter.sh
-  resources:
-  - nodepools
-  - nodeclaims
-  verbs:
-  - list
-  - watch
-- apiGroups:
-  - ''
-  resources:
   - pods
   verbs:
   - patch
@@ -175,6 +148,53 @@ rules:
 - apiGroups:
   - ''
   resources:
+  - configmaps
+  resourceNames:
+  - cluster-autoscaler-status
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - cluster-autoscaler
+  - karpenter-leader-election
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - karpenter.sh
+  resources:
+  - nodepools
+  - nodeclaims
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - get
+  - patch
+- apiGroups:
+  - ''
+  resources:
+  - pods/status
+  verbs:
+  - patch
+- apiGroups:
+  - ''
+  resources:
   - persistentvolumes
   verbs:
   - get
@@ -248,6 +268,9 @@ metadata:
     scheduler-extender/config: 'true'
 data:
   extender.yaml: |
+    autoscaling:
+      enabled: auto
+      namespace: scheduler-extender
     schedulerName: scheduler-extender
     shortlist: 1
   scheduler.yaml: |
@@ -278,6 +301,16 @@ data:
         nodeCacheCapable: true
         ignorable: false
         httpTimeout: 10s
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: scheduler-extender-stand-ins
+  namespace: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -474,6 +507,10 @@ spec:
                 type: integer
               split:
                 type: string
+              lastValidSpec:
+                description: The spec that stays in force while the present one is invalid.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               units:
                 description: One entry for each unit of the spec. Terminating pods are left out.
                 type: array
@@ -636,6 +673,39 @@ rules:
   - update
 ---
 apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: scheduler-extender-autoscaling
+  namespace: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.2.0
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - create
+  - delete
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - configmaps
+  resourceNames:
+  - scheduler-extender-stand-ins
+  verbs:
+  - get
+---
+apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: scheduler-extender
@@ -666,6 +736,24 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: extension-apiserver-authentication-reader
+subjects:
+- kind: ServiceAccount
+  name: scheduler-extender
+  namespace: scheduler-extender
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: scheduler-extender-autoscaling
+  namespace: scheduler-extender
+  labels:
+    app.kubernetes.io/name: scheduler-extender
+    app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/version: 0.2.0
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: scheduler-extender-autoscaling
 subjects:
 - kind: ServiceAccount
   name: scheduler-extender

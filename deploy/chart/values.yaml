@@ -58,17 +58,17 @@ podDisruptionBudget:
 flowSchema:
   create: true
 
-# Acts on namespaces labelled scheduler-extender/enabled=true.
+# Sees the pods that name our scheduler, and all those in namespaces labelled scheduler-extender/enabled=true.
 webhook:
-  enabled: false
+  enabled: true
   timeoutSeconds: 3
   certManager: false  # otherwise Helm makes a certificate for ten years, and keeps it across upgrades
   existingSecret: ""  # or name a kubernetes.io/tls Secret of your own
   caBundle: ""        # and give its CA's certificate here, as PEM
 
-# Steers Cluster Autoscaler or Karpenter. It turns the webhook on too; further keys go under config.autoscaling.
+# Steers Cluster Autoscaler or Karpenter. Further keys go under config.autoscaling.
 autoscaling:
-  enabled: false
+  enabled: auto  # while one is running; or true, which also turns the webhook on; or false
 
 serviceMonitor:
   enabled: false

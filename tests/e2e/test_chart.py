@@ -1,10 +1,12 @@
 """What the chart installs, and what it may do."""
 
+import re
+
 import pytest
 import yaml
 
 from tests.support.build import node, pod
-from tests.support.chart import CHART, NAME, Release, extender_config, helm, only, plain_manifests, render
+from tests.support.chart import CHART, NAME, Release, config_files, extender_config, helm, only, plain_manifests, render
 from tests.support.control_plane import POLICY_CRD
 from tests.support.processes import ROOT, extender_command, status_of, until
 
@@ -22,7 +24,7 @@ def granted(**config):
 
 
 def test_the_scheduler_config_is_the_one_that_the_command_prints():
-    charted = yaml.safe_load(only("ConfigMap", render(schedulerName="second"))["data"]["scheduler.yaml"])
+    charted = config_files(render(schedulerName="second"))["scheduler.yaml"]
     assert charted == yaml.safe_load(
         extender_command("scheduler-config", "--scheduler-name=second", f"--lease-namespace={NAME}").stdout
     )
@@ -31,18 +33,47 @@ def test_the_scheduler_config_is_the_one_that_the_command_prints():
 def test_the_plain_manifests_are_current_and_apply(plane, need):
     file = ROOT / "deploy/manifests.yaml"
     assert file.read_text() == plain_manifests(), "run make manifests"
+    assert not re.search("kind: (Secret|MutatingWebhookConfiguration)", file.read_text())
     manifests = [one for one in yaml.safe_load_all(file.read_text()) if one["kind"] != "CustomResourceDefinition"]
     only("Deployment", manifests)["spec"]["replicas"] = 0
     plane.kubectl("apply", "--validate=strict", "-f", "-", text=yaml.safe_dump_all(manifests))
     assert plane.get(only("Deployment", manifests))
 
 
-def test_eviction_rights_come_only_with_real_rebalancing():
+def test_eviction_rights_come_only_with_something_that_evicts():
     eviction = "", "pods/eviction", "create"
-    assert eviction not in granted()
-    assert eviction not in granted(rebalance=REBALANCING | {"dryRun": True})
-    assert eviction in granted(rebalance=REBALANCING)
-    assert not {what for _, what, _ in granted(rebalance=REBALANCING)} & {"*", "secrets", "configmaps"}
+    nothing = {"ip": {"evictStuckPods": False}, "webhook": {"unitAffinity": False}}
+    assert eviction not in granted(**nothing) | granted(**nothing, rebalance=REBALANCING | {"dryRun": True})
+    for one in ({"ip": {}}, {"webhook": {}}, {"rebalance": REBALANCING}):
+        assert eviction in granted(**nothing | one)
+
+
+def test_no_config_map_can_be_read_but_by_name_and_no_secret_at_all():
+    roles = [one for one in render(config={"rebalance": REBALANCING}) if "rules" in one]
+    unnamed = [rule for role in roles for rule in role["rules"] if "resourceNames" not in rule]
+    assert not {what for rule in unnamed for what in rule["resources"]} & {"*", "secrets", "configmaps"}
+
+
+@pytest.mark.parametrize(
+    ("value", "key", "mode"),
+    [
+        ("auto", None, "auto"),
+        ("auto", "Auto", "auto"),
+        ("auto", "off", False),
+        (False, "auto", False),
+        (False, "yes", True),
+        (True, False, True),
+    ],
+)
+def test_a_true_in_either_place_switches_autoscaling_on_and_then_a_false_switches_it_off(value, key, mode):
+    def installed(**values):
+        return render(autoscaling={"enabled": value}, config={"autoscaling": {"enabled": key}}, **values)
+
+    live, shadow = installed(webhook={"enabled": False}), installed(shadow={"enabled": True})
+    assert [config_files(one)["extender.yaml"]["autoscaling"]["enabled"] for one in (live, shadow)] == [mode, mode]
+    text = yaml.safe_dump_all(live)
+    assert [one in text for one in ("nodepools", "pods/status", "stand-ins")] == [bool(mode)] * 3
+    assert ("MutatingWebhookConfiguration" in text) == (mode is True)
 
 
 def test_pod_metrics_are_granted_only_when_they_are_read():
@@ -59,12 +90,10 @@ def test_the_shortlist_is_one_unless_it_is_set():
     ]
 
 
-def test_the_service_account_cannot_evict_or_read_secrets(plane, rig):
+def test_the_service_account_cannot_make_pods_elsewhere_or_read_secrets(plane, rig):
     headers = {"Authorization": f"Bearer {rig.release.token()}"}
-    (victim,) = plane.create(pod("p"))
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": victim["metadata"]}
     url = f"{plane.url}/api/v1/namespaces/default"
-    assert plane.http.request("POST", f"{url}/pods/p/eviction", json=eviction, headers=headers).status == 403
+    assert plane.http.request("POST", f"{url}/pods", json=pod("p"), headers=headers).status == 403
     assert plane.http.request("GET", f"{url}/secrets", headers=headers).status == 403
 
 

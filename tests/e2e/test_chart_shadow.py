@@ -1,9 +1,8 @@
 """What the chart installs for shadow mode, and the way from there to a live release."""
 
 import pytest
-import yaml
 
-from tests.support.chart import Release, only, render
+from tests.support.chart import Release, config_files, only, render
 
 SHADOW = {"enabled": True}
 EVERYTHING = {
@@ -44,7 +43,7 @@ def test_whatever_else_is_set_it_is_one_container_that_can_only_read():
         " --listen=127.0.0.1:8888 --status-listen=:8889 --log-level=info"
     )
     assert (deployment["replicas"], "priorityClassName" in deployment["template"]["spec"]) == (1, False)
-    assert yaml.safe_load(only("ConfigMap", manifests)["data"]["extender.yaml"])["autoscaling"] == {"enabled": False}
+    assert config_files(manifests)["extender.yaml"]["autoscaling"]["enabled"] is True
 
 
 @pytest.mark.parametrize(
@@ -52,9 +51,11 @@ def test_whatever_else_is_set_it_is_one_container_that_can_only_read():
 )
 def test_a_dry_run_gets_the_reads_that_it_needs(config):
     def granted(config):
-        return rights(render(shadow=SHADOW, config=config | {"load": {"source": "none"}}))
+        return rights(
+            render(shadow=SHADOW, config=config | {"load": {"source": "none"}}, autoscaling={"enabled": False})
+        )
 
-    assert ("persistentvolumes", "get") in granted(config) - granted({})
+    assert ("persistentvolumes", "get") in granted(config) - granted({"ip": {"sources": "terway"}})
     assert ("events", "watch") in granted({})
     rules = only("ClusterRole", render(shadow=SHADOW, config=config | {"load": {"learn": False}}))["rules"]
     assert {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]} in rules

@@ -2,7 +2,11 @@
 
 import base64
 import json
+import shutil
 import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
 
 import yaml
 
@@ -20,9 +24,13 @@ def helm(*arguments, values=None, check=True):
     return result
 
 
+def rendered(*arguments, values=None):
+    return [document for document in yaml.safe_load_all(helm("template", *arguments, values=values).stdout) if document]
+
+
 def render(*flags, **values):
-    text = helm("template", NAME, CHART, f"--namespace={NAME}", *flags, values=values).stdout
-    return [document for document in yaml.safe_load_all(text) if document]
+    """Without the hooks."""
+    return rendered(NAME, CHART, f"--namespace={NAME}", "--no-hooks", *flags, values=values)
 
 
 def only(kind, manifests):
@@ -30,10 +38,38 @@ def only(kind, manifests):
     return found
 
 
+def config_files(manifests):
+    (found,) = (one["data"] for one in manifests if "extender.yaml" in one.get("data", {}))
+    return {name: yaml.safe_load(text) for name, text in found.items()}
+
+
 def extender_config(**config):
-    """As the chart writes it, but for any scheduler's name."""
-    written = yaml.safe_load(only("ConfigMap", render(config=config))["data"]["extender.yaml"])
-    return {key: value for key, value in written.items() if key != "schedulerName"}
+    """As the chart writes it, but for any scheduler's name, and any namespace."""
+    written = config_files(render(config=config))["extender.yaml"]
+    del written["schedulerName"], written["autoscaling"]["namespace"]
+    return written
+
+
+def on_loopback(registration, port, ca_file):
+    """The API server would otherwise dial the Service's cluster IP."""
+    bundle = base64.b64encode(ca_file.read_bytes()).decode()
+
+    def moved(hook):
+        url = f"https://127.0.0.1:{port}{hook['clientConfig']['service']['path']}"
+        return hook | {"clientConfig": {"url": url, "caBundle": bundle}}
+
+    return registration | {"webhooks": list(map(moved, registration["webhooks"]))}
+
+
+@cache
+def without_registration(chart, folder):
+    """A copy of a chart that Helm can install here: it registers no webhook, which would point at a cluster IP."""
+    copy = shutil.copytree(chart, Path(tempfile.mkdtemp(dir=folder)) / "chart")
+    template = copy / "templates/webhook.yaml"
+    rest, _ = template.read_text().split("---\napiVersion: admissionregistration.k8s.io/v1\n")
+    template.write_text(rest + "{{- end }}\n")
+    assert not any("admissionregistration" in one.read_text() for one in (copy / "templates").iterdir())
+    return copy
 
 
 def generated_files():
@@ -43,42 +79,52 @@ def generated_files():
 
 def plain_manifests():
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAME}}
-    rendered = render("--include-crds", "--kube-version=v1.34.3")
-    only("Deployment", rendered)["spec"]["template"]["metadata"].pop("annotations")  # Helm's checksum
-    rendered.sort(key=lambda one: (one["kind"] == "Deployment", one["kind"], one["metadata"]["name"]))
+    # The webhook needs a private key, which a published file cannot hold.
+    manifests = render("--include-crds", "--kube-version=v1.34.3", webhook={"enabled": False})
+    only("Deployment", manifests)["spec"]["template"]["metadata"].pop("annotations")  # Helm's checksum
+    manifests.sort(key=lambda one: (one["kind"] == "Deployment", one["kind"], one["metadata"]["name"]))
 
     class Dumper(yaml.SafeDumper):
         def represent_scalar(self, tag, value, style=None):
             return super().represent_scalar(tag, value, "|" if "\n" in value else style)
 
     head = "# Made from deploy/chart by `make manifests`. Set both images before you apply it.\n"
-    return head + yaml.dump_all([namespace, *rendered], Dumper=Dumper, sort_keys=False, width=120)
+    return head + yaml.dump_all([namespace, *manifests], Dumper=Dumper, sort_keys=False, width=120)
 
 
 class Release:
-    """Installed by Helm in a namespace of its name. No pod of it runs, so tests start its programs by hand."""
+    """Installed by Helm in a namespace of its name.
 
-    def __init__(self, plane, name, *flags, is_findable=False, **values):
+    No pod of it runs, so tests start its programs by hand, no webhook is registered, and Helm is told to skip hooks.
+    """
+
+    def __init__(self, plane, name, *flags, is_findable=False, chart=CHART, **values):
         self.plane, self.name = plane, name
         self._flags = f"--namespace={name}", f"--kubeconfig={plane.kubeconfig}"
         values = {"fullnameOverride": name, "replicas": 0} | values
-        self._install(flags, values)
+        self._install(chart, flags, values)
         self._read_back()
         if not is_findable:  # or `explain` and `snapshot` would take up its config in the same test
             labels = dict.fromkeys(("scheduler-extender/config", "app.kubernetes.io/name"))
             plane.call("PATCH", f"/api/v1/namespaces/{name}/configmaps/{name}", {"metadata": {"labels": labels}})
         self.kubeconfig = plane.write_kubeconfig(name, {"token": self.token()})
 
-    def _install(self, flags, values):
-        self.notes = helm("install", self.name, CHART, "--create-namespace", *self._flags, *flags, values=values).stdout
+    def _install(self, chart, flags, values):
+        chart = without_registration(chart, self.plane.folder)
+        self.notes = helm("install", self.name, chart, "--create-namespace", *self._flags, *flags, values=values).stdout
 
     def _read_back(self):
         self.files = self.plane.call("GET", f"/api/v1/namespaces/{self.name}/configmaps/{self.name}")["data"]
         self.deployment = self.plane.call("GET", f"/apis/apps/v1/namespaces/{self.name}/deployments/{self.name}")
 
-    def upgrade(self, *flags):
-        self.notes = helm("upgrade", self.name, CHART, "--reuse-values", *self._flags, *flags).stdout
+    def upgrade(self, *flags, reuse="--reuse-values"):
+        chart = without_registration(CHART, self.plane.folder)
+        self.notes = helm("upgrade", self.name, chart, reuse, "--no-hooks", *self._flags, *flags).stdout
         self._read_back()
+
+    def hooks(self):
+        """Those that the last install or upgrade left with Helm."""
+        return [one for one in yaml.safe_load_all(helm("get", "hooks", self.name, *self._flags).stdout) if one]
 
     def token(self, **spec):
         path = f"/api/v1/namespaces/{self.name}/serviceaccounts/{self.name}/token"
@@ -99,15 +145,14 @@ class Release:
         return [one.replace("/etc/scheduler-extender/extender.yaml", str(file)) for one in kept]
 
     def uninstall(self):
-        helm("uninstall", self.name, *self._flags)
+        helm("uninstall", self.name, "--no-hooks", *self._flags)
 
 
 class WebhookRelease(Release):
-    """Its webhooks are registered only for a port on loopback, as the API server would dial a Service's cluster IP."""
+    """Made without Helm, with the rights of its hooks, and with webhooks that a test can register on loopback."""
 
-    def _install(self, flags, values):
-        text = helm("template", self.name, CHART, *self._flags, *flags, values=values).stdout
-        self.manifests = [one for one in yaml.safe_load_all(text) if one]
+    def _install(self, chart, flags, values):
+        self.manifests = rendered(self.name, chart, *self._flags, *flags, values=values)
         self._registration = only("MutatingWebhookConfiguration", self.manifests)
         restricted = {"name": self.name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
         self.plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": restricted})
@@ -115,13 +160,7 @@ class WebhookRelease(Release):
         self.plane.create(*(one for one in self.manifests if one["kind"] not in left_out))
 
     def registration(self, port):
-        bundle = base64.b64encode(self.plane.ca_file.read_bytes()).decode()
-
-        def on_loopback(hook):
-            url = f"https://127.0.0.1:{port}{hook['clientConfig']['service']['path']}"
-            return hook | {"clientConfig": {"url": url, "caBundle": bundle}}
-
-        return self._registration | {"webhooks": list(map(on_loopback, self._registration["webhooks"]))}
+        return on_loopback(self._registration, port, self.plane.ca_file)
 
 
 if __name__ == "__main__":

@@ -143,6 +143,10 @@ spec:
                 observedGeneration: {type: integer}
                 pods: {type: integer}
                 split: {type: string}
+                lastValidSpec:
+                  description: The spec that stays in force while the present one is invalid.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                 units:
                   description: One entry for each unit of the spec. Terminating pods are left out.
                   type: array

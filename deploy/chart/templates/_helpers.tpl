@@ -62,20 +62,37 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
+{{- /* "true", "false" or "auto". It can be set in two places: a true in either wins, and then a false. */ -}}
+{{- define "extender.autoscalingMode" -}}
+{{- $modes := list }}
+{{- range list (.Values.autoscaling).enabled ((.Values.config).autoscaling).enabled }}
+  {{- if include "extender.isOn" . }}
+    {{- $modes = prepend $modes "true" }}
+  {{- else if not (or (kindIs "invalid" .) (eq (toString . | lower) "auto")) }}
+    {{- $modes = append $modes "false" }}
+  {{- end }}
+{{- end }}
+{{- first $modes | default "auto" }}
+{{- end }}
+
 {{- /* These are empty for "no". */ -}}
 {{- define "extender.shadow" -}}
 {{- if (.Values.shadow).enabled }}yes{{ end }}
 {{- end }}
 
-{{- define "extender.autoscaling" -}}
-{{- $inConfig := include "extender.isOn" ((.Values.config).autoscaling).enabled }}
-{{- if and (or (.Values.autoscaling).enabled $inConfig) (not (include "extender.shadow" .)) }}yes{{ end }}
+{{- define "extender.maySteer" -}}
+{{- if and (ne (include "extender.autoscalingMode" .) "false") (not (include "extender.shadow" .)) }}yes{{ end }}
 {{- end }}
 
 {{- define "extender.webhook" -}}
 {{- $setsAffinity := include "extender.isOn" ((.Values.config).webhook).unitAffinity }}
-{{- $isWanted := or .Values.webhook.enabled $setsAffinity (include "extender.autoscaling" .) }}
+{{- $isWanted := or .Values.webhook.enabled $setsAffinity (eq (include "extender.autoscalingMode" .) "true") }}
 {{- if and $isWanted (not (include "extender.shadow" .)) }}yes{{ end }}
+{{- end }}
+
+{{- define "extender.onGke" -}}
+{{- /* Argo CD drops the version's suffix. */}}
+{{- if or (contains "-gke." .Capabilities.KubeVersion.Version) (.Capabilities.APIVersions.Has "networking.gke.io/v1") }}yes{{ end }}
 {{- end }}
 
 {{- /* Takes a switch of the config, which the service also reads from text such as "false" or "on". */ -}}
@@ -89,6 +106,17 @@ securityContext:
 
 {{- define "extender.webhookSecret" -}}
 {{ .Values.webhook.existingSecret | default (printf "%s-webhook" (include "extender.fullname" .)) }}
+{{- end }}
+
+{{- define "extender.webhookClient" -}}
+admissionReviewVersions: [v1]
+sideEffects: None
+failurePolicy: Ignore
+clientConfig:
+  service: {name: {{ .name }}, namespace: {{ .namespace | quote }}, path: {{ .path }}}
+  {{- with .caBundle }}
+  caBundle: {{ . }}
+  {{- end }}
 {{- end }}
 
 {{- /* Managed clusters add a suffix, such as -eks-1a2b3c, and Argo CD may drop the patch. No image is tagged so. */ -}}

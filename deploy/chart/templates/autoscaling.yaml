@@ -1,4 +1,4 @@
-{{- if include "extender.autoscaling" . }}
+{{- if include "extender.maySteer" . }}
 {{- $name := printf "%s-autoscaling" (include "extender.fullname" .) }}
 {{- $namespace := include "extender.standInNamespace" . }}
 {{- $owner := printf "%s-stand-ins" .Values.schedulerName }}
@@ -10,26 +10,6 @@ metadata:
   namespace: {{ $namespace | quote }}
   labels: {{- include "extender.labels" . | nindent 4 }}
 {{- if .Values.rbac.create }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $name }}
-  labels: {{- include "extender.labels" . | nindent 4 }}
-rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
-  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
-  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
-  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}
-  labels: {{- include "extender.labels" . | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
-{{ include "extender.subjects" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -1,23 +1,30 @@
 {{- /* Runs after an uninstall, or an upgrade that switches a feature off: by then the extender has lost its rights. */ -}}
-{{- $scales := not (empty (include "extender.autoscaling" .)) }}
-{{- $publishes := not (empty (include "extender.isOn" ((.Values.config).ip).publish)) }}
-{{- $hooks := ternary (list "post-delete") list (or $scales $publishes) }}
-{{- $standIns := include "extender.standInNamespace" . }}
+{{- $steers := include "extender.maySteer" . }}
+{{- $publishes := and (include "extender.isOn" ((.Values.config).ip).publish) (not (include "extender.shadow" .)) }}
+{{- $jobs := list }}
+{{- if or $steers $publishes }}
+  {{- $jobs = append $jobs (dict "hook" "post-delete" "name" "clean-up" "standIns" (include "extender.standInNamespace" .)) }}
+{{- end }}
+{{- $installed := dict }}
 {{- if and .Release.IsUpgrade .Values.rbac.create }}
-{{- $installed := lookup "v1" "ConfigMap" .Release.Namespace (include "extender.fullname" .) }}
-{{- $was := dig "data" "extender.yaml" "" $installed | fromYaml }}
-{{- $scaled := include "extender.isOn" ($was.autoscaling).enabled }}
-{{- $published := include "extender.isOn" ($was.ip).publish }}
-{{- if or (and $scaled (not $scales)) (and $published (not $publishes)) }}
-{{- $hooks = append $hooks "post-upgrade" }}
-{{- $standIns = ($was.autoscaling).namespace | default $standIns }}
+  {{- $installed = (lookup "v1" "ConfigMap" .Release.Namespace (include "extender.fullname" .)).data | default dict }}
 {{- end }}
+{{- if hasKey $installed "scheduler.yaml" }}
+  {{- $was := get $installed "extender.yaml" | fromYaml }}
+  {{- $stopsSteering := and ($was.autoscaling).enabled (not $steers) }}
+  {{- $stopsPublishing := and (include "extender.isOn" ($was.ip).publish) (not $publishes) }}
+  {{- if or $stopsSteering $stopsPublishing }}
+    {{- $job := dict "hook" "post-upgrade" "name" "switch-off" "keepsAutoscaling" $steers "keepsConditions" $publishes }}
+    {{- $jobs = append $jobs (set $job "standIns" (($was.autoscaling).namespace | default .Release.Namespace)) }}
+  {{- end }}
 {{- end }}
-{{- $hook := join "," $hooks }}
-{{- if and $hook .Values.rbac.create (not (include "extender.shadow" .)) }}
-{{- $name := printf "%s-clean-up" (include "extender.fullname" .) }}
-{{- $annotations := dict "helm.sh/hook" $hook "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+
+{{- range $job := .Values.rbac.create | ternary $jobs list }}
+{{- with $ }}
+{{- $name := printf "%s-%s" (include "extender.fullname" .) $job.name }}
+{{- $annotations := dict "helm.sh/hook" $job.hook "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $metadata := dict "name" $name "annotations" $annotations }}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -42,14 +49,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   {{- toYaml $metadata | nindent 2 }}
-  namespace: {{ $standIns | quote }}
+  namespace: {{ $job.standIns | quote }}
 rules: [{apiGroups: [""], resources: [pods], verbs: [delete]}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   {{- toYaml $metadata | nindent 2 }}
-  namespace: {{ $standIns | quote }}
+  namespace: {{ $job.standIns | quote }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}]
 ---
@@ -60,6 +67,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   annotations: {{- merge (dict "helm.sh/hook-weight" "1") $annotations | toYaml | nindent 4 }}
 spec:
+  activeDeadlineSeconds: 180  # a pod whose image cannot be pulled never fails, and Helm waits for it
   template:
     metadata:
       labels: {scheduler-extender/ignore: "true"}
@@ -82,16 +90,15 @@ spec:
           args:
             - clean-up
             - --scheduler-name={{ .Values.schedulerName }}
-            - --namespace={{ $standIns }}
-            {{- if has "post-upgrade" $hooks }}
-            {{- if $scales }}
+            - --namespace={{ $job.standIns }}
+            {{- if $job.keepsAutoscaling }}
             - --keep-autoscaling
-            {{- else if $publishes }}
+            {{- else if $job.keepsConditions }}
             - --keep-conditions
-            {{- end }}
             {{- end }}
           resources: {{- toYaml .Values.resources | nindent 12 }}
           {{- include "extender.containerSecurity" . | nindent 10 }}
           volumeMounts: [{name: kernels, mountPath: /tmp}]
       volumes: [{name: kernels, emptyDir: {}}]
+{{- end }}
 {{- end }}

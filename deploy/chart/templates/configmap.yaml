@@ -8,11 +8,9 @@ metadata:
 data:
   extender.yaml: |
     {{- $fixed := dict "schedulerName" .Values.schedulerName }}
-    {{- if include "extender.autoscaling" . }}
-    {{- $_ := set $fixed "autoscaling" (dict "enabled" true "namespace" (include "extender.standInNamespace" .)) }}
-    {{- else if ((.Values.config).autoscaling).enabled }}
-    {{- $_ := set $fixed "autoscaling" (dict "enabled" false) }}
-    {{- end }}
+    {{- $autoscaling := printf "enabled: %s" (include "extender.autoscalingMode" .) | fromYaml }}
+    {{- $_ := set $autoscaling "namespace" (include "extender.standInNamespace" .) }}
+    {{- $_ := set $fixed "autoscaling" $autoscaling }}
     {{- if kindIs "invalid" (.Values.config).shortlist }}
     {{- $_ := set $fixed "shortlist" 1 }}
     {{- end }}

@@ -82,7 +82,7 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations: {summary: "Bound pods keep failing to get an IP; a subnet has probably run out."}
-        {{- if include "extender.autoscaling" . }}
+        {{- if and (include "extender.maySteer" .) (include "extender.webhook" .) }}
         - alert: ExtenderCannotHidePods
           expr: max(extender_status_webhook_missing{ {{- $ours -}} }) == 1
           for: 10m

@@ -11,16 +11,20 @@ metadata:
   {{- end }}
 {{- end }}
 {{- if .Values.rbac.create }}
+{{- $config := .Values.config | default dict }}
 {{- $live := not (include "extender.shadow" .) }}
-{{- $load := (.Values.config).load | default dict }}
-{{- $source := $load.source | default "auto" }}
-{{- $learns := and (ne $source "none") (or (kindIs "invalid" $load.learn) (include "extender.isOn" $load.learn)) }}
-{{- $rebalance := (.Values.config).rebalance | default dict }}
-{{- $rebalances := include "extender.isOn" $rebalance.enabled }}
-{{- $ip := (.Values.config).ip | default dict }}
-{{- $ipSources := ternary (list $ip.sources) ($ip.sources | default (list "auto")) (kindIs "string" $ip.sources) }}
+{{- $autoscaling := include "extender.autoscalingMode" . }}
+{{- $source := ($config.load).source | default "auto" }}
+{{- $learn := ($config.load).learn }}
+{{- $learns := and (ne $source "none") (or (kindIs "invalid" $learn) (include "extender.isOn" $learn)) }}
+{{- $rebalances := include "extender.isOn" ($config.rebalance).enabled }}
+{{- $isDryRun := include "extender.isOn" ($config.rebalance).dryRun }}
+{{- $ip := $config.ip | default dict }}
+{{- $ipSources := kindIs "invalid" $ip.sources | ternary "auto" $ip.sources | toStrings }}
 {{- $detects := has "auto" $ipSources }}
-{{- $evicts := or $rebalances (include "extender.isOn" $ip.evictStuckPods) (and $detects (kindIs "invalid" $ip.evictStuckPods)) }}
+{{- $rescues := include "extender.isOn" (kindIs "invalid" $ip.evictStuckPods | ternary $detects $ip.evictStuckPods) }}
+{{- $narrows := or (kindIs "invalid" ($config.webhook).unitAffinity) (include "extender.isOn" ($config.webhook).unitAffinity) }}
+{{- $replacesStranded := and $narrows (include "extender.webhook" .) }}
 ---
 # All that the extender needs. kube-scheduler's rights come from the built-in roles.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -35,13 +39,6 @@ rules:
   - {apiGroups: [data.fluid.io], resources: [datasets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csistoragecapacities], verbs: [list, watch]}
-  # Whether an autoscaler runs.
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
-  - apiGroups: [coordination.k8s.io]
-    resources: [leases]
-    resourceNames: [cluster-autoscaler, karpenter-leader-election]
-    verbs: [list, watch]
-  - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
   {{- if $live }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
@@ -50,15 +47,19 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [scheduling.alibabacloud.com], resources: [resourcepolicies/status], verbs: [patch]}
   {{- end }}
+
+  {{- /* Load */}}
   {{- if has $source (list "auto" "metrics-server") }}
   - {apiGroups: [metrics.k8s.io], resources: [nodes], verbs: [list]}
   {{- end }}
   {{- if has $source (list "auto" "koordinator") }}
   - {apiGroups: [slo.koordinator.sh], resources: [nodemetrics], verbs: [list]}
   {{- end }}
-  {{- if or $learns $rebalances (and $evicts (not $live)) }}
+  {{- if or $learns $rebalances (and $rescues (not $live)) }}
   - {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
   {{- end }}
+
+  {{- /* IPs */}}
   {{- if or $detects (has "cilium" $ipSources) }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cilium-config], verbs: [list, watch]}
   - {apiGroups: [cilium.io], resources: [ciliumnodes], verbs: [list, watch]}
@@ -75,11 +76,28 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   {{- end }}
-  {{- if $evicts }}
-  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
-  {{- if and $live (not (include "extender.isOn" $rebalance.dryRun)) }}
-  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+
+  {{- /* Autoscalers */}}
+  {{- if ne $autoscaling "false" }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [cluster-autoscaler, karpenter-leader-election]
+    verbs: [list, watch]
+  - {apiGroups: [karpenter.sh], resources: [nodepools, nodeclaims], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
   {{- end }}
+  {{- if include "extender.maySteer" . }}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  {{- end }}
+
+  {{- /* Moving pods */}}
+  {{- if or $rebalances $rescues (ne $autoscaling "false") }}
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [get]}
+  {{- end }}
+  {{- if and $live (not $isDryRun) (or $rebalances $rescues $replacesStranded) }}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   {{- end }}
 {{- $roles := dict "" $name }}
 {{- if $live }}

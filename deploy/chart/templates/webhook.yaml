@@ -60,42 +60,49 @@ metadata:
     {{- if .Values.webhook.certManager }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "extender.fullname" . }}
     {{- end }}
+{{- $ours := printf "object.spec.schedulerName in ['%[1]s', '%[1]s-sampled']" .Values.schedulerName }}
+{{- $optIn := dict "key" "scheduler-extender/enabled" "operator" "In" "values" (list "true") }}
+{{- $heeded := dict "key" "scheduler-extender/ignore" "operator" "NotIn" "values" (list "true") }}
+{{- /* GKE reports a webhook that covers these as unsafe, even one that fails open. */}}
+{{- $system := dict "key" "kubernetes.io/metadata.name" "operator" "NotIn" "values" (list "kube-system" "kube-node-lease") }}
+{{- $anywhere := include "extender.onGke" . | empty | ternary list (list $system) }}
+{{- $client := dict "name" $name "namespace" .Release.Namespace "caBundle" (get $tls "ca.crt") }}
+{{- /* A match condition cannot see a namespace's labels, so new pods take two webhooks. No namespace has both. */}}
 webhooks:
   - name: pods.scheduler-extender.local
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
+    {{- include "extender.webhookClient" (set $client "path" "/mutate") | nindent 4 }}
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
-    clientConfig:
-      service: {name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, path: /mutate}
-      {{- with get $tls "ca.crt" }}
-      caBundle: {{ . }}
-      {{- end }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
     namespaceSelector:
-      matchLabels: {scheduler-extender/enabled: "true"}
+      matchExpressions: {{ append $anywhere $optIn | toJson }}
     objectSelector:
-      matchExpressions:
-        - {key: scheduler-extender/ignore, operator: NotIn, values: ["true"]}
-  {{- if include "extender.autoscaling" . }}
-  - name: status.scheduler-extender.local
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    failurePolicy: Ignore
-    timeoutSeconds: 1  # kube-scheduler's queue waits for this write
-    clientConfig:
-      service: {name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}, path: /mutate-status}
-      {{- with get $tls "ca.crt" }}
-      caBundle: {{ . }}
-      {{- end }}
+      matchExpressions: [{{ toJson $heeded }}]
+  - name: named.scheduler-extender.local
+    {{- include "extender.webhookClient" $client | nindent 4 }}
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions: {{ append $anywhere (merge (dict "operator" "NotIn") $optIn) | toJson }}
+    objectSelector:
+      matchExpressions: [{{ toJson $heeded }}]
+    matchConditions:
+      - name: ours
+        expression: {{ $ours }}
+  {{- if include "extender.maySteer" . }}
+  - name: status.scheduler-extender.local
+    {{- include "extender.webhookClient" (set $client "path" "/mutate-status") | nindent 4 }}
+    timeoutSeconds: 1  # kube-scheduler's queue waits for this write
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE], scope: Namespaced}
+    {{- with $anywhere }}
+    namespaceSelector:
+      matchExpressions: {{ toJson . }}
+    {{- end }}
     matchConditions:
       - name: ours-and-unbound
-        expression: >-
-          !has(object.spec.nodeName) &&
-          object.spec.schedulerName in ['{{ .Values.schedulerName }}', '{{ .Values.schedulerName }}-sampled']
+        expression: "!has(object.spec.nodeName) && {{ $ours }}"
       - name: unschedulable
         expression: >-
           has(object.status.conditions) &&
