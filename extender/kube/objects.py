@@ -371,6 +371,8 @@ class Node(Object):
 
 class PvcSpec(Struct):
     volume_name: str = ""
+    storage_class_name: str | None = None
+    resources: Resources | None = None
 
 
 class PersistentVolumeClaim(Object):
@@ -388,6 +390,27 @@ class VolumeSpec(Struct):
 
 class PersistentVolume(Object):
     spec: VolumeSpec = msgspec.field(default_factory=VolumeSpec)
+
+
+class LabelValues(Frozen, frozen=True):
+    key: str
+    values: tuple[str, ...] = ()
+
+
+class TopologyTerm(Frozen, frozen=True):
+    match_label_expressions: tuple[LabelValues, ...] = ()
+
+
+class StorageClass(Object):
+    provisioner: str = ""
+    allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+
+class StorageCapacity(Object):
+    storage_class_name: str = ""
+    node_topology: LabelSelector | None = None
+    capacity: Quantity = 0
+    maximum_volume_size: Quantity | None = None
 
 
 class Mount(Struct):
