@@ -45,9 +45,9 @@ def _for_this_machine(config: Config) -> Config:
     return config.model_copy(update={"load": load})
 
 
-async def installed_config(kubeconfig: Path | None) -> Config:
+async def installed_config(kubeconfig: Path | None, context: str | None) -> Config:
     """The defaults, unless there is exactly one."""
-    async with connect(kubeconfig) as client:
+    async with connect(kubeconfig, context) as client:
         found = await _config_maps(client)
     if len(found) > 1:
         log.warning(

@@ -103,7 +103,7 @@ async def _pod_usage(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
     return found
 
 
-async def snapshot(kubeconfig: Path | None, config: Config) -> dict[str, Any]:
+async def snapshot(kubeconfig: Path | None, config: Config, context: str | None = None) -> dict[str, Any]:
     cluster, manifests = Cluster(config), []
     annotations, conditions = (
         {*_ANNOTATIONS, config.ip.capacity_annotation},
@@ -111,7 +111,7 @@ async def snapshot(kubeconfig: Path | None, config: Config) -> dict[str, Any]:
     )
     wanted = feeds(cluster) + ([] if config.ip.reads("events") else [sandbox_failures_feed(cluster.ips.events.record)])
     without_ip: dict[str, dict[str, Any]] = {}  # the metadata of such pods, by UID
-    async with connect(kubeconfig) as client:
+    async with connect(kubeconfig, context) as client:
         for feed in wanted:
             for raw in await _listed(client, feed):
                 try:

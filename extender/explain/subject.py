@@ -72,8 +72,10 @@ def from_files(cluster: Cluster, files: list[Path], subject: str, namespace: str
     raise _missing(namespace, name, cluster)
 
 
-async def from_live(cluster: Cluster, kubeconfig: Path | None, subject: str, namespace: str | None) -> objects.Pod:
-    async with connect(kubeconfig) as client:
+async def from_live(
+    cluster: Cluster, kubeconfig: Path | None, subject: str, namespace: str | None, context: str | None = None
+) -> objects.Pod:
+    async with connect(kubeconfig, context) as client:
         await read_once(client, cluster)
         if _names_a_file(subject):
             return _from_file(cluster, Path(subject), namespace)

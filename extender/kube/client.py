@@ -214,7 +214,9 @@ class Client:
 
     async def _reload(self) -> None:
         try:
-            self._credentials, self._reload_fault = await load_credentials(self._kubeconfig), ""
+            # From the same context, or `kubectl config use-context` would turn us to another cluster.
+            self._credentials = await load_credentials(self._kubeconfig, self._credentials.context)
+            self._reload_fault = ""
             self._writer.close()
             self._writer = Writer(self._credentials, _HEADERS)
         except InputError as error:
@@ -302,8 +304,8 @@ async def _patiently(call: Callable[[], Awaitable[T]], seconds: float) -> T:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: Path | None) -> AsyncIterator[Client]:
-    credentials = await load_credentials(kubeconfig)
+async def connect(kubeconfig: Path | None, context: str | None = None) -> AsyncIterator[Client]:
+    credentials = await load_credentials(kubeconfig, context)
     connector = aiohttp.TCPConnector(limit=0)  # or slow bindings could keep the watches and the Lease waiting
     session = aiohttp.ClientSession(
         connector=connector, headers=_HEADERS, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**18

@@ -13,7 +13,7 @@ import msgspec
 from kubernetes.aio import config as loaders
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
-from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from kubernetes.aio.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 
 from extender.documents import InputError
 from extender.kube import exec_plugin
@@ -29,6 +29,7 @@ class Credentials:
     headers: dict[str, str] = field(repr=False)
     request_options: dict[str, Any] = field(repr=False)
     expires: float | None = None  # only a plugin's say; infinite if they last until they are rejected
+    context: str | None = None  # of the kubeconfig
 
 
 class _Loader(KubeConfigLoader):  # type: ignore[misc]
@@ -62,10 +63,25 @@ def _tls(found: Configuration, issued: exec_plugin.Issued | None) -> ssl.SSLCont
     return tls
 
 
-async def load_credentials(kubeconfig: Path | None) -> Credentials:
-    """From the file if one is given, else the pod's service account, else the usual kubeconfig."""
+def is_in_cluster(kubeconfig: Path | None, context: str | None) -> bool:
+    """Whether the credentials are those of the pod's service account."""
+    return kubeconfig is None and context is None and "KUBERNETES_SERVICE_HOST" in os.environ
+
+
+def _context_in(config: ConfigNode, wanted: str | None) -> str:
+    names = [str(one["name"]) for one in config["contexts"]]
+    name = config.safe_get("current-context") if wanted is None else wanted
+    if name not in names:
+        fault = "it has no current context" if wanted is None and not name else f"it has no context {name!r}"
+        choices = f"; pass --context with one of: {', '.join(sorted(names))}" if names else ""
+        raise loaders.ConfigException(fault + choices)
+    return str(name)
+
+
+async def load_credentials(kubeconfig: Path | None, context: str | None = None) -> Credentials:
+    """From a kubeconfig if a file or a context is given, else the pod's service account, else the usual kubeconfig."""
     found, issued = Configuration(), None
-    in_cluster = kubeconfig is None and "KUBERNETES_SERVICE_HOST" in os.environ
+    in_cluster = is_in_cluster(kubeconfig, context)
     file = str(kubeconfig or os.environ.get("KUBECONFIG") or Path.home() / ".kube/config")
     if not in_cluster and not any(Path(one).is_file() for one in file.split(os.pathsep)):
         raise InputError(f"cannot load credentials from {file}: no such file")
@@ -73,7 +89,9 @@ async def load_credentials(kubeconfig: Path | None) -> Credentials:
         if in_cluster:
             loaders.load_incluster_config(found, try_refresh_token=False)
         else:
-            loader = _Loader(KubeConfigMerger(file).config, config_base_path=None)
+            merged = KubeConfigMerger(file).config
+            context = _context_in(merged, context)
+            loader = _Loader(merged, context, config_base_path=None)
             await loader.load_and_set(found)
             issued = await loader.run_plugin(found.ssl_ca_cert)
         tls = await asyncio.to_thread(_tls, found, issued)
@@ -93,4 +111,5 @@ async def load_credentials(kubeconfig: Path | None) -> Credentials:
         {"Authorization": token} if token else {},
         {"ssl": tls, "server_hostname": found.tls_server_name, "proxy": proxy},
         epoch(issued.expiration_timestamp, math.inf) if issued else None,
+        context,
     )
