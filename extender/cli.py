@@ -22,6 +22,7 @@ from extender.cluster.state import Cluster
 from extender.config import DEFAULT_SCHEDULER, Config, read_config
 from extender.controllers.leftovers import clean_up
 from extender.documents import InputError
+from extender.escapes import log_to_stderr, printable
 from extender.kube.client import ApiError, connect
 from extender.replica import Lease
 from extender.server.listeners import Address, Tls
@@ -49,6 +50,9 @@ def _file(text: str, *names: str) -> typer.models.OptionInfo:
 
 
 Kubeconfig = Annotated[Path | None, _file("Default: in-cluster credentials, else the usual kubeconfig.")]
+Context = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A context of the kubeconfig. Default: its current one.")
+]
 ClusterFiles = Annotated[
     list[Path] | None, typer.Option("--cluster", metavar="FILE...", help="Read the cluster from manifests.")
 ]
@@ -61,9 +65,11 @@ def _config(path: Path | None) -> Config:
     return read_config(path) if path else Config()
 
 
-def _cluster_files(kubeconfig: Path | None, files: list[Path] | None, demo: bool) -> list[Path]:
+def _cluster_files(kubeconfig: Path | None, context: str | None, files: list[Path] | None, demo: bool) -> list[Path]:
     if bool(kubeconfig) + bool(files) + demo > 1:
         raise InputError("give only one of --kubeconfig, --cluster and --demo")
+    if context is not None and (files or demo):
+        raise InputError("--context names a live cluster, so it does not go with --cluster or --demo")
     return [DEMO_CLUSTER] if demo else files or []
 
 
@@ -75,15 +81,19 @@ def _tls(certificate: Path | None, key: Path | None, client_ca: Path | None, fla
     return None
 
 
+def _namespaced(kind: str, text: str) -> tuple[str, str]:
+    namespace, _, name = text.partition("/")
+    if not namespace or not name or "/" in name:
+        raise InputError(f"expected a {kind} as NAMESPACE/NAME, got {text!r}")
+    return namespace, name
+
+
 def _lease(follow: str | None, elect: str | None, hostname: str | None) -> Lease | None:
     if follow and elect:
         raise InputError("give only one of --follow-lease and --leader-elect")
     if not (text := follow or elect):
         return None
-    namespace, _, name = text.partition("/")
-    if not namespace or not name:
-        raise InputError(f"expected a Lease as NAMESPACE/NAME, got {text!r}")
-    return Lease(namespace, name, hostname or socket.gethostname(), is_ours=bool(elect))
+    return Lease(*_namespaced("Lease", text), hostname or socket.gethostname(), is_ours=bool(elect))
 
 
 def _print_version(wanted: bool) -> None:
@@ -102,6 +112,7 @@ def extender(
 @app.command()
 def serve(
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
     files: ClusterFiles = None,
     demo: Demo = False,
     config: ConfigFile = None,
@@ -126,12 +137,16 @@ def serve(
     ] = None,
     hostname: Annotated[str | None, typer.Option(help="Our name in a Lease. Default: the host name.")] = None,
     shadow: Annotated[
-        bool, typer.Option("--shadow", help="Only judge what other schedulers do; answer no call, and write nothing.")
+        bool, typer.Option("--shadow", help="Only judge what other schedulers do; answer no call, and change nothing.")
     ] = False,
+    shadow_summary: Annotated[
+        str | None,
+        typer.Option(metavar="NAMESPACE/NAME", help="Keep the summary in this ConfigMap, which must exist."),
+    ] = None,
     log_level: Annotated[LogLevel, typer.Option(help="debug logs every decision.")] = LogLevel.info,
 ) -> None:
     """Answer kube-scheduler's filter, prioritize, preempt and bind calls."""
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", force=True)
+    log_to_stderr("%(asctime)s %(levelname)-7s %(message)s")
     logging.getLogger("extender").setLevel(log_level.upper())  # ours alone: a library's debug lines may hold a token
     address = Address.parse(listen, "--listen")
     tls = _tls(tls_cert_file, tls_key_file, client_ca_file, "--tls-cert-file and --tls-key-file")
@@ -146,7 +161,8 @@ def serve(
     options = service.Options(
         config=_config(config),
         kubeconfig=kubeconfig,
-        files=_cluster_files(kubeconfig, files, demo),
+        context=context,
+        files=_cluster_files(kubeconfig, context, files, demo),
         listen=address,
         tls=tls,
         status_listen=Address.parse(status_listen, "--status-listen"),
@@ -155,7 +171,10 @@ def serve(
         else None,
         lease=_lease(follow_lease, leader_elect, hostname),
         is_shadow=shadow,
+        summary_at=None if shadow_summary is None else _namespaced("ConfigMap", shadow_summary),
     )
+    if options.summary_at and not shadow:
+        raise InputError("--shadow-summary goes with --shadow")
     if shadow and (options.lease or options.files or options.webhook):
         raise InputError("--shadow watches a live cluster, and takes no Lease, webhook, --cluster or --demo")
     if options.lease and options.files:
@@ -200,6 +219,7 @@ def print_scheduler_config(
 @app.command("clean-up")
 def remove_leftovers(
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
     scheduler_name: Annotated[str, typer.Option(help="The schedulerName in its config.")] = "scheduler-extender",
     namespace: Annotated[str | None, typer.Option(help="Of the stand-ins. By default, any.")] = None,
     keep_autoscaling: Annotated[bool, typer.Option("--keep-autoscaling", help="It is still switched on.")] = False,
@@ -210,15 +230,16 @@ def remove_leftovers(
     config = Config.model_validate({"schedulerName": scheduler_name or None} | staying)
 
     async def remove() -> list[str]:
-        async with connect(kubeconfig) as client:
+        async with connect(kubeconfig, context) as client:
             return await clean_up(Cluster(config), client)
 
     removed = uvloop.run(remove())
-    print("\n".join(f"removed {one}" for one in removed) or f"nothing of {scheduler_name} is left")
+    print("\n".join(printable(f"removed {one}") for one in removed) or f"nothing of {scheduler_name} is left")
 
 
 def _print_json(value: object) -> None:
-    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    text = msgspec.json.format(msgspec.json.encode(value)).decode()
+    sys.stdout.buffer.write(printable(text, keep="\n").encode() + b"\n")  # the escapes are JSON's own
 
 
 def _save(path: Path, content: bytes) -> None:
@@ -233,18 +254,18 @@ def print_shadow_summary(
     url: Annotated[str, typer.Option(help="The --listen address of `serve --shadow`.")] = "http://127.0.0.1:8888",
     as_json: Json = False,
 ) -> None:
-    """Print what shadow mode has seen since it started, by rule and by workload."""
+    """Print what shadow mode has seen, by rule and by workload."""
     from extender.shadow.port import fetch_summary
     from extender.shadow.terminal import print_summary
 
     (_print_json if as_json else print_summary)(uvloop.run(fetch_summary(url)))
 
 
-def _given_or_installed(config: Path | None, kubeconfig: Path | None) -> Config:
+def _given_or_installed(config: Path | None, kubeconfig: Path | None, context: str | None) -> Config:
     from extender.explain import installed
 
     installed.log.setLevel(logging.INFO)
-    return _config(config) if config else uvloop.run(installed.installed_config(kubeconfig))
+    return _config(config) if config else uvloop.run(installed.installed_config(kubeconfig, context))
 
 
 @app.command()
@@ -254,6 +275,7 @@ def explain(
     ],
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Default: default.")] = None,
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
     files: ClusterFiles = None,
     demo: Demo = False,
     config: ConfigFile = None,
@@ -263,18 +285,19 @@ def explain(
     from extender.explain import explanation, subject
     from extender.explain.terminal import print_explanation
 
-    if files := _cluster_files(kubeconfig, files, demo):
+    if files := _cluster_files(kubeconfig, context, files, demo):
         cluster = Cluster(_config(config))
         source = subject.from_files(cluster, files, pod, namespace)
     else:
-        cluster = Cluster(_given_or_installed(config, kubeconfig))
-        source = uvloop.run(subject.from_live(cluster, kubeconfig, pod, namespace))
+        cluster = Cluster(_given_or_installed(config, kubeconfig, context))
+        source = uvloop.run(subject.from_live(cluster, kubeconfig, pod, namespace, context))
     (_print_json if as_json else print_explanation)(explanation.explain(cluster, source, time.time()))
 
 
 @app.command("snapshot")
 def save_snapshot(
     kubeconfig: Kubeconfig = None,
+    context: Context = None,
     config: ConfigFile = None,
     output: Annotated[
         Path | None, _file("YAML, or JSON if it ends in .json. Default: print YAML.", "--output", "-o")
@@ -283,9 +306,9 @@ def save_snapshot(
     """Save what --cluster reads from a live cluster, with no environment values or secrets."""
     from extender.explain.snapshot import snapshot
 
-    manifests = uvloop.run(snapshot(kubeconfig, _given_or_installed(config, kubeconfig)))
+    manifests = uvloop.run(snapshot(kubeconfig, _given_or_installed(config, kubeconfig, context), context))
     if output and output.suffix.lower() == ".json":
-        content = msgspec.json.encode(manifests)
+        content = printable(msgspec.json.encode(manifests).decode()).encode()
     else:
         content = yaml.dump(manifests, Dumper=yaml.CSafeDumper, sort_keys=False, encoding="utf-8")
     if output:
@@ -340,9 +363,9 @@ def _one_file_a_flag(arguments: list[str]) -> Iterator[str]:
 
 
 def main() -> None:
-    logging.basicConfig(format="%(levelname)s: %(message)s")
+    log_to_stderr("%(levelname)s: %(message)s")
     try:
         app(list(_one_file_a_flag(sys.argv[1:])), prog_name="extender")
     except (InputError, ApiError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(printable(f"error: {error}", keep="\n" * isinstance(error, ApiError)), file=sys.stderr)
         sys.exit(2)

@@ -22,6 +22,7 @@ from extender.server.admission import admission_app
 from extender.server.listeners import Address, Protocols, Tls, listening, serving_app, serving_routes
 from extender.server.routes import status_app, verb_routes
 from extender.shadow.port import summary_app
+from extender.shadow.store import Store
 from extender.sources.manifests import DEMO_CLUSTER, load_manifests, read_manifests
 from extender.tasks import keep_running
 
@@ -42,6 +43,8 @@ class Options:
     webhook: tuple[Address, Tls] | None
     lease: Lease | None
     is_shadow: bool = False
+    context: str | None = None  # of the kubeconfig
+    summary_at: tuple[str, str] | None = None  # the namespace and name of shadow mode's ConfigMap
 
 
 class Service:
@@ -118,8 +121,8 @@ def _at_home(config: Config) -> Config:
 
 
 def _harmless(config: Config) -> Config:
-    dry_run = config.rebalance.model_copy(update={"dry_run": True})
-    return config.with_autoscaling(enabled=False).model_copy(update={"rebalance": dry_run})
+    """Autoscaling stays as it is, since waits depend on it. A ShadowReplica has none of its controllers."""
+    return config.model_copy(update={"rebalance": config.rebalance.model_copy(update={"dry_run": True})})
 
 
 async def serve(options: Options) -> None:
@@ -130,16 +133,19 @@ async def serve(options: Options) -> None:
         asyncio.get_running_loop().add_signal_handler(signal_number, main.cancel)
     try:
         async with AsyncExitStack() as stack:
-            cluster = Cluster(_harmless(options.config) if options.is_shadow else _at_home(options.config))
+            cluster = Cluster(_at_home(_harmless(options.config) if options.is_shadow else options.config))
             if options.files:
                 load_manifests(cluster, read_manifests(options.files), time.time())
                 replica = Replica(cluster)
-            elif options.is_shadow:
-                replica = ShadowReplica(cluster, await stack.enter_async_context(connect(options.kubeconfig)))
             else:
-                replica = LiveReplica(
-                    cluster, await stack.enter_async_context(connect(options.kubeconfig)), options.lease
-                )
+                client = await stack.enter_async_context(connect(options.kubeconfig, options.context))
+                if options.is_shadow:
+                    replica = ShadowReplica(cluster, client)
+                    if options.summary_at:
+                        store = Store(client, *options.summary_at, replica.observer.ledger, cluster.problems)
+                        await stack.enter_async_context(store.keeping())
+                else:
+                    replica = LiveReplica(cluster, client, options.lease)
             await Service(options, replica).run()
     except asyncio.CancelledError:
         log.info("stopped")

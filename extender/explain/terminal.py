@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
 
 from extender.explain.explanation import Explanation, RankedNode, UnitState
+from extender.terminal import Terminal
 
 _NODES_SHOWN = 3
 
@@ -43,8 +43,7 @@ def _headline(one: Explanation) -> str:
 
 
 def print_explanation(one: Explanation) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = console.width if console.is_terminal else 200
+    console = Terminal()
     console.print(_headline(one), style="bold")
     console.print(f"\nResourcePolicy: {one.policy or 'none'}")
     if one.units:

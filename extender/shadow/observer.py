@@ -12,13 +12,14 @@ from cachetools import TTLCache
 from extender import metrics
 from extender.cluster.pods import Pod
 from extender.cluster.state import Cluster
+from extender.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 from extender.controllers.events import Events
 from extender.jit import Mask
 from extender.kube.client import Client
 from extender.pacing import in_slices, paced
 from extender.placement.verdict import VERDICTS
-from extender.shadow.judgement import AGREED, ALLOWED, REFUSED, judge
-from extender.shadow.ledger import Counts, Ledger, Summary
+from extender.shadow.judgement import AGREED, ALLOWED, REFUSED, Judgement, judge
+from extender.shadow.ledger import Ledger, Summary, workload_of
 from extender.sources.informer import Informer
 from extender.sources.ip_feeds import sandbox_failures_feed
 from extender.tasks import keep_all_running
@@ -29,13 +30,14 @@ _FOLLOWED_SECONDS = 900
 _MOST_FOLLOWED = 100_000
 _HOT_SHARE = 0.65  # of the CPU, for a node with no threshold
 _INTERVAL = 1
+_CHARTS_SCHEDULER = "scheduler-extender"
 _HOT, _NO_IP = "hot", "no-ip"
 
 
 @dataclass(slots=True)
 class _Followed:
-    result: str
-    lines: list[Counts]
+    judgement: Judgement
+    workload: str
     bound_at: float
     first_failure: float = np.inf
     ran_hot: bool = False
@@ -46,7 +48,11 @@ class Observer:
     def __init__(self, cluster: Cluster, client: Client, pods: Informer) -> None:
         self._cluster = cluster
         self._pods = pods
-        self._unjudged = 0
+        self._unjudged = self._our_own = 0
+        self._judged: tuple[Pod, Judgement, float] | None = None  # until its binding enters the model
+        # The default scheduler, though named in the config, may not call an extender yet.
+        ours = {cluster.config.scheduler_name or _CHARTS_SCHEDULER, _CHARTS_SCHEDULER} - {DEFAULT_SCHEDULER}
+        self._our_schedulers = ours | {name + SAMPLED_SUFFIX for name in ours}
         self._followed: TTLCache[str, _Followed] = TTLCache(_MOST_FOLLOWED, _FOLLOWED_SECONDS)  # by UID
         self.ledger = Ledger(time.time())
         feed = sandbox_failures_feed(self._note_failure)
@@ -59,13 +65,16 @@ class Observer:
             metrics.SHADOW_REFUSALS.labels(verdict.rule)
 
     async def run(self) -> None:
-        with self._cluster.about_to_bind.subscribed(self.judge):
+        with self._cluster.about_to_bind.subscribed(self.judge), self._cluster.seated.subscribed(self.count):
             await keep_all_running(
                 {"sandboxes": self._failures.run, "heat": partial(paced, self._note_heat, _INTERVAL)}
             )
 
     def judge(self, pod: Pod, node: str, now: float) -> None:
-        cluster = self._cluster
+        cluster, self._judged = self._cluster, None
+        if pod.scheduler in self._our_schedulers:
+            self._our_own += 1
+            return
         if self._pods.is_listing or cluster.lacks_node(node):  # so we do not know the state before the binding
             self._unjudged += 1
             return
@@ -74,9 +83,19 @@ class Observer:
         except Exception:  # the binding must enter the model all the same
             log.exception("cannot judge %s", pod.key)
             return
-        if pod.is_tied_to_its_node and judgement.result != REFUSED:  # there was no choice to agree with
+        if not pod.is_tied_to_its_node or judgement.result == REFUSED:  # otherwise there was no choice to agree with
+            self._judged = pod, judgement, now
+
+    def count(self, bound: Pod) -> None:
+        """Only the bound pod shows whether an extender made the binding, with claims that no watch shows."""
+        if not self._judged or self._judged[0].uid != bound.uid:
             return
-        self._followed[pod.uid] = _Followed(judgement.result, self.ledger.count(pod, node, judgement), now)
+        (pod, judgement, now), node, self._judged = self._judged, bound.node, None
+        if bound.marks.stamp and bound.marks.stamp != pod.marks.stamp:
+            self._our_own += 1
+            return
+        self.ledger.count(pod, node, judgement)
+        self._followed[pod.uid] = _Followed(judgement, workload_of(pod), now)
         metrics.SHADOW_PLACEMENTS.labels(judgement.result).inc()
         if judgement.result == REFUSED:
             metrics.SHADOW_REFUSALS.labels(judgement.rule).inc()
@@ -89,9 +108,8 @@ class Observer:
         followed.first_failure = min(followed.first_failure, first)
         if last >= followed.first_failure + self._cluster.config.ip.stuck_after:
             followed.got_no_ip = True
-            metrics.SHADOW_OUTCOMES.labels(followed.result, _NO_IP).inc()
-            for line in followed.lines:
-                line.got_no_ip += 1
+            metrics.SHADOW_OUTCOMES.labels(followed.judgement.result, _NO_IP).inc()
+            self.ledger.count_outcome(uid, followed.workload, followed.judgement, "got_no_ip")
 
     def _hot_nodes(self) -> Mask:
         nodes, latest = self._cluster.nodes, self._cluster.usage.latest
@@ -101,12 +119,12 @@ class Observer:
     async def _note_heat(self) -> None:
         nodes, read_at = self._cluster.nodes, self._cluster.usage.read_at.copy()
         async for row in in_slices(np.flatnonzero(self._hot_nodes()).tolist()):
-            for followed in filter(None, (self._followed.get(pod.uid) for pod in nodes.details[row].pods)):
-                if not followed.ran_hot and read_at[row] > followed.bound_at:
+            for pod in nodes.details[row].pods:
+                followed = self._followed.get(pod.uid)
+                if followed and not followed.ran_hot and read_at[row] > followed.bound_at:
                     followed.ran_hot = True
-                    metrics.SHADOW_OUTCOMES.labels(followed.result, _HOT).inc()
-                    for line in followed.lines:
-                        line.ran_hot += 1
+                    metrics.SHADOW_OUTCOMES.labels(followed.judgement.result, _HOT).inc()
+                    self.ledger.count_outcome(pod.uid, followed.workload, followed.judgement, "ran_hot")
 
     def _blind_spots(self) -> Iterator[str]:
         cluster = self._cluster
@@ -118,6 +136,8 @@ class Observer:
             yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config.ip.sources)}]"
         if self._unjudged:
             yield f"{self._unjudged} bindings were not judged, as a watch was behind or had been lost"
+        if self._our_own:
+            yield f"{self._our_own} bindings were not judged, as a live extender made them"
         if self._failures.error:
             yield f"Pods that get no IP are not seen: {self._failures.error}"
         if not cluster.config.rebalance.enabled:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from rich.console import Console
 from rich.table import Table
 
 from extender.shadow.judgement import AGREED, REFUSED, UNCOMPARED
 from extender.shadow.ledger import ByRule, ByWorkload, Counts, Summary
+from extender.terminal import Terminal
 
 _WORKLOADS_SHOWN = 20
 
@@ -46,8 +46,7 @@ def _headline(since: str, total: Counts) -> str:
 
 
 def print_summary(summary: Summary) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = console.width if console.is_terminal else 200
+    console = Terminal()
     console.print(_headline(summary.since, summary.total))
     if summary.would_evict:
         console.print(f"We would have evicted {summary.would_evict:,} pods; the log has each, with its destination.")

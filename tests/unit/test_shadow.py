@@ -91,6 +91,7 @@ def test_only_real_choices_on_a_known_state_are_counted_and_a_cron_job_is_one_wo
     world, watch = World(node("a"), node("full", ips=0)), SimpleNamespace(is_listing=False)
     observer = Observer(world.cluster, None, watch)
     world.cluster.about_to_bind.subscribe(observer.judge)
+    world.cluster.seated.subscribe(observer.count)
 
     def bind(name, kind, on="a"):
         world.add(pod(name, meta=owned_by(kind, name)), pod(name, meta=owned_by(kind, name), on=on))
