@@ -60,6 +60,13 @@ rules:
   - list
   - watch
 - apiGroups:
+  - resource.k8s.io
+  resources:
+  - deviceclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
   - ''
   resources:
   - pods
@@ -204,6 +211,22 @@ rules:
   - pods/eviction
   verbs:
   - create
+- apiGroups:
+  - apiextensions.k8s.io
+  resources:
+  - customresourcedefinitions
+  resourceNames:
+  - resourcepolicies.scheduling.alibabacloud.com
+  verbs:
+  - get
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  resourceNames:
+  - scheduler-extender-webhook
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -508,9 +531,8 @@ spec:
               split:
                 type: string
               lastValidSpec:
-                description: The spec that stays in force while the present one is invalid.
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
+                description: As JSON, the spec that stays in force while the present one is invalid.
+                type: string
               units:
                 description: One entry for each unit of the spec. Terminating pods are left out.
                 type: array

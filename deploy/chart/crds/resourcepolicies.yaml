@@ -144,9 +144,8 @@ spec:
                 pods: {type: integer}
                 split: {type: string}
                 lastValidSpec:
-                  description: The spec that stays in force while the present one is invalid.
-                  type: object
-                  x-kubernetes-preserve-unknown-fields: true
+                  description: As JSON, the spec that stays in force while the present one is invalid.
+                  type: string
                 units:
                   description: One entry for each unit of the spec. Terminating pods are left out.
                   type: array

@@ -39,6 +39,7 @@ rules:
   - {apiGroups: [data.fluid.io], resources: [datasets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses, csistoragecapacities], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   {{- if $live }}
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
@@ -98,6 +99,18 @@ rules:
   {{- end }}
   {{- if and $live (not $isDryRun) (or $rebalances $rescues $replacesStranded) }}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
+
+  {{- /* For `extender doctor`, run in the pod */}}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [resourcepolicies.scheduling.alibabacloud.com]
+    verbs: [get]
+  {{- if $live }}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [{{ $name }}-webhook]
+    verbs: [get]
   {{- end }}
 {{- $roles := dict "" $name }}
 {{- if $live }}
