@@ -16,10 +16,12 @@ DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 UNIT_STAMP = "scheduler-extender/unit"
 PREVIOUS_COST = "scheduler-extender/previous-deletion-cost"
 PREVIOUS_LABELS = "scheduler-extender/previous-labels"
+UNIT_AFFINITY = "scheduler-extender/unit-affinity"
 STAND_IN = "scheduler-extender/stand-in"  # as a label and as an annotation
 IGNORE_LABEL = "scheduler-extender/ignore"
 UNSCHEDULABLE, AWAITING_NODE = "Unschedulable", "AwaitingNode"  # autoscalers act on the first reason only
 POD_ENI = "k8s.aliyun.com/pod-eni"
+BRANCH_ENI = "vpc.amazonaws.com/pod-eni"  # as a resource: the address comes with an interface of the pod's own
 REVISION_LABEL = "pod-template-hash"
 # The owners whose pods are all alike. A Rollout is Argo's.
 REPLICATING_KINDS = "Deployment", "Rollout", "ReplicaSet", "ReplicationController", "StatefulSet"
@@ -27,6 +29,7 @@ OWNERS_OF_REPLICA_SETS = {"rollouts-pod-template-hash": "Rollout", REVISION_LABE
 _REVISION_LABELS = *OWNERS_OF_REPLICA_SETS, "controller-revision-hash"
 _GROUP_LABELS = "scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.io/name"
 _IGNORED_BY_TERWAY = "k8s.aliyun.com/ignore-by-terway"
+_MULTUS_NETWORKS = "k8s.v1.cni.cncf.io/networks", "v1.multus-cni.io/default-network"
 _ADDED_AT_BINDING = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"  # from Kubernetes 1.35
 _APP_LABELS = "app", "k8s-app", "app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component"
 
@@ -65,6 +68,7 @@ class Pending(NamedTuple):
     unscheduled_since: float
     stand_in_note: str
     previous_labels: str  # left by a binding that was cut short
+    unit_affinity: str  # the webhook's note of the node affinity that it gave the pod
 
 
 class Pod(msgspec.Struct, eq=False, gc=False):
@@ -95,6 +99,8 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     finished: bool
     failed: bool
     pending: Pending | None
+    ip: str = ""
+    has_other_networks: bool = False
     row: int = 0
     usage_slot: int = 0
 
@@ -224,6 +230,7 @@ def _pending(pod: objects.Pod, scheduling: objects.Condition) -> Pending:
         unscheduled_since=epoch(scheduling.last_transition_time),
         stand_in_note=pod.metadata.annotations.get(STAND_IN, ""),
         previous_labels=pod.metadata.annotations.get(PREVIOUS_LABELS, ""),
+        unit_affinity=pod.metadata.annotations.get(UNIT_AFFINITY, ""),
     )
 
 
@@ -243,6 +250,8 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
             if container.restart_count == 0:
                 running_since = max(running_since, epoch(run.started_at))
     workload = _workload(namespace, metadata.owner_references, *_revision(metadata.labels))
+    demand = demand_of(spec, status)
+    has_own_interface = annotations.get(POD_ENI) == "true" or demand.requests.get(BRANCH_ENI)
     return Pod(
         uid=pod.uid,
         namespace=namespace,
@@ -257,11 +266,9 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
         ),
         workload=workload,
         peers=_peers(pod, workload),
-        demand=demand_of(spec, status),
+        demand=demand,
         priority=max(-(2**31), min(spec.priority, 2**31)),
-        needs_ip=not (
-            spec.host_network or annotations.get(POD_ENI) == "true" or metadata.labels.get(_IGNORED_BY_TERWAY) == "true"
-        ),
+        needs_ip=not (spec.host_network or has_own_interface or metadata.labels.get(_IGNORED_BY_TERWAY) == "true"),
         has_ip=started or bool(status.pod_ip) or condition(status.conditions, "PodReadyToStartContainers").holds,
         anti_affinity=spec.affinity.pod_anti_affinity.required,
         created=created,
@@ -273,4 +280,6 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
         finished=status.phase in ("Succeeded", "Failed"),
         failed=status.phase == "Failed",
         pending=None if node else _pending(pod, scheduling),
+        ip=status.pod_ip,
+        has_other_networks=not annotations.keys().isdisjoint(_MULTUS_NETWORKS),
     )

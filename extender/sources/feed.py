@@ -20,6 +20,7 @@ class Optional(NamedTuple):
     set_readable: Callable[[bool], object] = lambda _: None
     patience: float = 3  # how long all pods wait for it; after that, only those that depend on it do
     is_asked_for: bool = False  # by the config, so that its absence is a fault too
+    is_probe: bool = False  # `auto` only looks whether it is there, so being forbidden to look is no fault
 
 
 @dataclass(frozen=True)

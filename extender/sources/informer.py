@@ -12,7 +12,7 @@ import msgspec
 
 from extender import metrics
 from extender.cluster.problems import Problems
-from extender.kube import objects
+from extender.kube import objects, resources
 from extender.kube.client import ApiError, Client, Event, Status, decode
 from extender.pacing import SLICE_SECONDS, backoff, in_slices
 from extender.sources.feed import Feed
@@ -56,6 +56,15 @@ class Informer:
     @property
     def is_synced(self) -> bool:
         return self._proofs_given > 0
+
+    @property
+    def is_forbidden(self) -> bool:
+        return self.error is not None and self.error.status == 403
+
+    @property
+    def is_excused(self) -> bool:
+        """We may not look for something that this cluster may well lack. Losing sight of what it has is a fault."""
+        return bool(self.optional and self.optional.is_probe and self.is_forbidden and not self._feed.held())
 
     @property
     def is_listing(self) -> bool:
@@ -108,9 +117,9 @@ class Informer:
                 return ABSENT_POLL_SECONDS
             if error.status in (410, 504):  # our version is too old, or newer than a restored server's
                 self._version = None
-            if str(error) != str(self.error):
-                log.warning("%s", error)
-            self.error = error
+            is_news, self.error = str(error) != str(self.error), error
+            if is_news:
+                log.log(logging.INFO if self.is_excused else logging.WARNING, "%s", error)
         self._failures += 1
         return max(backoff(self._failures), self.error.retry_after if self.error else 0)
 
@@ -119,6 +128,7 @@ class Informer:
             await self._list(self._proofs_asked)
         except ApiError as error:
             if not (error.status == 404 and self.resource.optional):
+                self.error = error
                 raise
 
     def _mark_current(self) -> None:
@@ -149,7 +159,11 @@ class Informer:
 
     async def _watch(self, asked: int) -> None:
         """It gives a proof by reaching the server's latest version, or by running to its end with nothing to tell."""
-        goal = None if self.is_proven else await self._client.latest_version(self.resource)
+        # Events have no watch cache, and so no bookmarks. Left at our last match, each watch would make the server
+        # reread every Event since, until that version is compacted away.
+        lacks_bookmarks = self.resource is resources.EVENTS
+        latest = await self._latest_version() if lacks_bookmarks or not self.is_proven else None
+        goal = None if self.is_proven else latest
         # Only an event or a clean end shows that a watch is alive, so in doubt it is a short one.
         seconds = 1 if self._failures or goal is not None else self._watch_seconds
         started, changes = time.monotonic(), 0
@@ -172,6 +186,15 @@ class Informer:
             self._mark_current()
             if not changes:
                 self._proofs_given = asked
+            if lacks_bookmarks and latest and not objects.has_reached(self._version or "", latest):
+                self._version = latest
+
+    async def _latest_version(self) -> str:
+        """No write so far has a later one. A selector makes the server search, but our rights may be for one name."""
+        address = self._feed.address
+        by_name = tuple(pair for pair in address.query if pair[1].startswith("metadata.name="))
+        pages = aiter(self._client.pages(address._replace(query=by_name), limit="1"))
+        return (await anext(pages)).metadata.resource_version
 
     def _handle(self, event: Event) -> bool:
         """Returns whether an object has changed."""

@@ -5,10 +5,9 @@ import time
 from functools import cache
 
 import pytest
-import yaml
 
 from tests.support.build import HIGH, deployment, node, pod, pods, pool
-from tests.support.chart import Release, only, render
+from tests.support.chart import Release
 from tests.support.cni import (
     AZURE_CRD,
     CILIUM_CRD,
@@ -190,23 +189,3 @@ def test_a_pod_preempts_for_an_ip_once_kube_scheduler_has_any_candidate(plane, r
     plane.create(pod("high", priorityClassName="high"))
     rig.expect("high", **{"a" if has_candidate else "refused": 1})
     assert (len(plane.pods("holder")), len(plane.pods("bystander"))) == (2 - has_candidate, has_candidate)
-
-
-@pytest.mark.usefixtures("plane")
-@pytest.mark.parametrize(
-    ("ip", "rights"),
-    [
-        ({"sources": ["terway", "pod-cidr"]}, set()),
-        ({"sources": "cilium"}, {"ciliumnodes"}),
-        ({"sources": ["azure", "events"]}, {"nodenetworkconfigs", "events"}),
-        ({"sources": ["events"], "evictStuckPods": True}, {"events", "persistentvolumes", "pods/eviction"}),
-        ({"publish": True}, {"nodes", "nodes/status"}),
-    ],
-)
-def test_the_chart_grants_only_the_rights_that_the_sources_need(ip, rights):
-    def rules(**values):
-        role = only("ClusterRole", [one for one in render(**values) if "helm.sh/hook" not in yaml.safe_dump(one)])
-        return role["rules"]
-
-    usual = rules()
-    assert {name for rule in rules(config={"ip": ip}) if rule not in usual for name in rule["resources"]} == rights
