@@ -16,7 +16,7 @@ from extender.server.wire import MAX_BODY_BYTES
 
 log = logging.getLogger(__name__)
 
-_MAX_HEAD_BYTES = 2**16
+_MAX_FRAMING_BYTES = 2**16  # all but the body: headers, trailers, and the sizes and extensions of chunks
 _LINGER_SECONDS = 2  # for a caller that is still sending to read our refusal
 _HEADS = {
     status.value: b"HTTP/1.1 %d %b\r\nContent-Type: application/json\r\n" % (status, status.phrase.encode())
@@ -52,7 +52,7 @@ class Connection(asyncio.Protocol):
         self._parser = httptools.HttpRequestParser(self)
         self._requests: deque[_Request] = deque()
         self._url, self._body = b"", io.BytesIO()  # which gives up its bytes without a copy
-        self._head_size: int | None = 0  # None once the body has begun
+        self._framing = 0
         self._is_ending = self._expects_leave = False
         self._answering: asyncio.Task[None] | None = None
 
@@ -75,14 +75,13 @@ class Connection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if self._is_ending:
             return
+        self._framing += len(data)
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
             self._accept(_Request(b"", b"", None, is_last=True))
-        if self._url and self._head_size is not None:
-            self._head_size += len(data)
-            if self._head_size > _MAX_HEAD_BYTES + len(data):
-                self._accept(_Request(b"", b"", None, is_last=True))
+        if self._framing > _MAX_FRAMING_BYTES:
+            self._accept(_Request(b"", b"", None, is_last=True))
 
     def on_url(self, part: bytes) -> None:
         self._url += part
@@ -95,12 +94,12 @@ class Connection(asyncio.Protocol):
             self._expects_leave = True
 
     def on_headers_complete(self) -> None:
-        self._head_size = None
         if self._expects_leave and not self._is_ending:
             self._transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def on_body(self, chunk: bytes) -> None:
         self._body.write(chunk)
+        self._framing -= len(chunk) + len(chunk) // 64  # a chunk of a usual size pays for its own framing
         if self._body.tell() > MAX_BODY_BYTES:
             self._finish(None)
 
@@ -111,7 +110,7 @@ class Connection(asyncio.Protocol):
     def _finish(self, body: bytes | None) -> None:
         is_last = body is None or not self._parser.should_keep_alive()
         self._accept(_Request(self._parser.get_method(), self._url.partition(b"?")[0], body, is_last))
-        self._url, self._body, self._head_size, self._expects_leave = b"", io.BytesIO(), 0, False
+        self._url, self._body, self._framing, self._expects_leave = b"", io.BytesIO(), 0, False
 
     def _accept(self, request: _Request) -> None:
         if not self._is_ending:

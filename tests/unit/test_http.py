@@ -33,6 +33,9 @@ def post(body, *headers, chunked=False):
     return b"\r\n".join([b"POST /echo?a=b HTTP/1.1", length, *headers, b"", parts if chunked else body])
 
 
+CHUNKED = b"POST /echo HTTP/1.1\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n"
+
+
 def answers(*pieces):
     """The status and body of each, until the server closes the connection."""
 
@@ -69,10 +72,21 @@ def test_requests_are_answered_in_order_however_the_bytes_are_cut(requests, cuts
         ([b"POST /other HTTP/1.1\r\n\r\n"], [404]),
         ([b"\x16\x03\x01 a TLS greeting"], [400]),
         ([b"POST /echo HTTP/1.1\r\nPadding: ", *[b"x" * 30_000] * 5], [400]),
+        ([CHUNKED + b"0\r\n", *[b"a: b\r\n" * 5000] * 20, b"\r\n"], [400]),
+        ([CHUNKED + b"0\r\nPadding: ", *[b"x" * 30_000] * 20, b"\r\n\r\n"], [400]),
+        ([CHUNKED + b"1;a=", *[b"x" * 30_000] * 20, b"\r\nx\r\n0\r\n\r\n"], [400]),
+        ([CHUNKED, *[b"1\r\nx\r\n" * 5000] * 20, b"0\r\n\r\n"], [400]),
+        ([*[b"\r\n" * 15_000] * 20, post(b"a", b"Connection: close")], [400]),
     ],
 )
 def test_the_odd_requests(pieces, statuses):
     assert [status for status, _ in answers(*pieces)] == statuses
+
+
+def test_a_long_body_in_chunks_of_a_usual_size_and_a_long_row_of_requests_are_not_refused():
+    body = CHUNKED.replace(b"/echo", b"/other") + b"400\r\n%b\r\n" % (b"x" * 1024) * 12_000 + b"0\r\na: b\r\n\r\n"
+    row = [post(b"a", b"Padding: " + b"x" * 30_000)] * 5
+    assert [status for status, _ in answers(*row, body)] == [200] * 5 + [404]
 
 
 def test_a_request_under_way_is_answered_before_the_server_stops():
