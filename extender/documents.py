@@ -1,7 +1,11 @@
 """Reads users' YAML and JSON files, and words what is wrong with them."""
 
+import io
 import json
+import re
+import unicodedata
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -10,8 +14,17 @@ import yaml
 from pydantic.alias_generators import to_camel
 
 MAX_FILE_BYTES = 2**30
+MAX_SETTINGS_BYTES = 2**26  # of a file that holds no cluster
+MAX_ALIASED_BYTES = 2**24
 MAX_DEPTH = 100
-MAX_ALIASED_VALUES = 1_000_000
+
+_BYTES_OF_A_VALUE = 16  # besides its text
+_LINE_BREAK = re.compile("\r\n|[\r\n\x85\u2028\u2029]")
+_BLANKS = re.compile(r"[ \t\r\n]*")
+# Web pages and word processors use these for spaces. YAML takes them for letters, and so reads another structure.
+_FALSE_SPACE = "[\xa0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]"
+_IN_A_WORD = re.compile(rf"(?:-*|[\w./-]+:)({_FALSE_SPACE})")
+_IN_A_LINE = re.compile(rf"(?:^[ -]*(?=\t)|(?:^|[]:,}}\"'|>-]) *(?!\t))(\t|{_FALSE_SPACE})")
 
 
 class InputError(Exception):
@@ -67,64 +80,126 @@ def _check_keys(node: yaml.Node) -> None:
                 _check_keys(value)
 
 
-def _check_limits(source: bytes | str) -> None:
-    """Refuse deep nesting and alias bombs before anything recursive meets them."""
-    aliased = 0
-    open_collections: list[tuple[str | None, int]] = []
+def _stray(character: str, line: int) -> ValueError:
+    name = "a tab" if character == "\t" else f"U+{ord(character):04X} {unicodedata.name(character, '')}".strip()
+    return ValueError(f"line {line}: found {name} where only plain spaces may be; replace it")
+
+
+def _check_spaces(event: yaml.ScalarEvent, key: yaml.Event | None) -> None:
+    """What follows a key on its line is somebody's text, and may hold anything."""
+    line = event.start_mark.line  # type: ignore[union-attr]
+    is_text = event.style or (isinstance(key, yaml.ScalarEvent) and key.end_mark.line == line)  # type: ignore[union-attr]
+    if not is_text and (found := _IN_A_WORD.match(event.value)):
+        raise _stray(found[1], line + 1)
+
+
+def _check_events(source: bytes | str) -> None:
+    """Refuse false spaces; and deep nesting and alias bombs, before anything recursive meets them."""
+    size = aliased = 0  # in bytes, with the aliases spelled out
+    opened: list[tuple[yaml.CollectionStartEvent, int]] = []
     anchor_sizes: dict[str | None, int] = {}
-    for values, event in enumerate(yaml.parse(source, _TextLoader)):
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_collections.append((event.anchor, values + aliased))
-            if len(open_collections) > MAX_DEPTH:
+    previous = None
+    for event in yaml.parse(source, _TextLoader):
+        if isinstance(event, yaml.ScalarEvent):
+            anchor_sizes[event.anchor] = _BYTES_OF_A_VALUE + len(event.value)
+            size += anchor_sizes[event.anchor]
+            if not event.value.isascii():
+                _check_spaces(event, None if opened and opened[-1][0].flow_style else previous)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event, size))
+            size += _BYTES_OF_A_VALUE
+            if len(opened) > MAX_DEPTH:
                 raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, before = open_collections.pop()
-            anchor_sizes[anchor] = values + aliased - before
+            start, before = opened.pop()
+            anchor_sizes[start.anchor] = size - before
         elif isinstance(event, yaml.AliasEvent):
-            if any(anchor == event.anchor for anchor, _ in open_collections):
+            if any(start.anchor == event.anchor for start, _ in opened):
                 raise ValueError(f"the anchor &{event.anchor} refers to itself")
-            aliased += anchor_sizes.get(event.anchor, 1)
-            if aliased > MAX_ALIASED_VALUES:
-                raise ValueError(f"aliases expand to more than {MAX_ALIASED_VALUES:,} values")
+            size += anchor_sizes.get(event.anchor, 0)
+            aliased += anchor_sizes.get(event.anchor, 0)
+            if aliased > MAX_ALIASED_BYTES:
+                raise ValueError(f"aliases expand to more than the limit of {MAX_ALIASED_BYTES // 2**20} MiB")
+        previous = event
+
+
+def _lines(source: bytes) -> list[str]:
+    return _LINE_BREAK.split(source.decode(json.detect_encoding(source), "replace"))
+
+
+def _yaml_fault(error: yaml.MarkedYAMLError, source: bytes) -> ValueError:
+    if not (mark := error.problem_mark):
+        return ValueError(f"not valid YAML: {error.problem}")
+    lines = _lines(source)[: mark.line + 1]
+    # The parser may stumble only on the line after the cause.
+    before = next((at for at in reversed(range(mark.line)) if lines[at].strip(" ")), mark.line)
+    for at in (mark.line, before, (error.context_mark or mark).line):
+        if at < len(lines) and (found := _IN_A_LINE.search(lines[at])):
+            return _stray(found[1], at + 1)
+    place = f"line {mark.line + 1}, column {mark.column + 1}"
+    return ValueError(f"{place}: not valid YAML: {error.problem} {error.context or ''}".strip())
 
 
 def parse_yaml(source: bytes | str) -> list[Any]:
     """The non-empty documents of a YAML stream. Raises ValueError."""
+    source = source.encode() if isinstance(source, str) else source
     try:
-        _check_limits(source)
+        _check_events(source)
         return [document for document in yaml.load_all(source, _TextLoader) if document is not None]
     except yaml.MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = f"line {mark.line + 1}, column {mark.column + 1}: " if mark else ""
-        raise ValueError(f"{place}not valid YAML: {error.problem} {error.context or ''}".strip()) from None
-    except yaml.YAMLError as error:
-        raise ValueError(f"not valid YAML: {str(error).splitlines()[0]}") from None
+        raise _yaml_fault(error, source) from None
+    except yaml.reader.ReaderError as error:
+        is_control = "control" in error.reason
+        fault = f"found the control character U+{error.character:04X}" if is_control else "expected text in UTF-8"
+        raise ValueError(f"line {len(_lines(source[: error.position]))}: {fault}") from None
 
 
 def _parse_json(source: bytes) -> Iterator[Any]:
-    text = source.decode(json.detect_encoding(source)).strip()
-    while text:  # `kubectl get -o json >> file` leaves several documents in a row
-        document, end = json.JSONDecoder().raw_decode(text)
-        yield document
-        text = text[end:].lstrip()
-
-
-def read_documents(path: Path) -> list[Any]:
+    """`kubectl get -o json >> file` leaves several documents in a row."""
+    text, end = source.decode(json.detect_encoding(source)).rstrip(), 0
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
-        source = path.read_bytes()
-        return list(_parse_json(source)) if path.suffix.lower() == ".json" else parse_yaml(source)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+        while end < len(text):
+            document, end = json.JSONDecoder().raw_decode(text, _BLANKS.match(text, end).end())  # type: ignore[union-attr]
+            yield document
+    except json.JSONDecodeError as error:
+        if re.match(_FALSE_SPACE, character := text[error.pos : error.pos + 1]):
+            raise _stray(character, error.lineno) from None
+        raise ValueError(f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}") from None
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns what can go wrong with a file into a message that names it."""
+    try:
+        yield
     except RecursionError:
         raise InputError(f"{path}: nested too deeply") from None
-    except ValueError as error:
-        raise InputError(f"{path}: {error}") from None
+    except MemoryError:
+        raise InputError(f"{path}: too large for the memory that this process may use") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: expected text in UTF-8") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def read_bytes(path: Path, limit: int = MAX_SETTINGS_BYTES) -> bytes:
+    """Raises OSError and ValueError. A pipe does not tell its size, so what arrives is counted."""
+    stated, content = path.stat().st_size, io.BytesIO()
+    with path.open("rb") as file:
+        while max(stated, content.tell()) <= limit:
+            if not content.write(file.read(2**20)):
+                return content.getvalue()
+    raise ValueError(f"larger than the limit of {limit // 2**20} MiB")
+
+
+def read_documents(path: Path, limit: int = MAX_FILE_BYTES) -> list[Any]:
+    with reading(path):
+        source = read_bytes(path, limit)
+        return list(_parse_json(source)) if path.suffix.lower() == ".json" else parse_yaml(source)
 
 
 def read_document(path: Path) -> Any:
-    documents = read_documents(path)
+    documents = read_documents(path, MAX_SETTINGS_BYTES)
     if len(documents) > 1:
         raise InputError(f"{path}: expected one document, found {len(documents)}; manifests go after --cluster")
     return documents[0] if documents else {}

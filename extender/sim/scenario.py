@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from extender.config import Config, Duration, Name, Percent, Period, Resource, Threshold, listed
-from extender.documents import Model
+from extender.documents import MAX_SETTINGS_BYTES, Model
 from extender.kube.quantity import amount
 
 MAX_NODES = 20_000
 MAX_PODS = 2_000_000  # created in one run
 MAX_READINGS = 50_000
+MAX_WORKLOADS = 100_000
+MAX_NAME_LENGTH = 253  # as in Kubernetes; every pod of a workload has a copy
 
 Count = Annotated[int, Field(ge=0, le=MAX_PODS)]
 NodeCount = Annotated[int, Field(ge=0, le=MAX_NODES)]
@@ -120,7 +122,7 @@ class Usage(Model):
 class Behaviour(Model):
     """What a manifest cannot say."""
 
-    copies: Annotated[Count, Field(ge=1, le=100_000)] = 1
+    copies: Annotated[Count, Field(ge=1, le=MAX_WORKLOADS)] = 1
     start: Duration = 0
     ramp_up: Duration = 0
     lifetime: Annotated[Period, Field(ge=1)] | None = None
@@ -258,6 +260,10 @@ class Scenario(Model):
     def _within_limits(self) -> Self:
         if sum(pool.max_size or pool.size for pool in self.pools) > MAX_NODES:
             raise ValueError(f"pools: expected at most {MAX_NODES:,} nodes")
+        if sum(len(pool.model_dump_json()) * (pool.max_size or pool.size) for pool in self.pools) > MAX_SETTINGS_BYTES:
+            raise ValueError(f"pools: their nodes expand to more than the limit of {MAX_SETTINGS_BYTES // 2**20} MiB")
+        if sum(workload.copies for workload in self.workloads) > MAX_WORKLOADS:
+            raise ValueError(f"workloads: with their copies, more than the limit of {MAX_WORKLOADS:,}")
         if self.duration / self.readings.interval > MAX_READINGS:
             raise ValueError(f"duration: expected at most {MAX_READINGS:,} times readings.interval")
         for index, workload in enumerate(self.workloads):

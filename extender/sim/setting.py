@@ -18,7 +18,7 @@ from extender.sim.census import looks_at_other_pods
 from extender.sim.history import History, reason_to_stay
 from extender.sim.ip_supply import supplies_in
 from extender.sim.notes import notes_on
-from extender.sim.scenario import MAX_PODS, Behaviour, Scenario, SomeNodes
+from extender.sim.scenario import MAX_NAME_LENGTH, MAX_PODS, Behaviour, Scenario, SomeNodes
 from extender.sim.snapshot import Snapshot
 from extender.sim.usage import Curves, Profile, Profiler
 from extender.sources import templates
@@ -182,6 +182,8 @@ class Setting:
                 name = source.metadata.name
                 if source.key in self.named or manifest.kind in ("DaemonSet", "CronJob"):
                     raise ValueError("the name is used twice" if source.key in self.named else "kind: not modelled")
+                if len(name) > MAX_NAME_LENGTH:
+                    raise ValueError(f"name: expected at most {MAX_NAME_LENGTH} characters")
                 if behaviour.roll_every and manifest.kind not in _ROLLING_KINDS:
                     raise ValueError("rollEvery: only a Deployment or a StatefulSet rolls")
                 first = reduce_pod(source, to_place=True)

@@ -9,15 +9,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from extender.documents import InputError
+from extender.documents import MAX_FILE_BYTES, reading
 from extender.jit import Floats
 
 COLUMNS = ("trace", "minute", "cpu_percent", "memory_percent")
 MAX_POINTS = 10_000_000  # traces × distinct minutes
 
+_MAX_ROW_BYTES = 2**17
+_MAX_LINES = 2 * MAX_POINTS  # some programs end each row twice
 _MOST_TITLE_LINES = 20
 _GAPS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 _TOTALS = {"total", "totals", "grand total", "subtotal", "sum", "average"}
@@ -26,13 +29,38 @@ _GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _Points = dict[str, dict[float, tuple[float | None, float | None]]]  # None is a gap
 
 
+class _Lines(Iterator[str]):
+    """Of a file that may be packed, or a pipe, so the limits count what comes out."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file, self._size = file, 0
+        self.number = self.row_size = 0  # a row may have many lines, so only its reader knows where it ends
+
+    def __next__(self) -> str:
+        if not (line := self._file.readline(_MAX_ROW_BYTES + 1)):
+            raise StopIteration
+        self.number, self._size, self.row_size = self.number + 1, self._size + len(line), self.row_size + len(line)
+        if self.row_size > _MAX_ROW_BYTES:
+            raise ValueError(f"line {self.number}: the row is longer than the limit of {_MAX_ROW_BYTES // 2**10} KiB")
+        if self._size > MAX_FILE_BYTES or self.number > _MAX_LINES:
+            raise ValueError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MiB or {_MAX_LINES:,} lines")
+        return line
+
+    def rows(self, delimiter: str) -> Iterator[list[str]]:
+        """Those that are not blank."""
+        for row in csv.reader(self, delimiter=delimiter, skipinitialspace=True):
+            self.row_size = 0
+            if "".join(row).strip():
+                yield row
+
+
 def _column(title: str) -> str:
     """`CPU (%)`, `cpu percent` and `cpuPercent` are all one."""
     return re.sub(r"[\W_]", "", title.lower().replace("%", "percent"))
 
 
-def _header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
-    """Its line number, its delimiter and its titles. The lines above it are dropped."""
+def _header(lines: Iterator[str]) -> tuple[str, list[str]]:
+    """Its delimiter and its titles. The lines above it are dropped."""
     wanted, nearest = {_column(name): name for name in COLUMNS}, list(COLUMNS)
     for number, line in enumerate(islice(lines, _MOST_TITLE_LINES + 1), 1):
         for delimiter in ",;\t|":
@@ -41,7 +69,7 @@ def _header(lines: Iterator[str]) -> tuple[int, str, list[str]]:
             if not (missing := [name for name in COLUMNS if name not in header]):
                 if repeated := [name for name in COLUMNS if header.count(name) > 1]:
                     raise ValueError(f"line {number}: the column {repeated[0]} appears twice")
-                return number, delimiter, header
+                return delimiter, header
             nearest = min(nearest, missing, key=len)
     raise ValueError(f"expected a header with the columns {', '.join(COLUMNS)}; found no {', '.join(nearest)}")
 
@@ -63,16 +91,15 @@ def _reading(text: str, column: str, delimiter: str) -> float | None:
     return None if text.lower() in _GAPS else _number(text, column, delimiter)
 
 
-def _points(lines: Iterator[str]) -> _Points:
-    above, delimiter, header = _header(lines)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+def _points(lines: _Lines) -> _Points:
+    delimiter, header = _header(lines)
     places = [header.index(column) for column in COLUMNS]
     points: _Points = {}
-    for count, row in enumerate(row for row in reader if any(cell.strip() for cell in row)):
+    for count, row in enumerate(lines.rows(delimiter)):
         try:
             if count == MAX_POINTS:
                 raise ValueError(f"more than the limit of {MAX_POINTS:,} rows")
-            if len(row) <= max(places) or any(cell.strip() for cell in row[len(header) :]):
+            if len(row) <= max(places) or "".join(row[len(header) :]).strip():
                 raise ValueError(f"expected {len(header)} values, got {len(row)}")
             name, when, cpu, memory = (row[place].strip() for place in places)
             if when.lower() == "minute":  # the header again, where files were joined
@@ -86,7 +113,7 @@ def _points(lines: Iterator[str]) -> _Points:
             if points.setdefault(name, {}).setdefault(minute, point) != point:
                 raise ValueError(f"the trace {name!r:.40} has two different rows for minute {minute:g}")
         except ValueError as error:
-            raise ValueError(f"line {above + reader.line_num}: {error}") from None
+            raise ValueError(f"line {lines.number}: {error}") from None
     if not points:
         raise ValueError("expected at least one row under the header")
     return points
@@ -118,12 +145,9 @@ class Traces:
 
 
 def read_traces(path: Path) -> Traces:
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig", newline=""
-        ) as file:
-            return Traces(_points(file))
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: expected text in UTF-8") from None
-    except (OSError, EOFError, zlib.error, csv.Error, ValueError) as error:
-        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from None
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    with reading(path), opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+        try:
+            return Traces(_points(_Lines(file)))
+        except (EOFError, zlib.error, csv.Error) as error:
+            raise ValueError(error) from None

@@ -60,7 +60,7 @@ class Manifest(NamedTuple):
         except ValueError as error:
             metadata = self.body.get("metadata")
             name = metadata.get("name") or "" if isinstance(metadata, dict) else ""
-            raise InputError(f"{self.origin}: {f'{self.kind} {name}'.strip()}: {error}") from None
+            raise InputError(f"{self.origin}: {f'{self.kind} {name!s:.253}'.strip()}: {error}") from None
 
 
 def manifests_in(document: Any, origin: str, implied_kind: str = "") -> Iterator[Manifest]:

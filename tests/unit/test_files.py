@@ -1,6 +1,9 @@
 """Config and manifest files, as people really save them."""
 
 import json
+import re
+import subprocess
+from pathlib import Path
 
 import pytest
 import yaml
@@ -9,7 +12,7 @@ from hypothesis import strategies as st
 
 from extender.cluster.state import Cluster
 from extender.config import Config, read_config
-from extender.documents import InputError
+from extender.documents import InputError, read_documents
 from extender.kube import objects
 from extender.kube.resources import PODS
 from extender.sources.feed import Feed
@@ -132,6 +135,10 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 
         pytest.param("[" * 200 + "]" * 200, "nested more than 100 levels", id="deep"),
         pytest.param("[" * 100_000, "nest", id="very deep"),
         pytest.param(BOMB, "aliases expand", id="aliases"),
+        pytest.param(f"a: &a {'x' * 200_000}\nb: [{'*a,' * 100}]", "aliases expand", id="one long string"),
+        pytest.param(f"a: &a [{'x' * 200_000}]\nb: &b [{'*a,' * 9}]\nc: [{'*b,' * 9}]", "aliases expand", id="nested"),
+        ("kind: Node\nmetadata: {name: a\x1b}", "line 2: found the control character U+001B"),
+        ("kind: Node\nmetadata:\n\xa0 name: n".encode("cp1252"), "line 3: expected text in UTF-8"),
         ("&a {kind: List, items: [*a]}", "refers to itself"),
     ],
 )
@@ -173,6 +180,49 @@ def test_a_bad_config_is_named_with_its_key(tmp_path, content, message):
     with pytest.raises(InputError, match=r"file\.yaml: ") as raised:
         read_config(saved(tmp_path, content))
     assert message in str(raised.value)
+
+
+SPACED = """kind: Pod
+metadata:
+  name: p
+  labels: {app: web, tier: "front"}
+
+spec:
+  containers:
+    - name: main
+      args:
+        - "a"
+        - b
+  nodeName: n
+"""
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+@pytest.mark.parametrize(("stray", "name"), [("\t", "a tab"), ("\xa0", "U+00A0 NO-BREAK SPACE"), ("\u3000", "U+3000")])
+def test_a_false_space_anywhere_is_harmless_or_named_with_its_line(tmp_path, encoding, stray, name):
+    for at in (found.start() for found in re.finditer(" ", SPACED)):
+        typed, line = SPACED[:at] + stray + SPACED[at + 1 :], SPACED.count("\n", 0, at) + 1
+        try:
+            assert read_documents(saved(tmp_path, typed.encode(encoding))) == [yaml.safe_load(SPACED)], typed
+        except InputError as error:
+            assert f"line {line}: found {name}" in str(error), typed
+
+
+def test_a_false_space_is_named_in_json_and_is_left_alone_in_text(tmp_path):
+    with pytest.raises(InputError, match=r"line 2: found U\+00A0"):
+        read_documents(saved(tmp_path, '{\n\xa0"a": 1}', "a.json"))
+    content = "a: \xa0b:\xa0c\n# \xa0\nd: |\n  \xa0e\n  \tf\ng: ['\xa0', 10\xa0km]"
+    assert read_documents(saved(tmp_path, content)) == [yaml.safe_load(content)]
+
+
+def test_a_pipe_is_read_up_to_the_limit_and_no_further():
+    def through_a_pipe(*command):
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as source:
+            return read_config(Path(f"/dev/fd/{source.stdout.fileno()}"))
+
+    assert through_a_pipe("echo", "shortlist: 3").shortlist == 3
+    with pytest.raises(InputError, match="larger than the limit of 64 MiB"):
+        through_a_pipe("head", "-c", str(2**27), "/dev/zero")
 
 
 @pytest.mark.parametrize("content", ["", "# nothing yet\n", "load:\ncache:\n", "---\nshortlist: '16'\n---\n"])

@@ -1,5 +1,7 @@
 """Usage CSVs, as people and spreadsheets save them."""
 
+import gzip
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -63,3 +65,22 @@ def test_an_ambiguous_file_is_refused_with_its_cause(tmp_path, content, message)
     (tmp_path / "usage.csv").write_text(content)
     with pytest.raises(InputError, match=message):
         read_traces(tmp_path / "usage.csv")
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "message"),
+    [
+        ("", "x" * 100, "line 1: the row is longer than the limit"),
+        (HEADER, "," * 100, "line 2: the row is longer than the limit"),
+        (HEADER, '"\n",' + "," * 300, r"line \d+: the row is longer than the limit"),
+        (HEADER, "\n", "larger than the limit"),
+        (HEADER, " " * 10_000 + "\n", "larger than the limit"),
+    ],
+    ids=range(5),
+)
+def test_the_limits_count_what_a_packed_file_expands_to(tmp_path, monkeypatch, start, piece, message):
+    monkeypatch.setattr("extender.sim.traces._MAX_LINES", 1000)
+    monkeypatch.setattr("extender.sim.traces.MAX_FILE_BYTES", 2**20)
+    (tmp_path / "usage.csv.gz").write_bytes(gzip.compress((start + piece * 2000).encode()))
+    with pytest.raises(InputError, match=message):
+        read_traces(tmp_path / "usage.csv.gz")
