@@ -1,6 +1,7 @@
 """Nodes' load over a window of readings, corrected for the pods that have come or gone within it."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -63,6 +64,11 @@ def _discount(
             gone[row, _IN_LATEST, resource] += (since < read_at[row] <= until) * loads[slot, resource]
 
 
+class NoReadings(NamedTuple):
+    why: str
+    status: int = 0  # of the API server's refusal
+
+
 class _Departures:
     """One slot for each measured pod that has left within the window."""
 
@@ -96,7 +102,8 @@ class Usage:
         self._config = config
         self._pods = _PodSlots()
         self._departed = _Departures()
-        # Koordinator aggregates on the node, so its latest reading is the whole window.
+        self.source: str | None = None  # of the latest readings
+        self.lacking: dict[str, NoReadings] = {}  # by the sources that the latest poll asked in vain
         wanted = 1 if config.source == "koordinator" else math.ceil(config.window / config.poll_interval)
         self._samples = np.zeros((rows.capacity, min(wanted, MAX_SAMPLES), 4))
         self.expiry = config.expiry
@@ -124,6 +131,8 @@ class Usage:
         news = (ends > self.read_at[rows]) & (np.isfinite(loads) & (loads >= 0)).all(axis=1)
         rows, ends = rows[news], ends[news]
         samples = self._samples[rows]
+        if self.source == "koordinator":  # it aggregates on the node, so its latest reading is the whole window
+            samples[:] = 0
         oldest = samples[:, :, _END].argmin(axis=1)
         samples[np.arange(len(rows)), oldest] = np.column_stack((starts[news], ends, loads[news]))
         samples[samples[:, :, _END] <= (ends - self._config.window)[:, None]] = 0
