@@ -158,6 +158,7 @@ rules:
   - configmaps
   resourceNames:
   - cluster-autoscaler-status
+  - autoscaler-meta
   verbs:
   - list
   - watch

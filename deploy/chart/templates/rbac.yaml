@@ -68,7 +68,7 @@ rules:
   {{- if or $detects (has "azure" $ipSources) }}
   - {apiGroups: [acn.azure.com], resources: [nodenetworkconfigs], verbs: [list, watch]}
   {{- end }}
-  {{- if or $detects (has "events" $ipSources) (not $live) }}
+  {{- if or $detects (has "events" $ipSources) (eq $autoscaling "auto") (not $live) }}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   {{- else if $rebalances }}
   - {apiGroups: [""], resources: [events], verbs: [list]}
@@ -80,7 +80,10 @@ rules:
 
   {{- /* Autoscalers */}}
   {{- if ne $autoscaling "false" }}
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [list, watch]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status, autoscaler-meta]
+    verbs: [list, watch]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [cluster-autoscaler, karpenter-leader-election]
