@@ -11,6 +11,7 @@ from extender.config import Config
 from extender.documents import InputError, read_model
 from extender.sim.measures import Result
 from extender.sim.noise import MOST_SEEDS
+from extender.sim.rounding import rounded
 from extender.sim.run import Run
 from extender.sim.scenario import Scenario
 from extender.sim.schedulers import Extended, Koordinator, MostAllocated, Stock
@@ -62,6 +63,7 @@ class Comparison:
             "durationSeconds": scenario.duration,
             "nodes": len(self.setting.nodes),
             "hotAbove": scenario.hot_above,
+            "memoryHotAbove": scenario.memory_hot_above,
             "notes": self.notes,
             "summary": [point._asdict() for point in summarise(self.table)],
             "today": self.today and self.today.figures,
@@ -74,9 +76,13 @@ class Comparison:
         return self.table.rows()
 
 
-def _over_seeds(runs: list[Figures]) -> dict[str, dict[str, float]]:
-    numbers = {key: [one[key] for one in runs] for key, first in runs[0].items() if isinstance(first, int | float)}
-    return {key: {"mean": round(fmean(each), 3), "min": min(each), "max": max(each)} for key, each in numbers.items()}
+def _over_seeds(runs: list[Figures]) -> dict[str, dict[str, float | None]]:
+    def ranged(each: list[float]) -> dict[str, float | None]:
+        if None in each:
+            return dict.fromkeys(("mean", "min", "max"))
+        return {"mean": rounded(fmean(each)), "min": min(each), "max": max(each)}
+
+    return {key: ranged([one[key] for one in runs]) for key, first in runs[0].items() if not isinstance(first, dict)}
 
 
 def _affordable_seeds(setting: Setting, results: dict[str, Result], budget: int) -> int:

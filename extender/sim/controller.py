@@ -48,6 +48,11 @@ class Controller:
         self._wanted += 1
         self._submit(self._enrol(blueprint or self._blueprint, profile))
 
+    def hold(self, blueprint: Blueprint) -> None:
+        """A pod that is offered to no scheduler."""
+        self._wanted += 1
+        self._enrol(blueprint, None)
+
     def add_extra(self, lasts: float | None) -> None:
         replica = self._enrol(self._blueprint, None, self._agenda.now + lasts if lasts else None)
         replica.is_extra = True

@@ -9,17 +9,25 @@ from extender.placement import fit
 from extender.sim.scenario import Readings
 from extender.sim.snapshot import Found, Snapshot
 
-HAS_A_VOLUME = "their volumes may be tied to the node or its zone"
+HAS_A_VOLUME = "their volumes may be tied to a node or a zone"
+HAS_A_CLAIM = "their resource claims may be tied to some nodes"
 IS_SHUT_OUT = "their node is cordoned or no longer accepts them"
 
 _MOST_READINGS = 360  # a longer history is squeezed, which leaves schedulers fewer readings and never more
 
 
+def tie_of(cluster: Cluster, found: Found) -> str | None:
+    """What may limit the pod to nodes that the files do not name."""
+    if fit.has_own_volumes(cluster, found.pod.namespace, found.source.spec):
+        return HAS_A_VOLUME
+    return HAS_A_CLAIM if found.source.spec.resource_claims else None
+
+
 def reason_to_stay(cluster: Cluster, found: Found) -> str | None:
     """For a bound pod that is not tied to its node by its owner."""
     spec, pod = found.source.spec, found.pod
-    if any(cluster.datasets.behind(pod.namespace, name) is None for name in spec.pvc_names):
-        return HAS_A_VOLUME
+    if tie := tie_of(cluster, found):
+        return tie
     row = cluster.nodes.row_of[pod.node]
     return IS_SHUT_OUT if fit.barred(cluster.nodes, spec)[row] or fit.unselected(cluster.nodes, spec)[row] else None
 

@@ -11,14 +11,25 @@ import numpy as np
 from extender.cluster.nodes import ZONE_LABEL
 from extender.cluster.pods import Pod
 from extender.cluster.state import Cluster
+from extender.config import RESOURCES
 from extender.jit import Floats, Ints
 from extender.placement import locality
 from extender.sim.concentration import Concentration
+from extender.sim.rounding import rounded
 from extender.sim.setting import Setting
 
 Unit = tuple[str, int]  # a policy's key, and a position; one past the last stands for "in no unit"
 
 NO_TIER = "none"
+OF_READINGS = (
+    "hotNodeMinutes",
+    "cpuHotNodeMinutes",
+    "memoryHotNodeMinutes",
+    "hotPercentOfNodeTime",
+    "meanCpuPercent",
+    "meanMemoryPercent",
+    "cpuSpreadPercent",
+)
 _MOST_FRAMES = 480
 
 
@@ -27,12 +38,15 @@ class Result:
     figures: dict[str, Any]
     hours: list[float]
     cpu_percent: Floats  # frames by nodes; NaN for a node that is lost or virtual
+    memory_percent: Floats
     pods_in_units: list[Counter[Unit]]
 
 
 class Measures:
     def __init__(self, setting: Setting, cluster: Cluster) -> None:
         self._cluster, self._scenario, self._start = cluster, setting.scenario, setting.start
+        self._hot_above = np.array((self._scenario.hot_above, self._scenario.memory_hot_above))
+        self._tells_heat = setting.tells_heat
         self._prices = np.array([setting.prices.get(name, 0.0) for name in setting.nodes])
         self._is_autoscaled = np.array([name in setting.autoscaled for name in setting.nodes])
         self._tenants = np.zeros(len(setting.nodes), np.int64)
@@ -89,12 +103,15 @@ class Measures:
         nodes, sums = self._cluster.nodes, self._sums
         minutes = min(seconds, self._scenario.duration - elapsed) / 60
         is_real = nodes.present[rows] & ~nodes.virtual[rows] & (nodes.size[rows, 0] > 0)
-        percent = np.where(is_real, 100 * loads[:, 0] / np.maximum(nodes.size[rows, 0], 1), np.nan)
-        if len(real := percent[~np.isnan(percent)]):
+        percent = np.where(is_real[:, None], 100 * loads / np.maximum(nodes.size[rows], 1), np.nan)
+        if len(real := percent[~np.isnan(percent[:, 0])]):
+            is_hot = real > self._hot_above
             sums["node"] += minutes * len(real)
-            sums["hot"] += minutes * np.count_nonzero(real > self._scenario.hot_above)
-            sums["cpu"] += minutes * real.sum()
-            sums["spread"] += minutes * len(real) * real.std()
+            sums["hot"] += minutes * np.count_nonzero(is_hot.any(axis=1))
+            for index, resource in enumerate(RESOURCES):
+                sums[f"hot {resource}"] += minutes * np.count_nonzero(is_hot[:, index])
+                sums[resource] += minutes * real[:, index].sum()
+            sums["spread"] += minutes * len(real) * real[:, 0].std()
         in_use = np.where(self._is_autoscaled, nodes.present[rows], self._tenants > 0)
         sums["in use"] += minutes * np.count_nonzero(in_use[is_real])
         self._concentration.sample(minutes)
@@ -121,8 +138,11 @@ class Measures:
             "pendingPodMinutes": sums["wait"] / 60,
             "longestPendingMinutes": sums["longest"] / 60,
             "hotNodeMinutes": sums["hot"],
+            "cpuHotNodeMinutes": sums["hot cpu"],
+            "memoryHotNodeMinutes": sums["hot memory"],
             "hotPercentOfNodeTime": 100 * sums["hot"] / node_minutes,
             "meanCpuPercent": sums["cpu"] / node_minutes,
+            "meanMemoryPercent": sums["memory"] / node_minutes,
             "cpuSpreadPercent": sums["spread"] / node_minutes,
             "worstNodePercent": worst_node,
             "worstZonePercent": worst_zone,
@@ -133,13 +153,13 @@ class Measures:
             "evictionsPerDay": counts["evicted"] * 86400 / self._scenario.duration,
             "replacementsEvictedWithinAnHour": counts["bounced"],
         }
-        rounded: dict[str, Any] = {
-            key: value if isinstance(value, int) else round(float(value), 3) for key, value in figures.items()
-        }
-        rounded |= {
+        shown: dict[str, Any] = {key: rounded(value) for key, value in figures.items()}
+        shown |= {} if self._tells_heat else dict.fromkeys(OF_READINGS)
+        shown |= {
             "cacheStarts": {tier: self._tiers[tier] for tier in tiers},
             "podsPerUnitAtEnd": by_unit(self._in_units),
             "podsPerUnitAtPeak": by_unit(self._peaks),
         }
         hours, percents, units = zip(*self._frames, strict=True)
-        return Result(rounded, list(hours), np.array(percents), list(units))
+        cpu, memory = np.moveaxis(np.array(percents), 2, 0)
+        return Result(shown, list(hours), cpu, memory, list(units))

@@ -29,10 +29,11 @@ def notes_on(setting: Setting) -> list[str]:
 def _unmodelled(setting: Setting, cluster: Cluster, group: Group) -> list[str]:
     pod, spec = group.blueprint.pod, group.blueprint.source.spec
     ports = (port for container in spec.containers or () for port in container.ports)
+    is_unmoved = setting.is_replay and all(one.bound or one.original in setting.held for one in group.existing)
     modelled = {  # the autoscaler's model knows only the filters in `fit`
         "required pod affinity": not setting.autoscaled,
         "host ports": not setting.autoscaled and (not spec.host_network or all(port.host_port for port in ports)),
-        fit.VOLUME_TOPOLOGY: setting.is_replay and all(one.bound for one in group.existing),
+        **dict.fromkeys((fit.VOLUME_TOPOLOGY, "resource claims", "scheduling gates"), is_unmoved),
     }
     uses = {
         "preferred pod affinity whose terms the files lack": not all(
@@ -73,9 +74,9 @@ def _on_usage(setting: Setting) -> Iterator[str]:
     elif snapshot.measured and (unread := sum(pod not in snapshot.measured for pod in running)):
         yield f"No PodMetrics for {counted(unread, 'running pod')}: usage is taken from other replicas, or requests."
     blind = [name for name in snapshot.on_node if name not in snapshot.readings and name not in setting.virtual]
-    if blind and setting.is_replay:
+    if blind and setting.is_replay and not setting.is_unmeasured:
         yield (
-            f"No reading for {counted(len(blind), 'node')} with pods. Today's CPU figures leave such nodes out. The "
+            f"No reading for {counted(len(blind), 'node')} with pods. Today's figures of use leave such nodes out. The "
             "simulated ones include them, with made-up usage for pods of which nothing is known."
         )
 
@@ -84,6 +85,8 @@ def _on_the_replay(setting: Setting) -> Iterator[str]:
     history, config = setting.history, setting.config
     for reason, count in Counter(setting.staying.values()).items():
         yield f"Left where they are in every column, as {reason}: {counted(count, 'pod')}."
+    for reason, count in Counter(setting.held.values()).items():
+        yield f"Pending in every column, as {reason}: {counted(count, 'pod')}."
     if setting.snapshot.measured and history.arrivals and history.length < config.load.window:
         yield (
             "By their timestamps, the pods all arrived within one load window. The extender therefore placed them "

@@ -7,13 +7,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from extender.cluster.policy import Policy
+from extender.config import Resource
 from extender.sim.compare import Comparison
+from extender.sim.rounding import plain
 
 _MOST_NAMED_NODES = 24
 
 
-def heat_maps(comparison: Comparison) -> Figure:
+def heat_maps(comparison: Comparison, resource: Resource = "cpu") -> Figure:
     scenario, results, today = comparison.setting.scenario, comparison.results, comparison.today
+    is_cpu = resource == "cpu"
+    hot_above = scenario.hot_above if is_cpu else scenario.memory_hot_above
     if today and "hotNodeMinutes" in today.figures:
         results = {"today, measured": today} | results
     is_shown = np.any([~np.isnan(result.cpu_percent).all(axis=0) for result in results.values()], axis=0)
@@ -21,18 +25,20 @@ def heat_maps(comparison: Comparison) -> Figure:
     names = [name for name, shown in zip(comparison.setting.nodes, is_shown, strict=True) if shown]
     figure = Figure(figsize=(12, 4.4), layout="constrained")
     panels = figure.subplots(1, len(results), sharey=True)
-    scale = TwoSlopeNorm(min(max(scenario.hot_above, 1), 99), 0, 100)
+    scale = TwoSlopeNorm(min(max(hot_above, 1), 99), 0, 100)
     blues, reds = colormaps["Blues"](np.linspace(0, 0.6, 128)), colormaps["YlOrRd"](np.linspace(0.55, 1, 128))
     colours = ListedColormap(np.vstack((blues, reds))).with_extremes(bad="#999999")
     extent = 0, scenario.duration / 3600, len(names) - 0.5, -0.5
     for panel, (name, result) in zip(panels, results.items(), strict=True):
-        cells = result.cpu_percent[:, is_shown].T
+        cells = (result.cpu_percent if is_cpu else result.memory_percent)[:, is_shown].T
         image = panel.imshow(cells, cmap=colours, norm=scale, aspect="auto", extent=extent, interpolation="nearest")
-        panel.set_title(f"{name}\n{result.figures['hotNodeMinutes']:,.0f} hot node-minutes", fontsize=11)
+        panel.set_title(f"{name}\n{plain(result.figures[f'{resource}HotNodeMinutes'])} hot node-minutes", fontsize=11)
         panel.set_xlabel("hours")
     named = range(0, len(names), -(-len(names) // _MOST_NAMED_NODES))
     panels[0].set_yticks(named, [_short(names[index]) for index in named], fontsize=8, parse_math=False)
-    figure.colorbar(image, ax=panels, label="CPU use, %", ticks=[0, scale.vcenter, 100], pad=0.01)
+    figure.colorbar(
+        image, ax=panels, label="CPU use, %" if is_cpu else "Memory use, %", ticks=[0, scale.vcenter, 100], pad=0.01
+    )
     return figure
 
 

@@ -8,8 +8,10 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from extender.config import RESOURCES
 from extender.sim import plots
 from extender.sim.compare import Comparison
+from extender.sim.rounding import plain
 from extender.sim.table import WORSE, legend
 
 _MOST_POLICIES = 12
@@ -26,14 +28,20 @@ def _as_url(figure: Figure) -> str:
 
 def as_html(comparison: Comparison) -> str:
     policies = sorted(comparison.setting.new_cluster().policies.valid.items())
-    rows = list(comparison.rows())
+    rows, scenario = list(comparison.rows()), comparison.setting.scenario
+    heats = ("CPU", scenario.hot_above), ("Memory", scenario.memory_hot_above)
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     return pages.get_template("report.html").render(
         summary=comparison.as_json(),
         rows=rows,
         legend=legend(rows),
         worse=WORSE,
-        heat_maps=_as_url(plots.heat_maps(comparison)),
+        hours=plain(scenario.duration / 3600, 2),
+        heat_maps=[
+            (name, above, _as_url(plots.heat_maps(comparison, resource)))
+            for resource, (name, above) in zip(RESOURCES, heats, strict=True)
+            if comparison.setting.tells_heat
+        ],
         units={key: _as_url(plots.pods_per_unit(comparison, policy)) for key, policy in policies[:_MOST_POLICIES]},
         undrawn=max(len(policies) - _MOST_POLICIES, 0),
     )

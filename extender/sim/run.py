@@ -93,6 +93,8 @@ class Run:
             for blueprint, bound, profile, original in group.existing:
                 if bound:
                     controller.adopt(blueprint, bound, profile, lacks_ip=bound in self._setting.snapshot.without_ip)
+                elif original in self._setting.held:
+                    controller.hold(blueprint)
                 else:
                     arrivals[original] = partial(controller.add, blueprint, profile)
         self._deliver(self._now, self._site.rows, self._site.loads(-history.length))

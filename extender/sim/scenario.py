@@ -245,6 +245,7 @@ class Scenario(Model):
     description: str = ""
     duration: Period = 3600
     hot_above: Threshold = 65
+    memory_hot_above: Threshold = 90
     readings: Readings = Readings()
     usage: Usage = Usage()
     existing_pods: Literal["keep", "reschedule"] = "keep"
@@ -255,6 +256,14 @@ class Scenario(Model):
     policies: tuple[dict[str, Any], ...] = ()
     workloads: tuple[Workload, ...] = ()
     events: tuple[Event, ...] = ()
+
+    @property
+    def states_usage(self) -> bool:
+        return "usage" in self.model_fields_set or any(workload.usage for workload in self.workloads)
+
+    @property
+    def heat(self) -> str:
+        return f"{self.hot_above:g}% CPU or {self.memory_hot_above:g}% memory"
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:

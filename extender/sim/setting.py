@@ -15,6 +15,7 @@ from extender.documents import InputError
 from extender.kube import objects, resources
 from extender.sim import manifests as short
 from extender.sim.census import looks_at_other_pods
+from extender.sim.held import held_pods
 from extender.sim.history import History, reason_to_stay
 from extender.sim.ip_supply import supplies_in
 from extender.sim.notes import notes_on
@@ -79,6 +80,11 @@ class Setting:
         self.virtual = cluster.nodes.named(cluster.nodes.virtual)
         self.snapshot = Snapshot(manifests, cluster)
         self.ip_supplies = supplies_in(self.snapshot, cluster) if self.reschedules else {}
+        self.held = held_pods(self.snapshot, self.new_cluster, self.opening, reschedules=self.reschedules)
+        has_own_pods = bool(self.snapshot.pods) or not scenario.workloads
+        self.is_unmeasured = bool(manifests) and has_own_pods and not (self.snapshot.readings or self.snapshot.measured)
+        if not self.tells_heat:  # as in that cluster, no scheduler gets a reading
+            self.config = self.config.model_copy(update={"load": config.load.model_copy(update={"source": "none"})})
         self.staying: dict[Pod, str] = {}  # although pods are rescheduled, and why
         moving = self._group_existing(cluster)
         self.history = History(self.snapshot, moving, self.nodes, config.load.window, scenario.readings)
@@ -99,6 +105,11 @@ class Setting:
             self.scenario.pools or self.scenario.events or any(one.replicas > len(one.existing) for one in self.groups)
         )
         return self.reschedules and not adds
+
+    @property
+    def tells_heat(self) -> bool:
+        """Whether usage comes from the files or from the scenario's author, and not from our defaults."""
+        return not self.is_unmeasured or self.scenario.states_usage
 
     @property
     def averages_usage(self) -> bool:
@@ -210,7 +221,9 @@ class Setting:
             owner, name = (pod.workload, pod.workload.name) if pod.workload else (pod.key, pod.name)
             if owner not in groups:
                 groups[owner] = self._add_group(Group(name, blueprint, 0, Behaviour(), self._profiler), name)
-            if stays or not pod.is_tied_to_its_node:
+            if pod in self.held:
+                groups[owner].existing.append(Existing(blueprint, None, None, pod))
+            elif stays or not pod.is_tied_to_its_node:
                 profile = Profile(0, load, (0, 0)) if load else None
                 groups[owner].existing.append(Existing(blueprint, pod if stays else None, profile, pod))
                 moving += [] if stays else [pod]

@@ -5,7 +5,9 @@ from statistics import fmean
 from typing import NamedTuple
 
 from extender.sim.noise import could_be_a_seed, is_noise
-from extender.sim.table import OURS, STOCK, Table, plain
+from extender.sim.notes import counted
+from extender.sim.rounding import plain
+from extender.sim.table import OURS, STOCK, Table
 
 _CLOSE_ENOUGH = 0.05  # of today's figure: seeds that all agree would otherwise make any difference a large one
 _NAMES = {STOCK: "stock scheduling", OURS: "the extender", f"{OURS}+rebalance": "the extender with rebalancing"}
@@ -32,12 +34,11 @@ def summarise(table: Table) -> list[Point]:
     node = _Figure("worstNodePercent", "replicas on one node", unit="%")
     zone = _Figure("worstZonePercent", "replicas in one zone", unit="%")
     no_ip, hours = _Figure("podsWithoutIp", "pods without an IP"), _Figure("nodeHours", "node-hours")
-    heat = f"The number of nodes above {scenario.hot_above:g}% CPU at a time is {_compared(table, hot)}"
-    if table.setting.averages_usage:
-        heat += " The simulated figures may be far too low, as the files do not say what each pod uses."
+    heat = " ".join(_heat(table, hot))
     pending = _Figure("podsPendingAtEnd", "Pending pods")
     waiting_today = (table.today or {}).get(pending.key, 0)
-    if any(max(_seeds(table, way, pending)) > waiting_today for way in _NAMES if way in table.runs):
+    leaves_more = any(max(_seeds(table, way, pending)) > waiting_today for way in _NAMES if way in table.runs)
+    if leaves_more and table.setting.tells_heat:
         heat += f" A pod with no node heats none, and the number left Pending is {_compared(table, pending)}"
     risk = "No workload has more than one replica."
     if any(runs[0][node.key] for runs in table.runs.values()):
@@ -50,7 +51,8 @@ def summarise(table: Table) -> list[Point]:
         Point("Replicas at risk", risk),
         Point("Pods without an IP", f"The number of pods sent to a node with no IP left is {_compared(table, no_ip)}"),
         Point(
-            "Node-hours", f"Over {scenario.duration / 3600:.3g} h, the node-hours in use are {_compared(table, hours)}"
+            "Node-hours",
+            f"Over {plain(scenario.duration / 3600, 2)} h, the node-hours in use are {_compared(table, hours)}",
         ),
     ]
     replayed = [
@@ -60,6 +62,25 @@ def summarise(table: Table) -> list[Point]:
     ]
     points.append(Point("Where the extender does worse", " ".join(_losses(table, replayed))))
     return [*points, Point("How far to trust this", " ".join(_trust(table, replayed)))]
+
+
+def _heat(table: Table, hot: _Figure) -> Iterator[str]:
+    setting, snapshot = table.setting, table.setting.snapshot
+    if setting.is_unmeasured:
+        yield "Nothing was measured: the files hold no usage of any node or pod."
+        if not setting.tells_heat:
+            yield "So there is no figure for heat. Take a snapshot of a cluster that has metrics-server."
+            return
+        yield "All usage is the scenario's."
+    yield f"The number of nodes above {setting.scenario.heat} at a time is {_compared(table, hot)}"
+    memory = hot._replace(key="memoryHotNodeMinutes")
+    if any(one.get(memory.key) for runs in ([table.today or {}], *table.runs.values()) for one in runs):
+        yield f"For memory alone, it is {_compared(table, memory)}"
+    if setting.averages_usage:
+        yield "The simulated figures may be far too low, as the files do not say what each pod uses."
+    running = [pod for name in snapshot.on_node.keys() - setting.virtual for pod in snapshot.running_on(name)]
+    if not setting.is_unmeasured and (unknown := sum(pod not in snapshot.loads for pod in running)):
+        yield f"Usage is made up for {unknown:,} of {counted(len(running), 'running pod')}."
 
 
 def _listed(parts: list[str]) -> str:

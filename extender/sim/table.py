@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from extender.sim.measures import NO_TIER
 from extender.sim.noise import is_noise
+from extender.sim.rounding import fixed, percent, plain
 from extender.sim.setting import Setting
 
 Figures = dict[str, Any]
+Spelling = Callable[[float], str]
 
 STOCK, OURS, TODAY = "stock", "extender", "today"
 WORSE, NOISY = "*", "~"
@@ -57,11 +59,12 @@ class Table:
         """Beside a real cluster stands the mean. A scenario's seed draws its workload too, so that seed is shown."""
         return fmean(by_seed) if self.today else by_seed[0]
 
-    def _row(self, label: str, read: Callable[[Figures], float], style: str, better: int, today: float | None) -> Row:
+    def _row(
+        self, label: str, read: Callable[[Figures], float], spell: Spelling, better: int, today: float | None
+    ) -> Row:
         """`better` is -1 where less is better, and 1 where more is."""
         seeds = [[read(figures) for figures in runs] for runs in self.runs.values()]
         values = [self.shown(one) for one in seeds]
-        spell = partial(_spelled, style)
         cells = list(map(spell, values))
         ends = [(spell(min(one)), spell(max(one))) for one in seeds]
         is_ours = [name.startswith(OURS) for name in self.runs]
@@ -79,45 +82,41 @@ class Table:
 
     def rows(self) -> Iterator[Row]:
         today, every = self.today or {}, [figures for runs in self.runs.values() for figures in runs]
-        hot, spreads = f"{self.setting.scenario.hot_above:g}% CPU", self.setting.config.load.strategy == "spread"
-        for key, label, style, better in (
-            ("podsCreated", "Pods created", "", 0),
-            ("podsWithoutIp", "Pods that could not start: no IP", "", -1),
-            ("podsWithoutStock", "Pods that could not start: no stock", "", -1),
-            ("pendingPodMinutes", "Time Pending, pod-minutes", ",.1f", -1),
-            ("podsPendingAtEnd", "Pods still Pending at the end", "", -1),
-            ("hotNodeMinutes", f"Node-minutes above {hot}", ",.0f", -1),
-            ("meanCpuPercent", "Mean CPU use, %", ".1f", 0),
-            ("cpuSpreadPercent", "Spread of CPU use, points", ".1f", -1 if spreads else 0),
-            ("worstNodePercent", "Replicas lost with the worst node, %", ".1f", -1),
-            ("worstZonePercent", "Replicas lost with the worst zone, %", ".1f", -1),
-            ("nodeHours", "Node-hours in use", ",.0f", -1),
-            ("cost", "Cost", ",.2f", -1),
-            ("podsDrained", "Pods drained by the autoscaler", "", -1),
-            ("evictions", "Evictions", "", 0),
-            ("evictionsPerDay", "Evictions, as a rate a day", ",.0f", 0),
-        ):
-            if key in _ALWAYS or today.get(key) or any(one[key] for one in every):
-                yield self._row(label, itemgetter(key), style, better, today.get(key))
+        scenario, spreads = self.setting.scenario, self.setting.config.load.strategy == "spread"
+        is_memory_hot = any(one.get("memoryHotNodeMinutes") for one in (today, *every))
+        kinds: tuple[tuple[str, str, Spelling, int], ...] = (
+            ("podsCreated", "Pods created", plain, 0),
+            ("podsWithoutIp", "Pods that could not start: no IP", plain, -1),
+            ("podsWithoutStock", "Pods that could not start: no stock", plain, -1),
+            ("pendingPodMinutes", "Time Pending, pod-minutes", fixed, -1),
+            ("podsPendingAtEnd", "Pods still Pending at the end", plain, -1),
+            ("hotNodeMinutes", f"Node-minutes above {scenario.heat}", plain, -1),
+            *[("cpuHotNodeMinutes", f"Node-minutes above {scenario.hot_above:g}% CPU", plain, -1)] * is_memory_hot,
+            ("memoryHotNodeMinutes", f"Node-minutes above {scenario.memory_hot_above:g}% memory", plain, -1),
+            ("meanCpuPercent", "Mean CPU use, %", fixed, 0),
+            ("meanMemoryPercent", "Mean memory use, %", fixed, 0),
+            ("cpuSpreadPercent", "Spread of CPU use, points", fixed, -1 if spreads else 0),
+            ("worstNodePercent", "Replicas lost with the worst node, %", fixed, -1),
+            ("worstZonePercent", "Replicas lost with the worst zone, %", fixed, -1),
+            ("nodeHours", "Node-hours in use", plain, -1),
+            ("cost", "Cost", partial(fixed, places=2), -1),
+            ("podsDrained", "Pods drained by the autoscaler", plain, -1),
+            ("evictions", "Evictions", plain, 0),
+            ("evictionsPerDay", "Evictions, as a rate a day", plain, 0),
+        )
+        for key, label, spell, better in kinds:
+            if every[0][key] is not None and (key in _ALWAYS or today.get(key) or any(one[key] for one in every)):
+                yield self._row(label, itemgetter(key), spell, better, today.get(key))
         has_starts = any(any(one["cacheStarts"].values()) for one in every)
         for index, tier in enumerate(every[0]["cacheStarts"] if has_starts else ()):
             label = "Cache misses" if tier == NO_TIER else f"Cache hits: {tier.rpartition('/')[2]}"
             better = -1 if tier == NO_TIER else int(index == 0)
-            yield self._row(label, partial(_share_of_starts, tier), ".0%", better, None)
+            yield self._row(label, partial(_share_of_starts, tier), percent, better, None)
         for policy in every[0]["podsPerUnitAtEnd"]:
             for key, moment in (("podsPerUnitAtPeak", "peak"), ("podsPerUnitAtEnd", "end")):
                 cells = [_split(*first[key][policy]) for first, *_ in self.runs.values()]
                 now, unmarked = _split(*today[key][policy]) if key in today else _NOT_MEASURED, [False] * len(cells)
                 yield Row(f"Pods per unit, {policy}: {moment}", now, cells, [""] * len(cells), unmarked, unmarked)
-
-
-def plain(number: float) -> str:
-    """A count, or a mean of counts."""
-    return f"{number:,.1f}".removesuffix(".0")
-
-
-def _spelled(style: str, number: float) -> str:
-    return format(number, style) if style else plain(number)
 
 
 def _share_of_starts(tier: str, figures: Figures) -> float:

@@ -5,10 +5,12 @@ from rich.progress import Progress, TaskID
 from rich.table import Table
 from rich.text import Text
 
+from extender.escapes import printable
 from extender.sim.compare import Comparison, compare
 from extender.sim.setting import Setting
 from extender.sim.summary import summarise
 from extender.sim.table import TODAY, WORSE, legend
+from extender.terminal import Terminal
 
 _WIDTH_FOR_RANGES = 120
 
@@ -27,12 +29,11 @@ def compare_with_progress(setting: Setting, seed: int) -> Comparison:
 
 
 def print_table(comparison: Comparison) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = console.width if console.is_terminal else 160
+    console = Terminal(160)
     if description := comparison.setting.scenario.description.strip():
         console.print(description, end="\n\n")
     for topic, text in summarise(comparison.table):
-        console.print(Text.assemble((f"{topic}. ", "bold"), text))
+        console.print(Text.assemble((f"{topic}. ", "bold"), printable(text)))
     table, has_today = Table(box=None, pad_edge=False), comparison.today is not None
     table.add_column("" if has_today else "Simulated", overflow="fold")
     simulated = [f"{name}\nsimulated" if has_today else name for name in comparison.results]
@@ -44,9 +45,9 @@ def print_table(comparison: Comparison) -> None:
             Text.assemble((mark + cell, "red" * (mark == WORSE)), (f" ({span})" if span and has_room else "", "dim"))
             for mark, cell, span in zip(row.marks, row.cells, row.ranges, strict=True)
         )
-        table.add_row(Text(row.label), *[Text(row.today)] * has_today, *cells)
+        table.add_row(printable(row.label), *[row.today] * has_today, *cells)
     console.print("", table, "")
     if has_room and any(any(row.ranges) for row in rows):
         console.print(f"( ) the lowest and the highest of {comparison.table.seed_count} seeds")
     for note in legend(rows) + comparison.notes:
-        console.print(note)
+        console.print(printable(note))

@@ -5,12 +5,11 @@ import math
 import msgspec
 import numpy as np
 
-from extender.sim.measures import Measures, Result
+from extender.sim.measures import OF_READINGS, Measures, Result
 from extender.sim.setting import Setting
 
 _OF_PODS = "podsWithoutIp", "podsPendingAtEnd", "nodeHours", "podsPerUnitAtEnd"
 _OF_REPLICAS = "worstNodePercent", "worstZonePercent"
-_OF_READINGS = "hotNodeMinutes", "hotPercentOfNodeTime", "meanCpuPercent", "cpuSpreadPercent"
 
 
 def measure_today(setting: Setting) -> Result | None:
@@ -32,6 +31,6 @@ def measure_today(setting: Setting) -> Result | None:
     measures.sample(0, setting.scenario.duration, rows, np.minimum(loads, cluster.nodes.size[rows]))
     result = measures.result()
     has_readings, has_replicas = not np.isnan(result.cpu_percent).all(), result.figures["worstNodePercent"] > 0
-    known = _OF_PODS + _OF_READINGS * has_readings + _OF_REPLICAS * has_replicas
+    known = _OF_PODS + OF_READINGS * has_readings + _OF_REPLICAS * has_replicas
     result.figures = {key: value for key, value in result.figures.items() if key in known}
     return result

@@ -3,11 +3,15 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from extender.config import Config
+from extender.placement.units import OUTSIDE_UNITS
 from extender.sim.compare import compare, read_setting
 from extender.sim.noise import could_be_a_seed, is_noise
 from extender.sim.report import as_html
+from extender.sim.rounding import fixed, percent, plain, rounded
 from extender.sim.terminal import print_table
 from tests.support import build
 from tests.support.build import node, pod, pod_reading, reading
@@ -117,6 +121,8 @@ def test_a_node_that_never_had_an_ip_says_so_from_the_start(simulate):
     [
         ({"meta": build.owned_by("DaemonSet", "agent")}, [], None),
         ({"pvcs": ["disk"]}, [], "volumes"),
+        ({"volumes": [{"name": "scratch", "ephemeral": {}}]}, [], "volumes"),
+        ({"resourceClaims": [{"name": "gpu"}]}, [], "resource claims"),
         ({}, [{"key": "old", "effect": "NoSchedule"}], "cordoned"),
     ],
 )
@@ -242,3 +248,103 @@ def test_a_gain_from_pods_that_the_replay_cannot_place_is_not_hidden(simulate):
     points = said(simulate(node("a"), node("b"), *small, large, reading("b", 9), pod_reading("large", 9)))
     assert "left Pending is 0 today, 1 under stock" in points["Hot nodes"]
     assert "Pending pods" in points["Where the extender does worse"]
+
+
+def test_with_no_metrics_it_opens_by_saying_so_and_gives_no_figure_for_heat(simulate, capsys):
+    result = simulate(node("a"), node("b"), *build.pods("p", 2, on="a", cpu=4), with_noise=True)
+    printed, page = result.as_json(), as_html(result)
+    print_table(result)
+    terminal = capsys.readouterr().out
+    assert "Nothing was measured" in terminal.splitlines()[0]
+    assert printed["summary"][0]["text"].startswith("Nothing was measured")
+    assert page.index("Nothing was measured") < page.index("nodes over")
+    for output in (terminal, page):
+        assert not any(words in output for words in ("CPU", "memory", "hot nodes", "<img"))
+    for key in ("hotNodeMinutes", "hotPercentOfNodeTime", "meanCpuPercent", "cpuSpreadPercent"):
+        assert set(of_ways(result, key).values()) == {printed["overSeeds"]["stock"][key]["mean"]} == {None}
+
+
+def test_made_up_usage_causes_no_eviction_but_a_scenario_may_state_some(simulate):
+    limits = [{"resources": {"requests": {"cpu": 1}, "limits": {"cpu": 5}}}]
+    pods = build.pods("p", 4, on="a", containers=limits, meta=build.owned_by("ReplicaSet", "p"))
+    rebalance = {"enabled": True, "highThresholds": {"cpu": 65}}
+    unstated, stated = (
+        simulate(node("a"), node("b"), *pods, scenario=scenario, rebalance=rebalance)
+        for scenario in ({}, {"usage": {"spread": 0, "swing": 0}})
+    )
+    assert [of_ways(one, "evictions")["extender+rebalance"] > 0 for one in (unstated, stated)] == [False, True]
+    assert [of_ways(one, "hotNodeMinutes")["stock"] for one in (unstated, stated)] == [None, 60]
+    assert said(stated)["Hot nodes"].startswith("Nothing was measured")
+
+
+def test_the_summary_counts_the_pods_whose_usage_is_made_up(simulate):
+    result = simulate(node("a"), node("b"), pod("p", on="a"), *build.pods("q", 2, on="b"), reading("a", 1))
+    assert "made up for 2 of 3 running pods" in said(result)["Hot nodes"]
+
+
+def test_a_node_is_hot_by_its_memory_too_and_counts_once(simulate):
+    used = {"cool": (1, "8Gi"), "full": (1, "31Gi"), "busy": (9, "8Gi"), "both": (9, "31Gi"), "also": (1, "31Gi")}
+    files = [*(node(name, memory="32Gi") for name in used), *(reading(name, *use) for name, use in used.items())]
+    result = simulate(*files)
+    for figures in (result.today.figures, result.results["extender"].figures):
+        assert [figures[key] for key in ("hotNodeMinutes", "cpuHotNodeMinutes", "memoryHotNodeMinutes")] == [
+            240,
+            120,
+            180,
+        ]
+        assert figures["meanMemoryPercent"] == 68.125
+    assert "90% memory at a time is 4 today" in said(result)["Hot nodes"]
+    assert "For memory alone, it is 3 today" in said(result)["Hot nodes"]
+    assert "Memory use of each node" in as_html(result)
+    assert simulate(*files, scenario={"memoryHotAbove": 98}).today.figures["hotNodeMinutes"] == 120
+
+
+def refused(message):
+    return {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message}]}
+
+
+@pytest.mark.parametrize(
+    ("options", "note"),
+    [
+        ({"pvcs": ["disk"], "status": refused("1 node(s) had volume node affinity conflict")}, "volumes"),
+        ({"volumes": [{"name": "scratch", "ephemeral": {}}]}, "volumes"),
+        ({"resourceClaims": [{"name": "gpu"}]}, "resource claims"),
+        ({"schedulingGates": [{"name": "quota"}]}, "scheduling gates"),
+        ({"meta": build.owned_by("DaemonSet", "agent")}, "one node only"),
+        ({"schedulerName": "typo", "meta": {"uid": "1"}}, "has placed no pod"),
+        ({"status": refused("pod group is not ready")}, "do not show"),
+        ({"status": refused(f"0/1 nodes are available: 1 {OUTSIDE_UNITS.reason}.")}, None),
+        ({"schedulerName": "by-hand"}, None),
+    ],
+)
+def test_a_pod_that_waits_for_what_the_replay_cannot_evaluate_stays_pending(simulate, options, note):
+    result = simulate(node("a"), pod("runs", on="a"), pod("waits", **options))
+    assert set(of_ways(result, "podsPendingAtEnd").values()) == {1 if note else 0}
+    assert [note in one and "Pending in every column" in one for one in result.notes] == [True] * bool(note)
+    assert ("agrees with today" in said(result)["How far to trust this"]) == bool(note)
+
+
+def test_a_pod_that_lacks_room_today_takes_a_scenarios_new_node(simulate):
+    full = {"cpu": 6, "status": refused("1 Insufficient cpu")}
+    files = node("a"), pod("runs", on="a", cpu=6), pod("plain", **full), pod("with-disk", pvcs=["disk"], **full)
+    result = simulate(*files, scenario={"pools": [{"name": "new", "size": 2}]})
+    assert set(of_ways(result, "podsPendingAtEnd").values()) == {0}
+
+
+def test_the_table_and_the_summary_agree_on_small_figures(simulate):
+    scenario = {"duration": "10m", "pools": [{"name": "a", "size": 3, "price": 0.0004}]}
+    result = simulate(scenario=scenario | {"workloads": [{"name": "web", "replicas": 3}]})
+    cells = {row.label: row.cells[0] for row in result.rows()}
+    assert (cells["Node-hours in use"], cells["Cost"], of_ways(result, "cost")["stock"]) == ("0.5", "0.0002", 0.0002)
+    assert "are 0.5 under" in said(result)["Node-hours"]
+
+
+@given(st.floats(1e-4, 1e7), st.floats(1e-6, 1 - 1e-6))
+def test_no_figure_is_rounded_to_nothing_or_to_everything(number, share):
+    assert [float(plain(number).replace(",", "")), rounded(number)] == pytest.approx([number] * 2, rel=0.05)
+    assert float(fixed(number).replace(",", "")) > 0
+    assert 0 < float(percent(share).removesuffix("%")) < 100
+
+
+def test_round_figures_and_dust_are_plain():
+    assert [plain(0), plain(1e-15), plain(1000), fixed(1e-15), percent(1)] == ["0", "0", "1,000", "0.0", "100%"]
