@@ -17,6 +17,7 @@ from extender.kube import objects, resources
 from extender.kube.convert import convert
 from extender.kube.resources import Resource
 from extender.sources import koordinator
+from extender.sources.autoscaler_signs import FINDING, Finding
 from extender.sources.feed import Feed
 from extender.sources.feeds import feeds
 from extender.sources.pod_usage import Survey
@@ -29,7 +30,7 @@ T = TypeVar("T", bound=objects.Object)
 DEMO = Path(str(files("extender") / "demo"))
 DEMO_CLUSTER = DEMO / "cluster.yaml"
 DEMO_SCENARIOS = {path.stem: path for path in sorted((DEMO / "scenarios").glob("*.yaml"))}
-_READINGS = resources.NODE_METRICS, resources.KOORDINATOR_METRICS, resources.POD_METRICS
+_WITHOUT_A_FEED = FINDING, resources.NODE_METRICS, resources.KOORDINATOR_METRICS, resources.POD_METRICS
 
 
 class Manifest(NamedTuple):
@@ -119,12 +120,18 @@ def load_objects(cluster: Cluster, manifests: list[Manifest], now: float) -> Non
                     feed.put(manifest.read_as(feed.kind), now)
         if feed.optional:
             feed.optional.set_readable(True)
+    # A sign in a file never lapses, and files that hold none do not rule an autoscaler out.
+    cluster.autoscalers.assume(cluster.autoscalers.running, are_signs_read=False)
+    for manifest in manifests:
+        if manifest.is_a(FINDING):
+            with manifest.blamed():
+                manifest.read_as(Finding).restore(cluster)
 
 
 def unused_kinds(cluster: Cluster, manifests: list[Manifest]) -> Counter[str]:
     every = feeds(cluster)
     return Counter(
-        one.kind for one in manifests if not (any(map(one.enters_by, every)) or any(map(one.is_a, _READINGS)))
+        one.kind for one in manifests if not (any(map(one.enters_by, every)) or any(map(one.is_a, _WITHOUT_A_FEED)))
     )
 
 
