@@ -91,10 +91,16 @@ class Nodes:
         self.ip_tainted = np.zeros(capacity, np.bool_)  # by this installation
         self.kept = np.zeros(capacity, np.bool_)  # from being scaled down, likewise
         self.spare = np.zeros(capacity, np.bool_)  # as the leader's last survey found
-        self.ip_capacity = np.zeros(capacity, np.int64)
+        self.ip_capacity = np.zeros(capacity, np.int64)  # by the limits that no pod there disputes
+        self.ip_capacity_for_all = np.zeros(capacity, np.int64)  # by those that bind every namespace
         self.ips_used = np.zeros(capacity, np.int64)
         self.in_empty_subnet = np.zeros(capacity, np.bool_)  # to judge by its neighbours
         self.ips_held = np.zeros(capacity, np.int64)  # in use when that began
+        self.ips_held_for = np.zeros(capacity, np.int64)  # the one namespace that says so, if it is one
+        self.has_own_range = np.zeros(capacity, np.bool_)  # of IPs, so that it shares no subnet
+        self.has_ip_doubt = np.zeros(capacity, np.bool_)  # pods have failed there lately
+        self.ips_trusted = np.zeros(capacity, np.int64)  # then so many pods probably get one
+        self.ips_doubted_by = np.zeros(capacity, np.int64)  # as `ips_held_for`
         self.tenants = np.zeros(capacity, np.int64)  # the pods that would keep an autoscaler from removing it
         self.lowest_priority = np.zeros(capacity, np.int64)
         self.size = np.zeros((capacity, 2))  # what pods can really use, whatever the node advertises
@@ -153,7 +159,7 @@ class Nodes:
     def _reset(self, row: int) -> None:
         self.present[row] = self.virtual[row] = self.ip_shortage[row] = False
         self.holds_cache[row] = self.has_devices[row] = self.ip_tainted[row] = self.kept[row] = False
-        self.ip_capacity[row] = NO_LIMIT
+        self.ip_capacity[row] = self.ip_capacity_for_all[row] = NO_LIMIT
         self.size[row] = self.machine_size[row] = self.thresholds[row] = 0
         self.load_limits[row] = np.inf
         self.out_of_stock.pop(row, None)

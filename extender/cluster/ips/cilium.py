@@ -5,9 +5,12 @@ from typing import NamedTuple
 import msgspec
 
 from extender.cluster.ips.limit import MOST, Limit, addresses_in
-from extender.kube.objects import Object, Present
+from extender.kube.objects import Object, Present, epoch
 
-_UNUSABLE = 2  # of each range, unless it is delegated by a cloud
+CONFIG_MAP = "cilium-config"
+CLUSTER_POOL, KUBERNETES = "cluster-pool", "kubernetes"
+GROWING_MODES = "eni", "azure", "alibabacloud", "multi-pool", "crd"
+NOT_ALLOCATING, UNCONFIGURED, UNKNOWN = "not allocating", "unconfigured", "unknown"  # ours
 
 
 class _Struct(msgspec.Struct, rename="kebab", gc=False):
@@ -25,6 +28,8 @@ class _Needed(_Struct):
 class _Pool(_Struct):
     pool: str = ""
     cidrs: tuple[str, ...] = ()
+    allow_first_ip: bool = msgspec.field(default=False, name="allowFirstIP")
+    allow_last_ip: bool = msgspec.field(default=False, name="allowLastIP")
     needed: _Needed = msgspec.field(default_factory=_Needed)
 
 
@@ -61,21 +66,33 @@ class CiliumNode(Object):
 class Supply(NamedTuple):
     """In IPs for pods."""
 
-    ceiling: Limit | None
+    reserved: int
+    cidrs: tuple[str, ...] = ()  # old versions wrote one in every mode
+    grows: bool = False
+    ceiling: Limit | None = None
     short_at: int | None = None  # what it has, while it wants more
-    reserved: int | None = None  # of the Node's own ranges, if those are all that it has
 
-    def with_ranges(self, cidrs: tuple[str, ...]) -> "Supply":
+    def in_mode(self, mode: str, cidrs_of_node: tuple[str, ...]) -> "Supply":
         """Raises ValueError."""
-        if self.reserved is None or (count := addresses_in(cidrs, _UNUSABLE)) is None:
+        if mode in GROWING_MODES or (self.grows and mode not in (CLUSTER_POOL, KUBERNETES)):
             return self
-        return Supply(Limit(max(count - self.reserved, 0), ", ".join(cidrs)))
+        cidrs = {CLUSTER_POOL: self.cidrs, KUBERNETES: cidrs_of_node}.get(mode, self.cidrs or cidrs_of_node)
+        count = _addresses_in(cidrs)
+        limit = None if count is None else Limit(max(count - self.reserved, 0), ", ".join(cidrs))
+        return Supply(self.reserved, ceiling=limit)
+
+
+def _addresses_in(cidrs: tuple[str, ...], unusable: int = 2) -> int | None:
+    """A range loses its first and last address, unless it has no others."""
+    return addresses_in(cidrs, unusable, whole_up_to=2)
 
 
 def _pools(spec: _Spec) -> tuple[int, bool]:
     """The addresses that it has, and whether every pool wants more. We cannot tell which one a pod will use."""
-    unusable, pools = 0 if spec.eni.instance_type else _UNUSABLE, spec.ipam.pools
-    sizes = {one.pool: addresses_in(one.cidrs, unusable) or 0 for one in pools.allocated}
+    pools, sizes = spec.ipam.pools, {}
+    for one in pools.allocated:  # AWS's prefixes were whole before the flags said so
+        unusable = 0 if spec.eni.instance_type else 2 - one.allow_first_ip - one.allow_last_ip
+        sizes[one.pool] = _addresses_in(one.cidrs, unusable) or 0
     is_short = all(one.needed.ipv4_addrs > sizes.get(one.pool, 0) for one in pools.requested)
     return sum(sizes.values()), bool(pools.requested) and is_short
 
@@ -84,6 +101,7 @@ def supply_of(node: CiliumNode) -> Supply:
     """Raises ValueError."""
     spec, ipam, used = node.spec, node.spec.ipam, node.status.ipam.used
     reserved = 1 + bool(spec.health.ipv4) + bool(spec.ingress.ipv4)  # the first is the router's
+    _addresses_in(ipam.pod_cidrs)  # so that a fault is blamed on this object
 
     def for_pods(addresses: int) -> int:
         return max(min(addresses, MOST) - reserved, 0)
@@ -93,9 +111,52 @@ def supply_of(node: CiliumNode) -> Supply:
     elif ipam.pool or ipam.pre_allocate or spec.eni.instance_type:  # eni, azure and alibabacloud
         held, is_short = len(ipam.pool), len(ipam.pool) - len(used) < max(ipam.pre_allocate, 1)
     else:  # cluster-pool, and kubernetes
-        return Supply(None, reserved=reserved).with_ranges(ipam.pod_cidrs)
+        return Supply(reserved, ipam.pod_cidrs)
     ceiling = Limit(for_pods(max(ipam.max_allocate, held)), "max-allocate") if ipam.max_allocate > 0 else None
-    return Supply(ceiling, for_pods(held) if is_short else None)
+    return Supply(reserved, ipam.pod_cidrs, True, ceiling, for_pods(held) if is_short else None)
+
+
+class _Settings(_Struct):
+    ipam: str = CLUSTER_POOL
+    cni_chaining_mode: str = ""
+    cni_chaining_target: str = ""
+    custom_cni_conf: str = ""
+
+
+class ConfigMap(Object):
+    data: _Settings = msgspec.field(default_factory=_Settings)
+
+    @property
+    def mode(self) -> str:
+        data = self.data
+        is_chained = data.cni_chaining_mode not in ("", "none", "portmap")  # portmap comes after Cilium
+        if is_chained or data.cni_chaining_target or data.ipam == "delegated-plugin":
+            return NOT_ALLOCATING
+        is_plain = data.ipam in (CLUSTER_POOL, KUBERNETES, *GROWING_MODES) and data.custom_cni_conf != "true"
+        return data.ipam if is_plain else UNKNOWN
+
+
+class Configs:
+    """Cilium may be in any namespace, where anyone may use its ConfigMap's name. kube-system wins, then the oldest."""
+
+    def __init__(self) -> None:
+        self.known: dict[str, tuple[bool, float, str]] = {}
+        self._is_readable = True
+
+    def put(self, config: ConfigMap) -> None:
+        self.known[config.key] = (
+            config.namespace != "kube-system",
+            epoch(config.metadata.creation_timestamp),
+            config.mode,
+        )
+
+    def set_readable(self, is_readable: bool) -> None:
+        self._is_readable = is_readable
+
+    @property
+    def mode(self) -> str:
+        """A mode that was once read stands, as Cilium cannot change it on a running node."""
+        return min(self.known.values())[2] if self.known else UNCONFIGURED if self._is_readable else UNKNOWN
 
 
 class Stalls:
@@ -107,16 +168,20 @@ class Stalls:
         self._due: dict[str, float] = {}
 
     def limit_of(self, name: str, supply: Supply | None, now: float) -> Limit | None:
-        self._due.pop(name, None)
         if supply is None or supply.short_at is None:
-            self._short.pop(name, None)
+            self.forget(name)
             return supply.ceiling if supply else None
+        self._due.pop(name, None)
         if self._short.get(name, (None,))[0] != supply.short_at:
             self._short[name] = supply.short_at, now
         if now >= (due := self._short[name][1] + self._seconds):
             return Limit(supply.short_at, "its pool has stopped growing")
         self._due[name] = due
         return supply.ceiling
+
+    def forget(self, name: str) -> None:
+        self._short.pop(name, None)
+        self._due.pop(name, None)
 
     def pending(self) -> list[str]:
         """The nodes whose pool wants more, and has not for long."""

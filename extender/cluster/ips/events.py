@@ -1,10 +1,15 @@
 """Learns a node's limit from the pods that its CNI keeps refusing an IP, as the kubelet tells in events."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
 
-from extender.cluster.ips.limit import Limit, State
+from cachetools import LRUCache
+
+from extender.cluster.ips.limit import Limit, State, code_of
 from extender.cluster.ips.subnets import Subnets
 from extender.cluster.nodes import Nodes
 from extender.cluster.pods import Pod
@@ -13,13 +18,15 @@ from extender.config import IpConfig
 
 REASON = "FailedCreatePodSandBox"
 NO_IP_ANNOTATION = "scheduler-extender/no-ip"  # on a pod in a snapshot, which holds no events
+_HOST_LOCAL = "no ip addresses available in range set"
 _MESSAGES = (
     "failed to assign an ip address to container",  # AWS
-    "no ip addresses available in range set",  # host-local
+    _HOST_LOCAL,
     "range is full",  # Cilium
     "no more ips available",
     "no ips currently available on the node",
     "all cidr ranges are exhausted",
+    "pool not (yet) available",
     "not enough ips available",  # Azure
     "waiting on azure cns to allocate more",
     "no available address",
@@ -28,16 +35,41 @@ _MESSAGES = (
     "per host block limit",
     "assigned 0 out of",
 )
-_BRANCH_ENI = "vpc.amazonaws.com/pod-eni"  # its faults give AWS's message too, and are not the node's
-_REPEATED_WITHIN = 330  # the kubelet tells of one pod ever less often, down to once in five minutes
+_NAMED_POOL = re.compile(r'from pool \\*"(?!default\\*")')  # in Cilium's messages, whose quotes may be escaped
+# After 25 events the kubelet may tell of a pod once in five minutes, and another warning can take that turn.
+_REPEATED_WITHIN = 660
+_FRESH = 60  # until then it tries, and tells, about every 15 s
+_MOST_EARLY = 10_000
 _LARGEST_TRY = 8
 _LONGEST_REST = 8  # times `learntFor`, as is the next
 _LONGEST_TRY = 5
 
 
-def is_about_ips(message: str) -> bool:
+class Pool(Enum):
+    """What has run out."""
+
+    SUBNET = auto()  # for all that the message says
+    RANGE = auto()  # one that is kept on the node
+    NAMED = auto()  # one that the pod or its namespace has asked for, and may have misspelt
+
+
+def pool_in(message: str) -> Pool | None:
+    """None if the message is not about a lack of IPs."""
     lowered = message.lower()
-    return any(fragment in lowered for fragment in _MESSAGES)
+    if not any(fragment in lowered for fragment in _MESSAGES):
+        return None
+    return Pool.RANGE if _HOST_LOCAL in lowered else Pool.NAMED if _NAMED_POOL.search(lowered) else Pool.SUBNET
+
+
+class Report(NamedTuple):
+    """What one event says."""
+
+    uid: str
+    namespace: str  # the event's own
+    node: str  # if it names one
+    pool: Pool
+    first: float
+    last: float
 
 
 @dataclass(slots=True)
@@ -47,6 +79,7 @@ class Failures:
     first: float  # by the kubelet's clock, as is the next
     last: float
     heard_at: float
+    pool: Pool = Pool.SUBNET
     has_taught: bool = False  # each pod does so once, as the fault may be its own
 
 
@@ -66,20 +99,30 @@ class _Watch:
     grew_at: float = -math.inf
     lesson: _Lesson | None = None
     stuck: list[Pod] = field(default_factory=list)
+    witnesses: set[tuple[str, Pool]] = field(default_factory=set)  # to its lesson: the namespaces of stuck pods
+    of_subnet: set[str] = field(default_factory=set)  # those of them that speak for an empty subnet
     is_in_doubt: bool = True  # its next pod may well get no IP
     due: float = 0.0
 
 
 class Events:
-    def __init__(self, config: IpConfig, nodes: Nodes, pods: Mapping[str, Pod], state: State) -> None:
+    def __init__(
+        self, config: IpConfig, nodes: Nodes, pods: Mapping[str, Pod], state: State, ceiling: Callable[[str], int]
+    ) -> None:
         self._config = config
         self._nodes = nodes
         self._pods = pods
         self._state = state
+        self._ceiling = ceiling
         self._watches: dict[str, _Watch] = {}
         self._changed: set[str] = set()
+        self._early: LRUCache[tuple[str, str], tuple[Report, float]] = LRUCache(_MOST_EARLY)  # ahead of their pods
         self.failures: dict[str, Failures] = {}  # by the pod's UID, the longest silent first
         self.subnets = Subnets(config, nodes)
+
+    @property
+    def has_doubts(self) -> bool:
+        return bool(self._watches)
 
     def stuck(self) -> list[Pod]:
         return [pod for watch in self._watches.values() for pod in watch.stuck]
@@ -87,16 +130,42 @@ class Events:
     def in_doubt(self) -> list[str]:
         return [name for name, watch in self._watches.items() if watch.is_in_doubt]
 
-    def record(self, uid: str, first: float, last: float, now: float) -> None:
+    def hear(self, report: Report, now: float) -> None:
+        """Whoever may make events in a namespace can write anything in them, so each must fit its pod."""
+        if now > report.last + _REPEATED_WITHIN:  # events outlive what they tell of by an hour
+            return
+        pod = self._pods.get(report.uid)
+        if not (pod and pod.node):
+            if earlier := self._early.get(key := (report.namespace, report.uid)):
+                first, last = min(report.first, earlier[0].first), max(report.last, earlier[0].last)
+                report = report._replace(first=first, last=last)
+            self._early[key] = report, now
+        elif pod.namespace == report.namespace and report.node in ("", pod.node) and not pod.has_ip:
+            is_of_another_network = report.pool is Pool.RANGE and pod.has_other_networks
+            if not is_of_another_network:
+                self.record(pod.uid, report.first, report.last, now, report.pool)
+
+    def record(self, uid: str, first: float, last: float, now: float, pool: Pool = Pool.SUBNET) -> None:
         known = self.failures[uid] = self.failures.pop(uid, Failures(first, last, now))
-        known.first, known.last, known.heard_at = min(known.first, first), max(known.last, last), now
+        known.first, known.last, known.heard_at, known.pool = min(known.first, first), max(known.last, last), now, pool
         if pod := self._pods.get(uid):
             self.note(pod)
 
     def note(self, pod: Pod) -> None:
         """It has come, gone or changed."""
+        if self._early and pod.node and (early := self._early.pop((pod.namespace, pod.uid), None)):
+            self.hear(*early)
         if pod.node in self._watches or (pod.node and pod.uid in self.failures):
             self._changed.add(pod.node)
+
+    def forget(self, name: str) -> None:
+        """The node has gone, and one that comes under its name starts afresh."""
+        self._watches.pop(name, None)
+        self._changed.discard(name)
+        if row := self._nodes.row_of.get(name):
+            self._nodes.has_ip_doubt[row] = False
+            for pod in self._nodes.details[row].pods:
+                self.failures.pop(pod.uid, None)
 
     def advance(self, now: float) -> None:
         while (uid := next(iter(self.failures), None)) and now > self.failures[uid].heard_at + _REPEATED_WITHIN:
@@ -106,18 +175,14 @@ class Events:
         for name in self._changed.union(name for name, watch in self._watches.items() if watch.due <= now):
             self._review(name, now)
         self._changed.clear()
-        self.subnets.review(name for name, one in self._watches.items() if one.lesson and not one.lesson.trying)
+        self.subnets.review({name: one.of_subnet for name, one in self._watches.items() if one.of_subnet})
 
     def _review(self, name: str, now: float) -> None:
         row, seconds = self._nodes.row_of.get(name, UNKNOWN), self._config.stuck_after
         pods = [pod for pod in self._nodes.details[row].pods if pod.needs_ip]
         waiting = [pod for pod in pods if not pod.has_ip]
         served = len(pods) - len(waiting)
-        failing = {
-            pod: self.failures[pod.uid]
-            for pod in waiting
-            if pod.uid in self.failures and _BRANCH_ENI not in pod.demand.requests
-        }
+        failing = {pod: self.failures[pod.uid] for pod in waiting if pod.uid in self.failures}
         watch = self._watches.setdefault(name, _Watch(served))
         if served > watch.most_served or not failing:
             watch.most_served, watch.grew_at = served, now if failing else -math.inf
@@ -130,11 +195,36 @@ class Events:
             for one in failing.values():
                 one.has_taught = True
         lesson = watch.lesson = watch.lesson and self._revised(watch.lesson, served, now)
-        self._state(name, _limit(lesson, sum(one.has_taught for one in failing.values())) if lesson else None)
+        watch.witnesses = (
+            watch.witnesses | {(pod.namespace, failing[pod].pool) for pod in watch.stuck} if lesson else set()
+        )
+        watch.of_subnet = self._witnesses_to_subnet(name, watch)
+        taught = sum(one.has_taught for one in failing.values())
+        limit = _for_whom(_limit(lesson, taught), watch.witnesses, pods) if lesson else None
+        self._state(name, limit)
         watch.is_in_doubt = bool(failing or (lesson and len(pods) >= lesson.pods))
-        watch.due = min(watch.grew_at + seconds if is_growing else math.inf, lesson.until if lesson else math.inf)
+
+        fresh_until = max((one.heard_at + _FRESH for one in failing.values() if not one.has_taught), default=-math.inf)
+        # Beside pods that are stuck for good, the node is trusted with one starting pod at a time.
+        trusted = 0 if now < fresh_until else limit.pods if limit else served + len(failing) + 1 if taught else None
+        self._doubt(row, trusted, {pod.namespace for pod in failing} | {one for one, _ in watch.witnesses})
+        ends = watch.grew_at + seconds, fresh_until, lesson.until if lesson else -math.inf
+        watch.due = min((end for end in ends if end > now), default=math.inf)
         if not (failing or lesson):
             del self._watches[name]
+
+    def _doubt(self, row: int, trusted: int | None, namespaces: Collection[str]) -> None:
+        if row != UNKNOWN:
+            nodes = self._nodes
+            nodes.has_ip_doubt[row] = trusted is not None
+            nodes.ips_trusted[row], nodes.ips_doubted_by[row] = trusted or 0, code_of(namespaces)
+
+    def _witnesses_to_subnet(self, name: str, watch: _Watch) -> set[str]:
+        """A node that has all the IPs it can hold says nothing of its subnet."""
+        if not watch.lesson or watch.lesson.trying or watch.lesson.pods >= self._ceiling(name):
+            return set()
+        pools = (Pool.SUBNET,) if self.subnets.spares_own_ranges else (Pool.SUBNET, Pool.RANGE)
+        return {namespace for namespace, pool in watch.witnesses if pool in pools}
 
     def _learnt(self, pods: int, earlier: _Lesson | None, now: float) -> _Lesson:
         rests = min(earlier.rests * (2 if earlier.trying else 1), _LONGEST_REST) if earlier else 1
@@ -155,3 +245,14 @@ def _limit(lesson: _Lesson, stuck: int) -> Limit:
     if lesson.trying:
         return Limit(lesson.pods + stuck + lesson.trying, f"pods failed to get an IP; trying {lesson.trying} more")
     return Limit(lesson.pods, "pods have failed to get an IP")
+
+
+def _for_whom(limit: Limit, witnesses: Collection[tuple[str, Pool]], pods: Collection[Pod]) -> Limit:
+    """It takes two namespaces to close a node to a third. The fault of one may be its own, or made up."""
+    of_the_node = {namespace for namespace, pool in witnesses if pool is not Pool.NAMED}
+    if len(of_the_node) > 1:
+        return limit
+    only_for = tuple(sorted({namespace for namespace, _ in witnesses}))
+    serves_others = any(pod.has_ip and pod.is_tenant and pod.namespace not in only_for for pod in pods)
+    basis = f"{limit.basis}, in namespace {', '.join(only_for)}"
+    return Limit(limit.pods, basis, only_for=only_for, is_disputed=serves_others or not of_the_node)

@@ -56,9 +56,10 @@ def may_claim_widely(view: View, rows: Ints) -> bool:
     nodes, best = view.cluster.nodes, rows[0]
     if not view.pod.needs_ip:
         return True
+    capacity = view.cluster.ips.capacity_for(view.pod.namespace)
     if view.pod.is_in_a_group:  # its claims would all stay open at once
-        return bool((nodes.ip_capacity[rows] == NO_LIMIT).all())
-    free = nodes.ip_capacity[best] - nodes.ips_used[best] - view.cluster.cooldowns.ips[best]
+        return bool((capacity[rows] == NO_LIMIT).all())
+    free = capacity[best] - nodes.ips_used[best] - view.cluster.cooldowns.ips[best]
     return not _is_crowded(free, view.claimed.ips[best, LIKELY], view.claimed.ips[best, POSSIBLE])
 
 
@@ -76,14 +77,15 @@ class FreeIp(msgspec.Struct, frozen=True):
         if view.victims:  # the pod's claim keeps the IP until it is cool
             used, cooling = used.copy(), np.zeros_like(cooling)
             used[view.rows] -= [sum(victim.needs_ip for victim in victims) for victims in view.victims]
-        _judge(view.rows, nodes.ip_shortage, nodes.ip_capacity, used, cooling, view.claimed.ips, _CODES, verdicts)
+        capacity = view.cluster.ips.capacity_for(view.pod.namespace)
+        _judge(view.rows, nodes.ip_shortage, capacity, used, cooling, view.claimed.ips, _CODES, verdicts)
 
     def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
         cluster, nodes = view.cluster, view.cluster.nodes
-        source, limit = cluster.ips.strictest(nodes.names[row]) or ("", Limit(0, ""))
+        source, limit = cluster.ips.strictest(nodes.names[row], view.pod.namespace) or ("", Limit(0, ""))
         if verdict is IP_SHORTAGE:
             return Detail(limit.basis, "give the node's subnet more IPs")
-        used, most = nodes.ips_used[row] + cluster.cooldowns.ips[row], nodes.ip_capacity[row]
+        used, most = nodes.ips_used[row] + cluster.cooldowns.ips[row], cluster.ips.capacity_for(view.pod.namespace)[row]
         figures = f"{used} of {most} IPs in use" if used <= most else f"{used} pods for {most} IP(s)"
         figures += f" ({source}: {limit.basis})"
         if verdict is NO_IP:

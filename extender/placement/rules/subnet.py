@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from extender.cluster.claims import LIKELY
+from extender.cluster.ips.limit import ANYONE, code_of
 from extender.jit import Bytes
 from extender.placement.verdict import Detail, Severity, Verdict, verdict
 from extender.placement.view import View
@@ -24,6 +25,7 @@ class SubnetCanGrow(msgspec.Struct, frozen=True):
     def judge(self, view: View, verdicts: Bytes) -> None:
         nodes = view.cluster.nodes
         is_full = nodes.in_empty_subnet & (nodes.ips_used + view.claimed.ips[:, LIKELY] >= nodes.ips_held)
+        is_full &= (nodes.ips_held_for == ANYONE) | (nodes.ips_held_for == code_of([view.pod.namespace]))
         np.maximum(verdicts, is_full[view.rows] * np.uint8(EMPTY_SUBNET.code), out=verdicts)
 
     def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
