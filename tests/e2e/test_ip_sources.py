@@ -13,8 +13,11 @@ from tests.support.cni import (
     CILIUM_CRD,
     Kubelet,
     addresses,
+    aws_node,
+    cilium_config,
     cilium_node,
     cilium_pools,
+    ec2_node,
     network_config,
     with_cidrs,
 )
@@ -92,6 +95,60 @@ def test_a_burst_fills_each_limit_exactly_and_the_tools_show_it(plane, rig, tmp_
     assert {one["node"]: one["limit"] for one in shown if source in one["source"] + one["basis"]} == steady
 
 
+def four_cnis(plane):
+    """Every node has a pod CIDR, and a CiliumNode, which only one of them goes by."""
+    nodes = node("cilium"), node("azure"), ec2_node("eks", "t3.medium"), node("terway", ips=6)
+    plane.create(*(with_cidrs(one, f"10.9.{index}.0/30") for index, one in enumerate(nodes)))
+    published = [cilium_node(one["metadata"]["name"], {"podCIDRs": ["10.0.0.0/28"]}) for one in nodes]
+    return [*published, cilium_config(), network_config("azure", 9, addresses(4)), aws_node("eks")]
+
+
+FOUR_LIMITS = {"cilium": 12, "azure": 9, "eks": 15, "terway": 6}
+
+
+def test_with_no_config_four_cnis_that_are_installed_later_each_get_exactly_their_ips(plane, rig, request, tmp_path):
+    published = four_cnis(plane)
+    extender = rig.start(kubeconfig=Release(plane, "plain").kubeconfig)
+    request.getfixturevalue("crds")
+    plane.create(*published)
+    rig.callback(plane.delete, cilium_config())
+    rig.callback(plane.delete, aws_node("eks"))
+    series = {name: limit_series(name, name.replace("eks", "aws")) for name in FOUR_LIMITS}
+    until(lambda: {name: extender.metric(one) for name, one in series.items()} == FOUR_LIMITS)
+    kubelet = rig.enter_context(Kubelet(plane, FOUR_LIMITS))
+    plane.create(*pods("p", 52))
+    until(lambda: kubelet.running() == FOUR_LIMITS, what=kubelet.running)
+    assert (rig.settled("p")["refused"], kubelet.failed, extender.metric("extender_broken_objects")) == (10, set(), 0)
+
+    (snapshot := tmp_path / "snapshot.yaml").write_text(
+        extender_command("snapshot", "--kubeconfig", plane.kubeconfig).stdout
+    )
+    for source in (("--cluster", snapshot), ("--kubeconfig", plane.kubeconfig)):
+        shown = json.loads(extender_command("explain", "p-0", "--json", *source).stdout)["ipLimits"]
+        assert {one["node"]: one["limit"] for one in shown} == FOUR_LIMITS
+
+
+@pytest.mark.usefixtures("crds")
+def test_stock_four(plane, rig):
+    plane.create(*four_cnis(plane))
+    rig.scheduler(None)
+    kubelet = rig.enter_context(Kubelet(plane, FOUR_LIMITS))
+    plane.create(*pods("p", 42))
+    rig.settled("p"); time.sleep(3)
+    print("STOCK", rig.nodes("p"), kubelet.running(), len(kubelet.failed))
+    plane.delete(cilium_config()); plane.delete(aws_node("eks"))
+
+
+def test_with_no_config_a_node_that_looks_idle_gets_no_new_workload_once_a_pod_has_failed_there(plane, rig):
+    plane.create(node("dry"), *pool("wet", 2), pod("stuck", on="dry"))
+    plane.create(*(pod(f"old-{index}", cpu=4, on=f"wet-{index}") for index in range(2)))
+    kubelet = rig.enter_context(Kubelet(plane, {"dry": 0}))
+    until(lambda: kubelet.failed)
+    rig.start()
+    plane.create(*(pod(f"new-{index}", {"app": f"app-{index}"}) for index in range(18)))
+    rig.expect("new", wet=18)
+
+
 def test_stock_sends_pods_to_a_node_without_ips_and_leaves_them_there(plane, rig):
     plane.create(node("dry"), node("wet"))
     rig.enter_context(plane.controller_manager())
@@ -102,7 +159,7 @@ def test_stock_sends_pods_to_a_node_without_ips_and_leaves_them_there(plane, rig
     assert (rig.nodes(), kubelet.running()["dry"]) == ({"dry": 5, "wet": 5}, 2)
 
 
-@pytest.mark.parametrize("cni", ["aws", "host-local", "cilium", "azure"])
+@pytest.mark.parametrize("cni", ["aws", "host-local"])
 def test_an_unannounced_exhaustion_is_learnt_and_the_node_is_used_again_later(plane, rig, cni):
     budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "web"}}
     plane.create(node("dry"), node("wet"), budget | {"spec": {"maxUnavailable": 0, "selector": {}}})

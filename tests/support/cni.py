@@ -3,6 +3,7 @@
 import itertools
 import time
 from collections import Counter
+from ipaddress import ip_network
 
 from tests.support import build
 from tests.support.background import Background
@@ -13,6 +14,7 @@ MESSAGES = {
     "aws": 'plugin type="aws-cni" name="aws-cni" failed (add): add cmd: failed to assign an IP address to container',
     "host-local": "failed to allocate for range 0: no IP addresses available in range set: 10.4.0.1-10.4.0.14",
     "cilium": "unable to allocate IP via local cilium agent: [POST /ipam][502] postIpamFailure range is full",
+    "cilium without a range": 'unable to allocate from pool \\"default\\" (family ipv4): pool not (yet) available',
     "azure": "AllocateIPConfig failed: not enough IPs available for nc-1, waiting on Azure CNS to allocate more",
     "older azure": "AllocateIPConfig failed: no IPs available, waiting on Azure CNS to allocate more",
     "calico": 'plugin type="calico" failed (add): failed to request IPv4 addresses: Assigned 0 out of 1 requested',
@@ -33,9 +35,15 @@ def cilium_node(name, ipam=None, used=0, **spec):
     }
 
 
-def cilium_pools(*cidrs, needed):
+def cilium_config(ipam="cluster-pool", namespace="kube-system", **data):
+    data = {"ipam": ipam} | {key.replace("_", "-"): value for key, value in data.items()}
+    metadata = {"name": "cilium-config", "namespace": namespace}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+
+
+def cilium_pools(*cidrs, needed, **flags):
     requested = {"pool": "default", "needed": {"ipv4-addrs": needed}}
-    return {"pools": {"requested": [requested], "allocated": [{"pool": "default", "cidrs": list(cidrs)}]}}
+    return {"pools": {"requested": [requested], "allocated": [{"pool": "default", "cidrs": list(cidrs)} | flags]}}
 
 
 def network_config(name, most=250, held=(), released=0, **container):
@@ -49,16 +57,30 @@ def network_config(name, most=250, held=(), released=0, **container):
     }
 
 
+def ec2_node(name, instance_type="t3.medium", labels=None, **options):
+    return build.node(name, {"node.kubernetes.io/instance-type": instance_type} | (labels or {}), **options)
+
+
+def aws_node(on, name=None, container=None, **env):
+    """A value that is no text stands for `valueFrom`."""
+    metadata = {"namespace": "kube-system"} | build.owned_by("DaemonSet", "aws-node")
+    pod = build.pod(name or f"aws-node-{on}", {"k8s-app": "aws-node"}, on=on, meta=metadata, hostNetwork=True)
+    variables = [{"name": key, "value" if isinstance(one, str) else "valueFrom": one} for key, one in env.items()]
+    pod["spec"]["containers"][0] |= {"name": "aws-node", "env": variables} | (container or {})
+    return pod
+
+
 def with_cidrs(node, *cidrs):
     return node | {"spec": node["spec"] | {"podCIDR": cidrs[0], "podCIDRs": list(cidrs)}}
 
 
-def failure(uid, at, message=MESSAGES["aws"], name="failure", pod_name=""):
+def failure(uid, at, message=MESSAGES["aws"], name="failure", pod_name="", namespace="default", host=""):
     return {
         "apiVersion": "v1",
         "kind": "Event",
-        "metadata": {"name": name, "namespace": "default"},
-        "involvedObject": {"kind": "Pod", "namespace": "default", "name": pod_name, "uid": uid},
+        "metadata": {"name": name, "namespace": namespace},
+        "involvedObject": {"kind": "Pod", "namespace": namespace, "name": pod_name, "uid": uid},
+        "source": {"component": "kubelet", "host": host},
         "type": "Warning",
         "reason": "FailedCreatePodSandBox",
         "message": f"Failed to create pod sandbox: failed to setup network for sandbox {name}: {message}",
@@ -68,14 +90,15 @@ def failure(uid, at, message=MESSAGES["aws"], name="failure", pod_name=""):
 
 
 class Kubelet(Background):
-    """`ips` is what each node really has. Any other has enough."""
+    """`ips` is what each node really has. Any other has enough. `ranges` is where a node's IPs come from."""
 
     pause = 0.4
     _numbers = itertools.count()
 
-    def __init__(self, plane, ips, cni="aws"):
+    def __init__(self, plane, ips, cni="aws", ranges=None):
         super().__init__()
         self._plane, self._message, self.ips = plane, MESSAGES[cni], ips
+        self._ranges = ranges or {}
         self.failed = set()
 
     def step(self):
@@ -86,12 +109,14 @@ class Kubelet(Background):
             if in_use[node] < self.ips.get(node, 999):
                 in_use[node] += 1
                 ready = {"type": "Ready", "status": "True", "lastTransitionTime": build.stamp(time.time())}
-                status = {"phase": "Running", "podIP": "10.0.0.9", "podIPs": [{"ip": "10.0.0.9"}]}
+                ip = str(ip_network(self._ranges[node])[2]) if node in self._ranges else "10.0.0.9"
+                status = {"phase": "Running", "podIP": ip, "podIPs": [{"ip": ip}]}
                 conditions = [*pod["status"].get("conditions", []), ready]
                 self._plane.patch(pod, {"status": status | {"conditions": conditions}}, "/status")
             else:
                 self.failed.add(metadata["name"])
-                self._plane.create(failure(metadata["uid"], time.time(), self._message, f"f{number}", metadata["name"]))
+                event = failure(metadata["uid"], time.time(), self._message, f"f{number}", metadata["name"], host=node)
+                self._plane.create(event)
 
     def running(self, prefix=""):
         return Counter(pod["spec"]["nodeName"] for pod in self._plane.pods(prefix) if pod["status"].get("podIP"))

@@ -83,6 +83,23 @@ def test_a_pool_that_grows_on_demand_is_a_limit_only_once_it_has_stalled(short, 
     assert limit_of(world) is None
 
 
+@pytest.mark.parametrize(
+    ("pools", "limit"),
+    [
+        (cilium_pools(*(f"10.0.0.{index}/32" for index in range(16)), needed=12), None),
+        (cilium_pools("10.0.0.0/31", "10.0.0.2/32", "10.0.1.0/30", needed=9), 3),
+        (cilium_pools("10.0.0.0/28", needed=16), 12),
+        (cilium_pools("10.0.0.0/28", needed=16, allowFirstIP=True), 13),
+        (cilium_pools("10.0.0.0/28", needed=16, allowLastIP=True), 13),
+        (cilium_pools("10.0.0.0/28", needed=16, allowFirstIP=True, allowLastIP=True), None),
+    ],
+)
+def test_a_cilium_pool_keeps_the_ends_of_a_range_that_is_tiny_or_says_so(pools, limit):
+    world = world_of("cilium", cilium_node("n", pools))
+    world.wait(30)
+    assert limit_of(world) == limit
+
+
 def test_the_strictest_source_that_can_be_read_wins():
     world = world_of(ALL, with_cidrs(node("n", ips=20), "10.4.0.0/28"), network_config("n", 5))
     assert world.place_all(pods("p", 6)) == {"n": 5, None: 1}
