@@ -9,8 +9,8 @@ kind: ClusterRole
 metadata:
   name: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
@@ -234,8 +234,8 @@ kind: ClusterRoleBinding
 metadata:
   name: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -251,8 +251,8 @@ kind: ClusterRoleBinding
 metadata:
   name: scheduler-extender-scheduler
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -268,8 +268,8 @@ kind: ClusterRoleBinding
 metadata:
   name: scheduler-extender-volumes
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -286,8 +286,8 @@ metadata:
   name: scheduler-extender
   namespace: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
     scheduler-extender/config: 'true'
 data:
@@ -332,8 +332,8 @@ metadata:
   name: scheduler-extender-stand-ins
   namespace: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -391,6 +391,13 @@ spec:
             type: object
             required:
             - units
+            x-kubernetes-validations:
+            - message: a unit's podLabels would change a label that the selector demands
+              rule: '!has(self.selector) || self.units.all(unit, !has(unit.podLabels) || unit.podLabels.all(key, !(key in
+                self.selector) || unit.podLabels[key] == self.selector[key] || key == ''k8s.aliyun.com/resource-policy-wait-for-ecs-scaling''))'
+            - message: a unit's podLabels would change a label that is among matchLabelKeys
+              rule: '!has(self.matchLabelKeys) || self.units.all(unit, !has(unit.podLabels) || self.matchLabelKeys.all(key,
+                !(key in unit.podLabels) || key == ''k8s.aliyun.com/resource-policy-wait-for-ecs-scaling''))'
             properties:
               selector:
                 description: Labels of the pods to govern, in this namespace. Empty selects them all.
@@ -468,11 +475,22 @@ spec:
                       type: object
                       additionalProperties:
                         type: string
+                        maxLength: 63
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      maxProperties: 1000
+                      x-kubernetes-validations:
+                      - message: expected keys such as example.com/name
+                        rule: self.all(key, key.indexOf('/') <= 253 && key.matches( '^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                     podAnnotations:
                       description: Written on the unit's pods. Only pods that carry them count.
                       type: object
                       additionalProperties:
                         type: string
+                        maxLength: 262144
+                      maxProperties: 1000
+                      x-kubernetes-validations:
+                      - message: expected keys such as example.com/name
+                        rule: self.all(key, key.indexOf('/') <= 253 && key.matches( '^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                     spotInstance:
                       description: Not supported, as the status will say.
                       x-kubernetes-preserve-unknown-fields: true
@@ -482,6 +500,7 @@ spec:
               matchLabelKeys:
                 description: Caps apply to each combination of these labels' values. A pod without one is refused.
                 type: array
+                maxItems: 1000
                 items:
                   type: string
               ignorePreviousPod:
@@ -519,6 +538,8 @@ spec:
                   balanceBy:
                     description: A node label, such as the zone, whose values are kept even as a workload scales in.
                     type: string
+                    maxLength: 317
+                    pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
               consumerRef:
                 description: Not supported, as the status will say.
                 x-kubernetes-preserve-unknown-fields: true
@@ -583,8 +604,8 @@ kind: FlowSchema
 metadata:
   name: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 spec:
   priorityLevelConfiguration:
@@ -614,8 +635,8 @@ kind: FlowSchema
 metadata:
   name: scheduler-extender-lease
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 spec:
   priorityLevelConfiguration:
@@ -647,8 +668,8 @@ metadata:
   name: scheduler-extender
   namespace: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 spec:
   maxUnavailable: 1
@@ -662,8 +683,8 @@ kind: PriorityClass
 metadata:
   name: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 value: 1000000000
 preemptionPolicy: Never
@@ -675,8 +696,8 @@ metadata:
   name: scheduler-extender
   namespace: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
@@ -701,8 +722,8 @@ metadata:
   name: scheduler-extender-autoscaling
   namespace: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 rules:
 - apiGroups:
@@ -734,8 +755,8 @@ metadata:
   name: scheduler-extender
   namespace: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -752,8 +773,8 @@ metadata:
   name: scheduler-extender-auth-reader
   namespace: kube-system
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -770,8 +791,8 @@ metadata:
   name: scheduler-extender-autoscaling
   namespace: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
@@ -788,8 +809,8 @@ metadata:
   name: scheduler-extender
   namespace: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 spec:
   clusterIP: None
@@ -808,8 +829,8 @@ metadata:
   name: scheduler-extender
   namespace: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 ---
 apiVersion: apps/v1
@@ -818,8 +839,8 @@ metadata:
   name: scheduler-extender
   namespace: scheduler-extender
   labels:
-    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/instance: scheduler-extender
+    app.kubernetes.io/name: scheduler-extender
     app.kubernetes.io/version: 0.2.0
 spec:
   replicas: 2
@@ -834,8 +855,8 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: scheduler-extender
         app.kubernetes.io/instance: scheduler-extender
+        app.kubernetes.io/name: scheduler-extender
         app.kubernetes.io/version: 0.2.0
         scheduler-extender/ignore: 'true'
     spec:
@@ -853,15 +874,27 @@ spec:
                   app.kubernetes.io/name: scheduler-extender
                   app.kubernetes.io/instance: scheduler-extender
       securityContext:
+        runAsGroup: 65532
         runAsNonRoot: true
         runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:
       - name: extender
         image: scheduler-extender:0.2.0
         imagePullPolicy: IfNotPresent
+        resources:
+          limits:
+            memory: 1Gi
+          requests:
+            cpu: 500m
+            memory: 512Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
         args:
         - serve
         - --config=/etc/scheduler-extender/extender.yaml
@@ -873,16 +906,18 @@ spec:
         - name: status
           containerPort: 8889
         startupProbe:
+          failureThreshold: 300
           httpGet:
             path: /healthz
-            port: status
+            port: 8889
           periodSeconds: 2
           timeoutSeconds: 5
-          failureThreshold: 90
         livenessProbe:
+          failureThreshold: 6
           httpGet:
             path: /healthz
-            port: status
+            port: 8889
+          periodSeconds: 10
           timeoutSeconds: 5
         readinessProbe:
           httpGet:
@@ -890,18 +925,6 @@ spec:
             port: status
           periodSeconds: 5
           timeoutSeconds: 5
-        resources:
-          limits:
-            memory: 1Gi
-          requests:
-            cpu: 500m
-            memory: 512Mi
-        securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities:
-            drop:
-            - ALL
         volumeMounts:
         - name: config
           mountPath: /etc/scheduler-extender
@@ -914,25 +937,30 @@ spec:
         command:
         - kube-scheduler
         - --config=/etc/scheduler-extender/scheduler.yaml
+        - --secure-port=10259
+        ports:
+        - name: scheduler
+          containerPort: 10259
         startupProbe:
+          failureThreshold: 90
           httpGet:
             path: /healthz
             port: 8889
           periodSeconds: 2
           timeoutSeconds: 5
-          failureThreshold: 15
         livenessProbe:
+          failureThreshold: 3
           httpGet:
             path: /healthz
             port: 8889
           periodSeconds: 2
           timeoutSeconds: 5
-          failureThreshold: 3
         readinessProbe:
           httpGet:
             path: /readyz
-            port: 10259
+            port: scheduler
             scheme: HTTPS
+          periodSeconds: 10
           timeoutSeconds: 5
         resources:
           requests:
@@ -940,10 +968,10 @@ spec:
             memory: 256Mi
         securityContext:
           allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
           capabilities:
             drop:
             - ALL
+          readOnlyRootFilesystem: true
         volumeMounts:
         - name: config
           mountPath: /etc/scheduler-extender

@@ -4,7 +4,7 @@ schedulerName: scheduler-extender
 # The extender's config file; docs/configuration.md lists the keys. Here, shortlist defaults to 1.
 config: {}
 
-# Only watches, and judges what other schedulers do: one replica, read-only rights, and no kube-scheduler.
+# Only watches, and judges what other schedulers do: one replica, no kube-scheduler, and no write but its summary.
 # On a release that is live, this leaves the pods that name our scheduler Pending.
 shadow:
   enabled: false
@@ -12,29 +12,58 @@ shadow:
 replicas: 2
 nameOverride: ""
 fullnameOverride: ""
+commonLabels: {}  # on every object and pod of the chart
+
+global:
+  imageRegistry: ""  # such as a mirror; it replaces the registry of both images
 
 image:
   repository: scheduler-extender  # build the Dockerfile, and push it where your nodes can pull it
   tag: ""                         # default: the chart's appVersion
+  digest: ""                      # sha256:...
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 logLevel: info
 resources:
   requests: {cpu: 500m, memory: 512Mi}
   limits: {memory: 1Gi}
+extraEnv: []           # in the containers of this image
 extraVolumes: []       # such as a Secret with a token for Prometheus
 extraVolumeMounts: []  # in the extender's container
+
+# These are merged over the defaults in the comments. A null takes a key away, such as runAsUser on OpenShift.
+podSecurityContext: {}  # runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, seccompProfile: {type: RuntimeDefault}
+securityContext: {}     # allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}
+startupProbe: {}        # timeoutSeconds: 5, periodSeconds: 2, failureThreshold: 300
+livenessProbe: {}       # timeoutSeconds: 5, periodSeconds: 10, failureThreshold: 6
+readinessProbe: {}      # timeoutSeconds: 5, periodSeconds: 5
+
+# For an API server that cannot reach pods, as on EKS with an overlay network. Each replica then needs its own node.
+hostNetwork: false
+dnsPolicy: ""  # default: ClusterFirst, or ClusterFirstWithHostNet with hostNetwork
+ports: {}      # verbs: 8888, status: 8889, kubeScheduler: 10259, or 8890 with hostNetwork
+networkPolicy:
+  enabled: false
+  metricsFrom: []  # the peers that may reach the status port; default: all
+  webhookFrom: []  # and the webhook's; default: all, as the API server's address is not known
+  egress: []       # rules, which must allow the API server; default: all
 
 kubeScheduler:
   image:
     repository: registry.k8s.io/kube-scheduler
     tag: ""  # default: the cluster's version
+    digest: ""
     pullPolicy: IfNotPresent
   extraArgs: []
+  extraEnv: []
   pluginConfig: []   # entries of {name, args}, for both profiles; they are merged with ours by name
   extenderWeight: 5  # of our ranking against kube-scheduler's scores; both count only with config.shortlist not 1
   resources:
     requests: {cpu: 200m, memory: 256Mi}
+  # The first two ask the extender, and so limit how long a replica without one can hold the Lease.
+  startupProbe: {}    # timeoutSeconds: 5, periodSeconds: 2, failureThreshold: 90
+  livenessProbe: {}   # timeoutSeconds: 5, periodSeconds: 2, failureThreshold: 3
+  readinessProbe: {}  # timeoutSeconds: 5, periodSeconds: 10
 
 priorityClassName: ""  # default: a class of the chart's own, so that no workload can preempt its scheduler
 priorityClass:
@@ -42,6 +71,7 @@ priorityClass:
 nodeSelector: {}
 tolerations: []
 affinity: {}  # default: prefer a different node for each replica
+topologySpreadConstraints: []  # one without a labelSelector gets that of the replicas
 podAnnotations: {}
 podLabels: {}
 
@@ -61,7 +91,8 @@ flowSchema:
 # Sees the pods that name our scheduler, and all those in namespaces labelled scheduler-extender/enabled=true.
 webhook:
   enabled: true
-  timeoutSeconds: 3
+  port: 0             # in the pod; default: 8443, or 10250 on GKE, whose firewall lets the API server reach that
+  timeoutSeconds: 2
   certManager: false  # otherwise Helm makes a certificate for ten years, and keeps it across upgrades
   existingSecret: ""  # or name a kubernetes.io/tls Secret of your own
   caBundle: ""        # and give its CA's certificate here, as PEM

@@ -82,6 +82,21 @@ def test_pod_metrics_are_granted_only_when_they_are_read():
     assert pod_metrics not in granted(load={"learn": False}) | granted(load={"source": "none"})
 
 
+@pytest.mark.parametrize(
+    ("ip", "rights"),
+    [
+        ({"sources": ["terway", "aws", "pod-cidr"]}, set()),
+        ({"sources": "cilium"}, {"ciliumnodes", "configmaps"}),
+        ({"sources": ["azure", "events"]}, {"nodenetworkconfigs", "events"}),
+        ({"sources": ["events"], "evictStuckPods": True}, {"events", "persistentvolumes", "pods/eviction"}),
+        ({"sources": [], "publish": True}, {"nodes", "nodes/status"}),
+    ],
+)
+def test_explicit_ip_sources_get_only_the_rights_that_they_need(ip, rights):
+    nothing = {"ip": {"sources": "terway"}, "autoscaling": {"enabled": False}, "webhook": {"unitAffinity": False}}
+    assert {what for _, what, _ in granted(**nothing | {"ip": ip}) - granted(**nothing)} == rights
+
+
 def test_the_shortlist_is_one_unless_it_is_set():
     assert [extender_config(**config)["shortlist"] for config in ({}, {"shortlist": 0}, {"shortlist": 16})] == [
         1,
@@ -102,6 +117,9 @@ def test_the_service_account_cannot_make_pods_elsewhere_or_read_secrets(plane, r
     [
         {"replica": 3},
         {"replicas": "two"},
+        {"image": {"digest": "latest"}},
+        {"global": {"imageRegistry": "https://mirror.example.com"}},
+        {"startupProbe": {"failureTreshold": 9}},
         {"schedulerName": "default-scheduler"},
         {"config": {"shortList": 1}},
         {"config": {"load": {"source": "promethus"}}},

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.chart import Release, config_files, only, render
+from tests.support.chart import CHART, NAME, Release, config_files, only, render, rendered
 
 SHADOW = {"enabled": True}
 EVERYTHING = {
@@ -27,11 +27,14 @@ def rights(manifests):
     }
 
 
-def test_whatever_else_is_set_it_is_one_container_that_can_only_read():
+def test_whatever_else_is_set_it_is_one_container_that_can_write_only_its_summary():
     on = {"enabled": True}
-    manifests = render(shadow=SHADOW, config=EVERYTHING, webhook=on, autoscaling=on, replicas=3)
-    kinds = ["ClusterRole", "ClusterRoleBinding", "ConfigMap", "Deployment", "Service", "ServiceAccount"]
-    assert sorted(one["kind"] for one in manifests) == kinds
+    values = {"shadow": SHADOW, "config": EVERYTHING, "webhook": on, "autoscaling": on, "replicas": 3}
+    manifests = rendered(NAME, CHART, f"--namespace={NAME}", values=values)
+    kinds = ["ClusterRole", "ClusterRoleBinding", "ConfigMap", "ConfigMap", "Deployment", "Role", "RoleBinding"]
+    assert sorted(one["kind"] for one in manifests) == [*kinds, "Service", "ServiceAccount"]
+    (summary,) = only("Role", manifests)["rules"]
+    assert (summary["resourceNames"], summary["verbs"]) == ([f"{NAME}-shadow-summary"], ["get", "patch"])
     assert {verb for _, verb in rights(manifests)} == {"get", "list", "watch"}
     assert (
         only("ClusterRoleBinding", manifests)["roleRef"]["name"] == only("ClusterRole", manifests)["metadata"]["name"]
@@ -39,7 +42,7 @@ def test_whatever_else_is_set_it_is_one_container_that_can_only_read():
     deployment = only("Deployment", manifests)["spec"]
     (container,) = deployment["template"]["spec"]["containers"]
     assert " ".join(container["args"]) == (
-        "serve --shadow --config=/etc/scheduler-extender/extender.yaml"
+        f"serve --shadow --shadow-summary={NAME}/{NAME}-shadow-summary --config=/etc/scheduler-extender/extender.yaml"
         " --listen=127.0.0.1:8888 --status-listen=:8889 --log-level=info"
     )
     assert (deployment["replicas"], "priorityClassName" in deployment["template"]["spec"]) == (1, False)
@@ -75,7 +78,13 @@ def test_one_upgrade_takes_it_live_and_one_takes_it_back(plane, rig):
         return [one["name"] for one in containers], "--shadow" in containers[0]["args"], may_bind()
 
     assert state() == (["extender"], True, False)
-    assert "kubectl exec -n trial deploy/trial -- /opt/extender/bin/extender shadow-summary" in release.notes
+    waits, *_, asks = (line.strip() for line in release.notes.splitlines() if line.startswith("  kubectl"))
+    assert waits == "kubectl rollout status -n trial deploy/trial"
+    assert asks == "kubectl exec -n trial deploy/trial -- /opt/extender/bin/extender shadow-summary"
+    summary, counts = "/api/v1/namespaces/trial/configmaps/trial-shadow-summary", {"summary.json.gz": "AAAA"}
+    plane.call("PATCH", summary, {"binaryData": counts})
+    release.upgrade("--set=commonLabels.team=platform")
+    assert plane.call("GET", summary)["binaryData"] == counts
     labelled = plane.call("GET", "/api/v1/namespaces/trial/configmaps?labelSelector=scheduler-extender/config%3Dtrue")
     assert [list(one["data"]) for one in labelled["items"]] == [["extender.yaml"]]
     release.upgrade("--set=shadow.enabled=false")

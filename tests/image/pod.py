@@ -58,7 +58,10 @@ class Container(Process):
         yield f"--volume={volume(self.folder / 'account', account)}:{ACCOUNT}:ro"
         for mount in self.spec["volumeMounts"]:
             (kind,) = sources[mount["name"]].keys() - {"name"}
-            contents = {"configMap": (release.files, 0o755), "emptyDir": ({}, 0o777)}[kind]
+            if kind == "secret":
+                contents = release.secret(sources[mount["name"]][kind]["secretName"]), 0o755
+            else:
+                contents = {"configMap": (release.files, 0o755), "emptyDir": ({}, 0o777)}[kind]
             folder = self.mounts[mount["mountPath"]] = volume(self.folder / mount["name"], *contents)
             yield f"--volume={folder}:{mount['mountPath']}:{'ro' if mount.get('readOnly') else 'rw'}"
 

@@ -126,6 +126,10 @@ class Release:
         """Those that the last install or upgrade left with Helm."""
         return [one for one in yaml.safe_load_all(helm("get", "hooks", self.name, *self._flags).stdout) if one]
 
+    def secret(self, name):
+        data = self.plane.call("GET", f"/api/v1/namespaces/{self.name}/secrets/{name}")["data"]
+        return {key: base64.b64decode(value).decode() for key, value in data.items()}
+
     def token(self, **spec):
         path = f"/api/v1/namespaces/{self.name}/serviceaccounts/{self.name}/token"
         return self.plane.call("POST", path, {"spec": spec})["status"]["token"]
@@ -137,11 +141,11 @@ class Release:
         return config
 
     def extender_arguments(self):
-        """The container's, but for the addresses, which would reach beyond loopback and collide."""
+        """The container's, but for the addresses, which would reach beyond loopback and collide, and the webhook."""
         file = self.plane.folder / f"{self.name}-extender.yaml"
         file.write_text(self.files["extender.yaml"])
         arguments = self.deployment["spec"]["template"]["spec"]["containers"][0]["args"][1:]
-        kept = [one for one in arguments if "listen=" not in one]
+        kept = [one for one in arguments if "listen=" not in one and not one.startswith("--webhook-")]
         return [one.replace("/etc/scheduler-extender/extender.yaml", str(file)) for one in kept]
 
     def uninstall(self):

@@ -35,6 +35,18 @@ spec:
             spec:
               type: object
               required: [units]
+              # The API server takes a rule only if its cost is bounded, hence each limit of 1000.
+              x-kubernetes-validations:
+                - message: a unit's podLabels would change a label that the selector demands
+                  rule: >-
+                    !has(self.selector) || self.units.all(unit, !has(unit.podLabels) || unit.podLabels.all(key,
+                    !(key in self.selector) || unit.podLabels[key] == self.selector[key] ||
+                    key == 'k8s.aliyun.com/resource-policy-wait-for-ecs-scaling'))
+                - message: a unit's podLabels would change a label that is among matchLabelKeys
+                  rule: >-
+                    !has(self.matchLabelKeys) || self.units.all(unit, !has(unit.podLabels) ||
+                    self.matchLabelKeys.all(key, !(key in unit.podLabels) ||
+                    key == 'k8s.aliyun.com/resource-policy-wait-for-ecs-scaling'))
               properties:
                 selector:
                   description: Labels of the pods to govern, in this namespace. Empty selects them all.
@@ -86,11 +98,26 @@ spec:
                       podLabels:
                         description: Written on the unit's pods. Only pods that carry them count.
                         type: object
-                        additionalProperties: {type: string}
+                        additionalProperties:
+                          type: string
+                          maxLength: 63
+                          pattern: '^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$'
+                        maxProperties: 1000
+                        x-kubernetes-validations:
+                          - message: expected keys such as example.com/name
+                            rule: >-
+                              self.all(key, key.indexOf('/') <= 253 && key.matches(
+                              '^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                       podAnnotations:
                         description: Written on the unit's pods. Only pods that carry them count.
                         type: object
-                        additionalProperties: {type: string}
+                        additionalProperties: {type: string, maxLength: 262144}
+                        maxProperties: 1000
+                        x-kubernetes-validations:
+                          - message: expected keys such as example.com/name
+                            rule: >-
+                              self.all(key, key.indexOf('/') <= 253 && key.matches(
+                              '^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'))
                       spotInstance:
                         description: Not supported, as the status will say.
                         x-kubernetes-preserve-unknown-fields: true
@@ -100,6 +127,7 @@ spec:
                 matchLabelKeys:
                   description: Caps apply to each combination of these labels' values. A pod without one is refused.
                   type: array
+                  maxItems: 1000
                   items: {type: string}
                 ignorePreviousPod:
                   description: Caps skip pods scheduled before the policy was created. Default false.
@@ -134,6 +162,8 @@ spec:
                     balanceBy:
                       description: A node label, such as the zone, whose values are kept even as a workload scales in.
                       type: string
+                      maxLength: 317
+                      pattern: '^([a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$'
                 consumerRef:
                   description: Not supported, as the status will say.
                   x-kubernetes-preserve-unknown-fields: true

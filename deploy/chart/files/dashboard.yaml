@@ -65,6 +65,11 @@
         "filter: {{result}}": sum by (result) (rate(extender_decisions_total{$ours}[$__rate_interval]))
         "bind: {{result}}": sum by (result) (rate(extender_binds_total{$ours}[$__rate_interval]))
         "webhook: {{result}}": sum by (result) (rate(extender_admissions_total{$ours}[$__rate_interval]))
+    - title: Pods that we keep Pending
+      about: Our filter last refused them every node that kube-scheduler offered. `extender explain` says why.
+      queries:
+        pods: max(extender_refused_pods{$ours})
+        longest wait, in minutes: max(extender_longest_refusal_seconds{$ours}) / 60
     - title: Nodes refused, by rule
       about: One filter call can refuse many nodes.
       unit: ops
@@ -88,7 +93,7 @@
       queries:
         "{{source}}": count by (source) (max by (node, source) (extender_node_ip_limit{$ours}))
     - title: Pods without an IP
-      about: Bound pods that keep failing to get one. They are found only with events among ip.sources.
+      about: Bound pods that keep failing to get one. They are found by their events.
       queries:
         stuck: max(extender_pods_without_ip{$ours})
     - title: Evictions

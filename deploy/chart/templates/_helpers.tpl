@@ -14,8 +14,14 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
 {{- define "extender.labels" -}}
-{{ include "extender.selector" . }}
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{ include "extender.labelsWith" (list . dict) }}
+{{- end }}
+
+{{- /* Takes the root, and labels for one object. These beat commonLabels, and ours beat both. */ -}}
+{{- define "extender.labelsWith" -}}
+{{- $root := index . 0 }}
+{{- $ours := set (include "extender.selector" $root | fromYaml) "app.kubernetes.io/version" $root.Chart.AppVersion }}
+{{- mergeOverwrite dict ($root.Values.commonLabels | default dict) (index . 1 | default dict) $ours | toYaml }}
 {{- end }}
 
 {{- define "extender.metadata" -}}
@@ -45,21 +51,6 @@ subjects:
   - kind: ServiceAccount
     name: {{ include "extender.serviceAccount" . }}
     namespace: {{ .Release.Namespace | quote }}
-{{- end }}
-
-{{- define "extender.containerSecurity" -}}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
-{{- end }}
-
-{{- define "extender.podSecurity" -}}
-securityContext:
-  runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
-  seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
 {{- /* "true", "false" or "auto". It can be set in two places: a true in either wins, and then a false. */ -}}
@@ -117,19 +108,6 @@ clientConfig:
   {{- with .caBundle }}
   caBundle: {{ . }}
   {{- end }}
-{{- end }}
-
-{{- /* Managed clusters add a suffix, such as -eks-1a2b3c, and Argo CD may drop the patch. No image is tagged so. */ -}}
-{{- define "extender.schedulerTag" -}}
-{{- $cluster := semver (regexFind "[0-9]+(\\.[0-9]+)+" .Capabilities.KubeVersion.Version) }}
-{{- .Values.kubeScheduler.image.tag | default (printf "v%d.%d.%d" $cluster.Major $cluster.Minor $cluster.Patch) }}
-{{- end }}
-
-{{- /* Only /readyz fails while kube-scheduler cannot sync, but it came with 1.31. */ -}}
-{{- define "extender.schedulerReadiness" -}}
-{{- $version := regexFind "^v?1\\.[0-9]+" (include "extender.schedulerTag" .) }}
-{{- $version = $version | default (regexFind "[0-9]+\\.[0-9]+" .Capabilities.KubeVersion.Version) }}
-{{- ternary "/readyz" "/healthz" (semverCompare ">=1.31" $version) }}
 {{- end }}
 
 {{- /* The labels that the ServiceMonitor gives to this release's series, as PromQL. */ -}}

@@ -22,8 +22,11 @@
 {{- range $job := .Values.rbac.create | ternary $jobs list }}
 {{- with $ }}
 {{- $name := printf "%s-%s" (include "extender.fullname" .) $job.name }}
-{{- $annotations := dict "helm.sh/hook" $job.hook "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
-{{- $metadata := dict "name" $name "annotations" $annotations }}
+{{- $removal := "before-hook-creation,hook-succeeded,hook-failed" }}
+{{- $annotations := dict "helm.sh/hook" $job.hook "helm.sh/hook-delete-policy" $removal }}
+{{- $metadata := dict "name" $name "labels" (include "extender.labels" . | fromYaml) "annotations" $annotations }}
+{{- /* Not our selector, or the Services and the disruption budget would count the pod. */}}
+{{- $own := dict "app.kubernetes.io/name" $name "scheduler-extender/ignore" "true" }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -59,18 +62,31 @@ metadata:
   namespace: {{ $job.standIns | quote }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
 subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace | quote }}}]
+{{- if (.Values.networkPolicy).enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  podSelector: {matchLabels: {{ toJson $own }}}
+  policyTypes: [Ingress, Egress]
+  {{- include "extender.egress" . | nindent 2 }}
+{{- end }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "extender.labels" . | nindent 4 }}
   annotations: {{- merge (dict "helm.sh/hook-weight" "1") $annotations | toYaml | nindent 4 }}
 spec:
   activeDeadlineSeconds: 180  # a pod whose image cannot be pulled never fails, and Helm waits for it
   template:
     metadata:
-      labels: {scheduler-extender/ignore: "true"}
+      labels: {{- merge dict $own $metadata.labels | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: OnFailure
@@ -85,8 +101,7 @@ spec:
       {{- include "extender.podSecurity" . | nindent 6 }}
       containers:
         - name: clean-up
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "extender.container" . | nindent 10 }}
           args:
             - clean-up
             - --scheduler-name={{ .Values.schedulerName }}
@@ -96,8 +111,6 @@ spec:
             {{- else if $job.keepsConditions }}
             - --keep-conditions
             {{- end }}
-          resources: {{- toYaml .Values.resources | nindent 12 }}
-          {{- include "extender.containerSecurity" . | nindent 10 }}
           volumeMounts: [{name: kernels, mountPath: /tmp}]
       volumes: [{name: kernels, emptyDir: {}}]
 {{- end }}

@@ -10,6 +10,10 @@ data:
     {{- $fixed := dict "schedulerName" .Values.schedulerName }}
     {{- $autoscaling := printf "enabled: %s" (include "extender.autoscalingMode" .) | fromYaml }}
     {{- $_ := set $autoscaling "namespace" (include "extender.standInNamespace" .) }}
+    {{- if and (.Values.global).imageRegistry (not ((.Values.config).autoscaling).image) }}
+    {{- /* It is never pulled, but admission rules may allow only this registry. */}}
+    {{- $_ := set $autoscaling "image" (printf "%s/stand-in/never-runs:1" (trimSuffix "/" .Values.global.imageRegistry)) }}
+    {{- end }}
     {{- $_ := set $fixed "autoscaling" $autoscaling }}
     {{- if kindIs "invalid" (.Values.config).shortlist }}
     {{- $_ := set $fixed "shortlist" 1 }}
@@ -44,7 +48,14 @@ data:
         pluginConfig: {{- toYaml . | nindent 10 }}
         {{- end }}
     extenders:
-      - urlPrefix: http://127.0.0.1:8888
+      {{- $port := (include "extender.ports" . | fromYaml).verbs }}
+      {{- if include "extender.verbsUseTls" . }}
+      - urlPrefix: https://127.0.0.1:{{ $port }}
+        enableHTTPS: true
+        tlsConfig: {caFile: /etc/verbs/tls.crt, certFile: /etc/verbs/tls.crt, keyFile: /etc/verbs/tls.key}
+      {{- else }}
+      - urlPrefix: http://127.0.0.1:{{ $port }}
+      {{- end }}
         filterVerb: filter
         prioritizeVerb: prioritize
         preemptVerb: preempt

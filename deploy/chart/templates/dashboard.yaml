@@ -44,9 +44,8 @@ kind: ConfigMap
 metadata:
   name: {{ $name }}-dashboard
   namespace: {{ .Values.dashboard.namespace | default .Release.Namespace | quote }}
-  labels:
-    {{- include "extender.labels" . | nindent 4 }}
-    {{- .Values.dashboard.labels | default (dict "grafana_dashboard" "1") | toYaml | nindent 4 }}
+  {{- $labels := .Values.dashboard.labels | default (dict "grafana_dashboard" "1") }}
+  labels: {{- include "extender.labelsWith" (list . $labels) | nindent 4 }}
   {{- with .Values.dashboard.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}

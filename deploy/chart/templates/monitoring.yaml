@@ -5,14 +5,15 @@ spec:
   clusterIP: None
   publishNotReadyAddresses: true  # a replica's metrics matter most when it is not ready
   selector: {{- include "extender.selector" . | nindent 4 }}
-  ports: [{name: status, port: 8889, targetPort: status}]
+  ports: [{name: status, port: {{ (include "extender.ports" . | fromYaml).status }}, targetPort: status}]
 {{- if .Values.serviceMonitor.enabled }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "extender.metadata" . | nindent 2 }}
-  {{- with .Values.serviceMonitor.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  name: {{ include "extender.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "extender.labelsWith" (list . .Values.serviceMonitor.labels) | nindent 4 }}
 spec:
   selector:
     matchLabels: {{- include "extender.selector" . | nindent 6 }}
@@ -25,8 +26,9 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "extender.metadata" . | nindent 2 }}
-  {{- with .Values.prometheusRule.labels }}{{ toYaml . | nindent 4 }}{{ end }}
+  name: {{ include "extender.fullname" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "extender.labelsWith" (list . .Values.prometheusRule.labels) | nindent 4 }}
 spec:
   groups:
     - name: scheduler-extender
@@ -48,6 +50,11 @@ spec:
           for: 10m
           labels: {severity: warning}
           annotations: {summary: "A replica's caches are not current; its /readyz says which."}
+        - alert: ExtenderKeepsPodsPending
+          expr: max(extender_longest_refusal_seconds{ {{- $ours -}} }) > 1200
+          for: 5m
+          labels: {severity: warning}
+          annotations: {summary: "The extender has refused a pod every node for over 20 minutes; `extender explain` says why."}
         - alert: ExtenderFilterSlow
           expr: histogram_quantile(0.5, sum by (le) (rate(extender_verb_duration_seconds_bucket{ {{- $ours }},verb="filter"}[5m]))) > 0.05
           for: 15m
