@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from extender.autoscaling.survey import Survey
+from extender.autoscaling.survey import Survey, is_our_concern
 from extender.cluster.nodes import NO_LIMIT
 from extender.cluster.pods import Pod, Workload
 from extender.cluster.rows import UNKNOWN
@@ -19,7 +19,8 @@ class DrainGuard:
         self._cluster = cluster
         self._nodes = cluster.nodes
         self._spare_since: dict[str, float] = {}
-        self._misleading: set[str] = set()  # nodes with a pod that kube-scheduler would offer a node, and we refuse
+        # Nodes with a pod that kube-scheduler would offer a node, and we refuse. The last leader's, until surveyed.
+        self._misleading = self._nodes.named(self._nodes.kept)
         self._exposed: dict[str, tuple[Pod, float]] = {}  # by UID: the pods of spare nodes, and when they last were
         self._drained_at: dict[Workload, float] = {}
         self._turns_missed: Counter[str] = Counter()
@@ -28,18 +29,22 @@ class DrainGuard:
         """The nodes that a cheaper or a shared one could not simply replace: for their unit, a cache, or their IPs."""
         cluster, nodes = self._cluster, self._nodes
         steered: Mask = (nodes.ip_capacity < NO_LIMIT) & (nodes.ips_used > nodes.fullness() * nodes.ip_capacity)
-        steered[[pod.row for pod in cluster.policies.seats if pod.is_tenant]] = True
-        steered[[pod.row for pod in cluster.cache_users if pod.is_tenant]] = True
+        for pods in (cluster.policies.seats, cluster.cache_users):
+            steered[[pod.row for pod in pods if pod.is_tenant and is_our_concern(cluster, pod)]] = True
+        steered[[nodes.row_of[name] for name in self._misleading if name in nodes.row_of]] = True
         return steered | nodes.ip_tainted
 
     def _occupied(self) -> Mask:
-        return self._nodes.present & ~self._nodes.virtual & (self._nodes.tenants > 0)
+        cluster, nodes = self._cluster, self._nodes
+        occupied = nodes.tenants > 0
+        if cluster.autoscalers.are_detected:
+            occupied[:] = False
+            occupied[[nodes.row_of[name] for name in cluster.autoscalers.hosts_of(cluster.schedulers)]] = True
+        return nodes.present & ~nodes.virtual & occupied
 
     def kept(self, now: float) -> set[str]:
         nodes, settled_by = self._nodes, now - self._cluster.config.autoscaling.grace
-        steered, occupied = self._steered(), self._occupied()
-        steered[[nodes.row_of[name] for name in self._misleading if name in nodes.row_of]] = True
-        return nodes.named(steered & occupied) - {
+        return nodes.named(self._steered() & self._occupied()) - {
             name for name, since in self._spare_since.items() if since <= settled_by
         }
 
@@ -86,7 +91,7 @@ class DrainGuard:
     def finish(self, survey: Survey, now: float) -> None:
         nodes = self._nodes
         self._spare_since = {name: self._spare_since.get(name, now) for name in survey.spare}
-        self._misleading = (self._misleading - survey.tried) & nodes.row_of.keys() | survey.misleading
+        self._misleading = (self._misleading - survey.tried) & nodes.named(self._occupied()) | survey.misleading
         self._exposed |= {pod.uid: (pod, survey.now) for pod in survey.leaving}
         nodes.spare &= nodes.departing()  # its last pods may yet have to be replaced
         nodes.spare[[nodes.row_of[name] for name in survey.spare if name in nodes.row_of]] = True

@@ -1,12 +1,13 @@
 """Which nodes are tainted for lack of IPs, so that an autoscaler sees it too, and who may pass all the same."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 from cachetools import LRUCache
 
-from extender.cluster.nodes import IP_TAINT, ZONE_LABEL
+from extender.cluster.nodes import IP_TAINT, ZONE_LABEL, Nodes
 from extender.cluster.pods import Pod, Workload
+from extender.cluster.stand_ins import SCHEDULER
 from extender.cluster.state import Cluster
 from extender.jit import Mask
 from extender.kube import objects
@@ -23,9 +24,34 @@ def is_barred(spec: objects.PodSpec) -> bool:
 
 def must_pass(cluster: Cluster, pod: Pod) -> bool:
     """Whether a pending pod is due a toleration: it needs no IP, has no other node, or could preempt for its place."""
-    if not is_barred(pod.spec) or pod.terminating:
+    if not is_barred(pod.spec) or pod.terminating or pod.scheduler == SCHEDULER:
         return False
-    return not pod.needs_ip or pod.is_daemon or (pod.scheduler in cluster.schedulers and _could_preempt(cluster, pod))
+    if pod.needs_ip and not pod.is_daemon:
+        return _could_preempt(cluster, pod)
+    return bool((cluster.nodes.ip_tainted & _admitting(cluster.nodes, pod.spec)).any())
+
+
+def _admitting(nodes: Nodes, spec: objects.PodSpec) -> Mask:
+    """By selectors and taints, were it not for ours."""
+    return ~fit.unselected(nodes, spec) & ~fit.barred(nodes, fit.past_ip_taint(spec))
+
+
+def need_of(cluster: Cluster, pod: Pod) -> Hashable | None:
+    """The same for waiting pods of ours that seem to fit the same nodes. None if no taint would get it a node."""
+    spec, is_ours = pod.spec, pod.scheduler in cluster.schedulers or pod.scheduler == SCHEDULER
+    # Autoscalers see a hidden pod only through its stand-in, which keeps to one unit.
+    if not (is_ours and pod.is_unschedulable and pod.needs_ip) or pod.terminating or pod.is_daemon:
+        return None
+    return id(pod.demand), frozenset(spec.node_selector.items()), spec.affinity.node_affinity.required, spec.tolerations
+
+
+def _seeming_to_fit(nodes: Nodes, pod: Pod) -> Mask:
+    seeming = _admitting(nodes, pod.spec) & is_barred(pod.spec)
+    for resource, amount in pod.demand.requests.items():
+        if amount:
+            has_room = nodes.allocatable[resource] - nodes.requested[resource] >= amount
+            seeming &= has_room | (nodes.allocatable[resource] == 0) if resource == "pods" else has_room
+    return seeming
 
 
 def _could_preempt(cluster: Cluster, pod: Pod) -> bool:
@@ -35,7 +61,7 @@ def _could_preempt(cluster: Cluster, pod: Pod) -> bool:
     worth_a_look = nodes.ip_tainted & ~nodes.ip_shortage & (nodes.lowest_priority < pod.priority)
     if not worth_a_look.any():
         return False
-    worth_a_look &= ~fit.unselected(nodes, pod.spec) & ~fit.barred(nodes, fit.past_ip_taint(pod.spec))
+    worth_a_look &= _admitting(nodes, pod.spec)
     for row in np.flatnonzero(worth_a_look).tolist():
         victims = [other for other in nodes.details[row].pods if other.priority < pod.priority]
         lacking = {
@@ -55,12 +81,17 @@ class IpTaints:
         self._exhausted_since: dict[str, float] = {}
         self._lifted_at: LRUCache[tuple[object, ...], float] = LRUCache(50_000)
 
-    def wanted(self, daemon_sets: Mapping[str, objects.DaemonSet], now: float) -> set[str]:
+    def wanted(
+        self, daemon_sets: Mapping[str, objects.DaemonSet], now: float, pending: Iterable[Pod] | None = None
+    ) -> set[str]:
+        """Of the pending pods, one for each `need_of` is enough."""
         nodes, delay = self._nodes, self._cluster.config.autoscaling.ip_taint_after
         exhausted = nodes.out_of_ips() & nodes.present & ~nodes.virtual
         rows = np.flatnonzero(exhausted).tolist()
         self._exhausted_since = {nodes.names[row]: self._exhausted_since.get(nodes.names[row], now) for row in rows}
-        for daemon_set in daemon_sets.values() if rows else ():
+        if rows and self._cluster.autoscalers.are_detected:
+            exhausted &= self._misleading(self._cluster.pending.values() if pending is None else pending)
+        for daemon_set in daemon_sets.values() if exhausted.any() else ():
             exhausted &= ~self._awaited_by(daemon_set, exhausted, now)
         due = [
             row
@@ -69,6 +100,14 @@ class IpTaints:
         ]
         barren = set(filter(self._is_barren, due))
         return {nodes.names[row] for row in (set(due) - barren) | self._worth_replacing(barren, now)}
+
+    def _misleading(self, pending: Iterable[Pod]) -> Mask:
+        """The nodes on which an autoscaler would take a waiting pod of ours to fit."""
+        found = np.zeros(self._nodes.capacity, np.bool_)
+        for need, pod in {need_of(self._cluster, pod): pod for pod in pending}.items():
+            if need:
+                found |= _seeming_to_fit(self._nodes, pod)
+        return found
 
     def _is_barren(self, row: int) -> bool:
         """Out of IPs without serving a pod: its subnet is empty. Left untainted, it stops further purchases."""
@@ -87,9 +126,7 @@ class IpTaints:
     def _awaited_by(self, daemon_set: objects.DaemonSet, exhausted: Mask, now: float) -> Mask:
         """The controller makes no pod for a node whose taint its template does not tolerate, so the taint is lifted."""
         nodes, spec = self._nodes, daemon_set.spec.template.spec
-        lacking = (
-            exhausted & is_barred(spec) & ~fit.unselected(nodes, spec) & ~fit.barred(nodes, fit.past_ip_taint(spec))
-        )
+        lacking = exhausted & is_barred(spec) & _admitting(nodes, spec)
         if not lacking.any():
             return lacking
         generation, outdated = daemon_set.metadata.annotations.get(_SET_GENERATION), set[int]()
@@ -99,6 +136,8 @@ class IpTaints:
             if not pod.node:
                 lacking &= fit.unselected(nodes, pod.spec)
             elif pod.labels.get(_POD_GENERATION) == generation:
+                if lacking[pod.row]:  # the lift has served, so the pod's next replacement need not wait for another
+                    self._lifted_at.pop((pod.node, daemon_set.key, generation, False), None)
                 lacking[pod.row] = False
             else:
                 outdated.add(pod.row)

@@ -15,6 +15,11 @@ from extender.rebalance.candidate import Candidate
 _MOST_MOVES = 300  # supposed in one survey; further nodes are looked at once those have gone
 
 
+def is_our_concern(cluster: Cluster, pod: Pod) -> bool:
+    """Unless steering was asked for, no node is kept for the sake of another scheduler's pod."""
+    return not cluster.autoscalers.are_detected or pod.scheduler in cluster.schedulers
+
+
 class Survey:
     """Finds nodes that could all go at once. Call `place` for each pod that `pods` yields, before taking the next."""
 
@@ -58,11 +63,13 @@ class Survey:
         if len(rows) == 0:
             return
         evaluation = evaluate(View(cluster, replacement, rows, self.now, trials=self._trials, leaving=self.leaving))
-        seat, ranking = evaluation.choice.seat, evaluation.ranking
-        if evaluation.is_refused or (seat and own_seat and seat.position > own_seat.position):
+        seat = evaluation.choice.seat
+        is_worse_off = evaluation.is_refused or (seat and own_seat and seat.position > own_seat.position)
+        if is_worse_off and is_our_concern(cluster, candidate.pod):
             self.misleading.add(candidate.pod.node)
             return
+        rows = rows if evaluation.is_refused else evaluation.ranking.rows
         # A node that takes a trial pod must stay, so it should be the last that we would have tried.
-        destination = max(ranking.rows.tolist(), key=lambda row: self._turn.get(nodes.names[row], len(self._turn)))
+        destination = max(rows.tolist(), key=lambda row: self._turn.get(nodes.names[row], len(self._turn)))
         self._trials.append(Claim(replacement, np.array([destination]), seat, evaluation.view.load, self.now))
         self._is_stuck = False

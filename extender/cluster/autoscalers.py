@@ -1,5 +1,6 @@
 """Whether an autoscaler runs in the cluster, and which units it will not grow."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Container, Iterable
@@ -8,6 +9,8 @@ from typing import NamedTuple
 
 from extender.cluster.pods import Pod
 from extender.config import AutoscalingConfig
+
+log = logging.getLogger(__name__)
 
 LAPSE_SECONDS = 600  # outlasts a restart, a failover, and the rescheduling of a pod whose node was lost
 
@@ -83,7 +86,7 @@ class Autoscalers:
         elif known and known.sign.written_at == sign.written_at:
             until = known.until
         else:
-            until = (now if known and not known.is_gone else min(sign.written_at, now)) + LAPSE_SECONDS
+            until = (now if known else min(sign.written_at, now)) + LAPSE_SECONDS
         self._seen[source][key] = _Seen(sign, max(until, known.until) if known else until)
         self._conclude(now)
 
@@ -91,7 +94,7 @@ class Autoscalers:
         """For an event, which is never renewed."""
         known = self._seen[source].get(sign.autoscaler)
         if known is None or min(sign.written_at, now) + LAPSE_SECONDS > known.until:
-            self.lose(source, sign.autoscaler, now)
+            self._seen[source].pop(sign.autoscaler, None)
             self.see(source, sign.autoscaler, sign, now)
 
     def lose(self, source: str, key: str, now: float) -> None:
@@ -126,7 +129,12 @@ class Autoscalers:
             for seen in signs.values():
                 if seen.until > now and not self._is_left_behind(seen.sign, now):
                     evidence.setdefault(seen.sign.autoscaler, {}).setdefault(source, seen.sign.evidence)
+        before = dict(self.running)
         self.running = [Running(name, "; ".join(found.values())) for name, found in sorted(evidence.items())]
+        for one in (one for one in self.running if one.name not in before):
+            log.info("%s is running: %s", *one)
+        for name in before.keys() - evidence.keys():
+            log.info("%s no longer shows any sign of running", name)
 
     def count(self, pod: Pod, sign: int) -> None:
         """Add a bound pod, or with a `sign` of -1 take it off."""

@@ -1,17 +1,22 @@
-"""Takes back whatever a feature that is now switched off has left in the cluster."""
+"""Takes back whatever a feature has left in the cluster, once it is switched off or its autoscaler has gone."""
 
 import asyncio
 import logging
+import re
+import time
 from collections.abc import Iterator
 from functools import partial
 
+from extender.cluster.ips.terway import OUR_REASON
+from extender.cluster.nodes import IP_TAINT, KEPT_BY, SUFFICIENT_IP
 from extender.cluster.pods import UNSCHEDULABLE
 from extender.cluster.state import Cluster
+from extender.config import SAMPLED_SUFFIX
 from extender.controllers.autoscaling.node_marks import set_ip_taint, set_kept
 from extender.controllers.ip_condition import is_ours, set_condition
 from extender.controllers.writes import Work, WriteQueue
-from extender.kube import resources
-from extender.kube.client import ApiError, Client
+from extender.kube import objects, resources
+from extender.kube.client import ApiError, Client, decode
 from extender.kube.pods import pod_deletion, pod_reason
 from extender.sources.feeds import feeds
 from extender.sources.informer import Informer
@@ -20,10 +25,13 @@ log = logging.getLogger(__name__)
 
 _INTERVAL = 30
 _PASSES = 5
+_DOUBT_SECONDS = 120  # then marks go although the signs are unread, as nobody would lift a taint or delete a stand-in
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
-def _leftovers(cluster: Cluster, client: Client) -> Iterator[tuple[str, Work]]:
-    config, nodes, is_on = cluster.config.autoscaling, cluster.nodes, cluster.autoscalers.are_steered
+def _leftovers(cluster: Cluster, client: Client, is_on: bool) -> Iterator[tuple[str, Work]]:
+    """`is_on` says whether autoscalers are steered, or may yet be."""
+    config, nodes = cluster.config.autoscaling, cluster.nodes
     if not is_on:
         for pod, stand_in in cluster.stand_ins:
             if stand_in.note.installation == cluster.config.installation:
@@ -41,13 +49,24 @@ def _leftovers(cluster: Cluster, client: Client) -> Iterator[tuple[str, Work]]:
 
 
 async def keep_clean(cluster: Cluster, client: Client, writes: WriteQueue) -> None:
+    autoscalers, steered_at = cluster.autoscalers, time.monotonic()
+    command = f"extender clean-up --scheduler-name {cluster.config.installation}"
+
+    def is_on() -> bool:
+        is_in_doubt = autoscalers.are_detected and not autoscalers.are_signs_read
+        return autoscalers.are_steered or (is_in_doubt and time.monotonic() < steered_at + _DOUBT_SECONDS)
+
     while True:
-        found = list(_leftovers(cluster, client))
-        fault = f"removing {found[0][0]}; without the rights for that, run `extender clean-up`" if found else ""
+        found = list(_leftovers(cluster, client, was_on := is_on()))
+        fault = f"removing {found[0][0]}; without the rights for that, run `{command}`" if found else ""
         cluster.problems.note("Clean-up", "leftovers", fault)
         for subject, work in found:
             writes.add("clean-up", subject, work)
-        await asyncio.sleep(_INTERVAL)
+        for _ in range(_INTERVAL):
+            await asyncio.sleep(1)
+            steered_at = time.monotonic() if autoscalers.are_steered else steered_at
+            if is_on() != was_on:
+                break
 
 
 async def clean_up(cluster: Cluster, client: Client) -> list[str]:
@@ -57,7 +76,7 @@ async def clean_up(cluster: Cluster, client: Client) -> list[str]:
     for _ in range(_PASSES):
         for informer in informers:
             await informer.list_once()
-        if not (found := list(_leftovers(cluster, client))):
+        if not (found := list(_leftovers(cluster, client, cluster.autoscalers.are_steered))):
             return list(removed)
         for subject, work in found:
             try:
@@ -69,3 +88,15 @@ async def clean_up(cluster: Cluster, client: Client) -> list[str]:
                     raise
         await asyncio.sleep(1)  # for a replica that is still stopping
     raise ApiError(0, f"{found[0][0]} keeps coming back, as a running extender puts it back; stop that first")
+
+
+async def other_installations(cluster: Cluster, client: Client) -> list[str]:
+    """After `clean_up`: the scheduler names under which there is more to remove. Raises ApiError."""
+    found = {stand_in.note.installation for _, stand_in in cluster.stand_ins}
+    found |= {pod.scheduler.removesuffix(SAMPLED_SUFFIX) for pod in cluster.pending.values() if pod.is_hidden}
+    for node in (decode(raw, objects.Node) for raw in await client.items(resources.NODES.at())):
+        found.add(node.metadata.annotations.get(KEPT_BY, ""))
+        found |= {taint.value for taint in node.spec.taints if taint.key == IP_TAINT.key}
+        if (condition := objects.condition(node.status.conditions, SUFFICIENT_IP)).reason == OUR_REASON:
+            found.add(condition.message.partition(" ")[0])
+    return sorted(filter(_NAME.fullmatch, found - {cluster.config.installation, cluster.config.scheduler_name}))

@@ -29,6 +29,7 @@ _AUTHORS = {  # of events on pods, by reason
     "ProvisionNode": GOATSCALER,
     "ProvisionNodeFailed": GOATSCALER,
 }
+_NOMINATION = "Pod should schedule on"  # the reason alone could be any scheduler's
 # A selector cannot list alternatives, so this leaves out the bulk: one watch costs the API server less than five.
 _RARE_EVENTS = "involvedObject.kind=Pod,source!=kubelet,reason!=Scheduled,reason!=FailedScheduling"
 
@@ -76,6 +77,7 @@ class _Source(objects.Frozen, frozen=True):
 
 class _Event(objects.Object):
     reason: str = ""
+    message: str = ""
     source: _Source = _Source()
     last_timestamp: datetime | None = None
     event_time: datetime | None = None
@@ -144,7 +146,7 @@ def _feed(cluster: Cluster, source: str, part: Address, kind: type[T], put: Call
         partial(autoscalers.lose, source),
         partial(autoscalers.held, source),
         part=part,
-        optional=Optional(_LOSS, partial(autoscalers.set_readable, source)),
+        optional=Optional(_LOSS, partial(autoscalers.set_readable, source), is_probe=True),
         is_saved=False,
         label=source,
     )
@@ -155,7 +157,8 @@ def _events(cluster: Cluster) -> Feed[_Event]:
     source = "scale-up-events"
 
     def put(event: _Event, now: float) -> None:
-        if author := _AUTHORS.get(event.reason):
+        author = _AUTHORS.get(event.reason)
+        if author and (author != KARPENTER or event.message.startswith(_NOMINATION)):
             author = GOATSCALER if event.source.component.lower() == "goatscaler" else author
             at = objects.epoch(event.last_timestamp or event.event_time)
             evidence = f"a pod in {event.namespace} got a {event.reason} event at {objects.timestamp(at)}"

@@ -1,4 +1,4 @@
-"""The chart with autoscaling on, beside an autoscaler."""
+"""The chart with its defaults, beside an autoscaler."""
 
 import time
 from collections import Counter
@@ -7,7 +7,7 @@ from functools import cache
 import yaml
 
 from tests.support import build
-from tests.support.autoscalers import ALL_PODS, GROUP, NODES, Kubelets, Model
+from tests.support.autoscalers import ALL_PODS, GROUP, NODES, Kubelets, Model, remove_signs
 from tests.support.chart import WebhookRelease
 from tests.support.processes import ForkedExtender, free_port, until
 
@@ -19,7 +19,7 @@ QUICK = {"grace": "1s", "ipTaintAfter": "500ms"}  # for the model, which scans t
 
 @cache
 def release_on(plane):
-    return WebhookRelease(plane, "scaling", autoscaling={"enabled": True})
+    return WebhookRelease(plane, "scaling")
 
 
 def web(replicas, cpu="900m", **spec):
@@ -29,10 +29,11 @@ def web(replicas, cpu="900m", **spec):
 class Scaling:
     def __init__(self, rig, autoscaler):
         self.rig, self.plane, self.release, self.kind = rig, rig.plane, release_on(rig.plane), autoscaler
-        self.is_model = autoscaler is Model
+        self.is_model = autoscaler in (Model, None)
         self.patience = 40 if self.is_model else 180
         self.stand_ins_path = f"/api/v1/namespaces/{self.release.name}/pods"
         rig.callback(self.plane.call, "DELETE", self.stand_ins_path)
+        rig.callback(remove_signs, self.plane)
 
     def start(self, *pools, consolidates=False, has_webhook=True, webhook=None, model=None, **autoscaling):
         """Of the pools, the model tries the first first."""
@@ -47,10 +48,13 @@ class Scaling:
             plane.create(registration := self.release.registration(port))
             rig.callback(plane.delete, registration)
         rig.enter_context(plane.controller_manager())
-        self.autoscaler = rig.enter_context(self.kind(plane, pools, consolidates, **model or {}))
+        if self.kind:
+            self.autoscaler = rig.enter_context(self.kind(plane, pools, consolidates, **model or {}))
         rig.enter_context(Kubelets(plane))
         wiring = self.release.scheduler_config(self.extender.ready().url) | {"leaderElection": {"leaderElect": False}}
         rig.enter_context(plane.scheduler(wiring | {"podMaxBackoffSeconds": 1} if self.is_model else wiring))
+        if self.kind and config["autoscaling"].get("enabled", "auto") == "auto":
+            self.until(lambda: f"{self.kind.name} is running" in self.extender.log())
 
     def nodes(self):
         return {one["metadata"]["name"]: one for one in self.plane.call("GET", NODES)["items"]}

@@ -1,14 +1,17 @@
 """The right pool grows, by the right amount: with the model, and with each real autoscaler that is on PATH."""
 
+import re
 import shutil
 import time
 
 import pytest
 
-from tests.e2e.scaling import WEB, Scaling, web
+from extender.cluster.autoscalers import LAPSE_SECONDS
+from tests.e2e.scaling import OURS, TAINT, WEB, Scaling, web
 from tests.support import build
-from tests.support.autoscalers import ClusterAutoscaler, Karpenter, Model, Pool
+from tests.support.autoscalers import ClusterAutoscaler, Karpenter, Model, Pool, status
 from tests.support.build import ZONE, keeps_apart, node, policy, pool, spread_over, unit
+from tests.support.processes import extender_command, until
 
 ZONES = "z1", "z2", "z3"
 AUTOSCALERS = [Model, *(one for one in (ClusterAutoscaler, Karpenter) if shutil.which(one.program))]
@@ -17,6 +20,31 @@ AUTOSCALERS = [Model, *(one for one in (ClusterAutoscaler, Karpenter) if shutil.
 @pytest.fixture(params=AUTOSCALERS)
 def scaling(request, rig):
     return Scaling(rig, request.param)
+
+
+def test_with_no_autoscaler_nothing_is_made_and_all_goes_again_when_one_has_come_and_gone(plane, rig):
+    scaling, left_behind = Scaling(rig, None), status(time.time() - 3600)
+    plane.create(*pool("a", 1, ips=2), *pool("theirs", 1, ips=1), policy(unit("a")), left_behind)
+    plane.create(build.pod("theirs", on="theirs-0"))
+    scaling.start()
+    plane.create(web(3))
+    scaling.until(lambda: scaling.placed() == {"a": 2, "pending": 1} and scaling.reasons() == {"Unschedulable": 1})
+    time.sleep(1.5)
+    assert not scaling.leftovers()
+    plane.create(last := status(time.time() - LAPSE_SECONDS + 6, "kube-system"))
+    rig.callback(plane.delete, last)
+    scaling.until(lambda: len(scaling.leftovers()) == 4)  # kept, tainted, hidden, and its stand-in
+    assert "theirs-0" not in scaling.leftovers()
+    until(lambda: not scaling.leftovers(), 20, scaling.leftovers)
+
+
+def test_clean_up_names_another_installation_that_has_left_marks(plane):
+    taint = {"key": TAINT, "value": "default-scheduler", "effect": "NoSchedule"}
+    kept = [node(f"b{n}", annotations={"scheduler-extender/kept-by": by}) for n, by in enumerate(["old", "x; rm"])]
+    plane.create(node("a", taints=[taint]), *kept)
+    said = extender_command("clean-up", "--kubeconfig", plane.kubeconfig).stdout
+    assert f"nothing of {OURS}" in said
+    assert re.findall("--scheduler-name (.*)", said) == ["default-scheduler", "old"]
 
 
 def test_the_next_unit_grows_when_the_first_has_room_and_no_seat(plane, scaling):

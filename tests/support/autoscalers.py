@@ -11,6 +11,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import yaml
@@ -23,12 +24,29 @@ from extender.kube.convert import convert
 from extender.sim.autoscaler import Autoscaler
 from tests.support import build
 from tests.support.background import Background
+from tests.support.control_plane import path_of
 from tests.support.processes import Process, free_port
 
 NODES, ALL_PODS = "/api/v1/nodes", "/api/v1/pods"
 GROUP = "example.com/group"  # on every node that an autoscaler has made
 CORES = 4
 HOSTNAME = "kubernetes.io/hostname"
+
+
+def status(at, namespace="default"):
+    """Cluster Autoscaler's."""
+    written = datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M:%S.%f000 +0000 UTC")
+    annotations = {"cluster-autoscaler.kubernetes.io/last-updated": written}
+    metadata = {"name": "cluster-autoscaler-status", "namespace": namespace, "annotations": annotations}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+
+
+def remove_signs(plane):
+    """Or the next test's extender would take an autoscaler to be restarting."""
+    plane.call("DELETE", path_of(status(0)), allow=[404])
+    plane.call("DELETE", "/apis/coordination.k8s.io/v1/namespaces/default/leases")
+    for namespace in {one["metadata"]["namespace"] for one in plane.call("GET", "/api/v1/events")["items"]}:
+        plane.call("DELETE", f"/api/v1/namespaces/{namespace}/events")
 
 
 class Pool(NamedTuple):
@@ -65,17 +83,23 @@ class Kubelets(Background):
 
 
 class Model(Background):
-    """It reads the API afresh at each scan, and answers in events as Cluster Autoscaler does."""
+    """It reads the API afresh at each scan, and writes its status and its events as Cluster Autoscaler does."""
 
-    pause = 0.3
+    pause, name = 0.3, "Cluster Autoscaler"
 
     def __init__(self, plane, pools, consolidates, starts_in=1):
         super().__init__()
         self._plane, self._pools, self._consolidates, self._starts_in = plane, pools, consolidates, starts_in
         self._upcoming, self._numbers, self._answered, self._unneeded_since = {}, itertools.count(), set(), {}
+        plane.create(status(time.time()))
+
+    def __exit__(self, *_):
+        super().__exit__()
+        self._plane.call("DELETE", path_of(status(0)), allow=[404])
 
     def step(self):
         plane, now = self._plane, time.time()
+        plane.patch(status(now), status(now))
         for name in [name for name, (_, due) in self._upcoming.items() if due <= now]:
             plane.create(self._upcoming.pop(name)[0])
         pods, nodes = plane.call("GET", ALL_PODS)["items"], plane.call("GET", NODES)["items"]
@@ -109,7 +133,7 @@ class Model(Background):
             subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name}
             event = {"apiVersion": "v1", "kind": "Event", "metadata": {"name": pod.uid, "namespace": pod.namespace}}
             said = {"involvedObject": subject, "reason": "NotTriggerScaleUp", "lastTimestamp": build.stamp(now)}
-            self._plane.create(event | said)
+            self._plane.create(event | said | {"source": {"component": "cluster-autoscaler"}})
 
     def _shrink(self, autoscaler, cluster, nodes, replacement, now):
         removable = [
@@ -127,7 +151,7 @@ class Model(Background):
 
 
 class ClusterAutoscaler(ExitStack):
-    program = "cluster-autoscaler"
+    program, name = "cluster-autoscaler", "Cluster Autoscaler"
 
     def __init__(self, plane, pools, consolidates):
         super().__init__()
@@ -145,7 +169,7 @@ class ClusterAutoscaler(ExitStack):
             plane.create(head | {"data": {key: yaml.safe_dump(json.loads(json.dumps(content)))}})
             self.callback(plane.delete, head)
         flags = ["--cloud-provider=kwok", f"--kubeconfig={plane.kubeconfig}", "--namespace=default"]
-        flags += ["--leader-elect=false", f"--address=127.0.0.1:{free_port()}"]
+        flags += [f"--address=127.0.0.1:{free_port()}"]
         flags += ["--scale-down-unneeded-time=10s", "--scale-down-delay-after-add=10s"] * consolidates
         flags += ["--unremovable-node-recheck-timeout=10s"] * consolidates
         settings = {"KWOK_PROVIDER_MODE": "local", "KUBECONFIG": str(plane.kubeconfig), "POD_NAMESPACE": "default"}
@@ -160,7 +184,7 @@ class ClusterAutoscaler(ExitStack):
 
 
 class Karpenter(ExitStack):
-    program = "karpenter"
+    program, name = "karpenter", "Karpenter"
     _KINDS = (
         ("karpenter.sh", "v1", "NodePool", "nodepools"),
         ("karpenter.sh", "v1", "NodeClaim", "nodeclaims"),
@@ -181,7 +205,7 @@ class Karpenter(ExitStack):
         plane.patch(node_class, {"status": {"conditions": [ready | {"message": ""}]}}, "/status")
         types = plane.folder / "instance-types.json"
         types.write_text(json.dumps([self._instance_type({zone for pool in pools for zone in pool.zones})]))
-        command = [self.program, "--disable-leader-election", f"--instance-types-file-path={types}"]
+        command = [self.program, "--leader-election-namespace=default", f"--instance-types-file-path={types}"]
         self.process = self.enter_context(Sealed(plane, command, KUBECONFIG=str(plane.kubeconfig)))
 
     @staticmethod

@@ -1,9 +1,14 @@
 """Which nodes are tainted for lack of IPs, and which are kept from an autoscaler."""
 
+import asyncio
+from types import SimpleNamespace
+
+import msgspec
 import pytest
 
 from extender.autoscaling.drain_guard import DrainGuard
 from extender.autoscaling.ip_taints import IpTaints, must_pass
+from extender.controllers.autoscaling.kept_nodes import KeptNodes
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.rebalance.candidate import Candidate
@@ -24,9 +29,9 @@ def fresh(name, age=0, **options):
 
 
 class Scene(World):
-    def __init__(self, *manifests):
+    def __init__(self, *manifests, enabled=True):
         self.sources = {}
-        super().__init__(*manifests, autoscaling={"enabled": True})
+        super().__init__(*manifests, autoscaling={"enabled": enabled})
         self.taints, self.guard, self.daemon_sets = IpTaints(self.cluster), DrainGuard(self.cluster), {}
 
     def add(self, *manifests):
@@ -79,6 +84,31 @@ def test_the_taint_is_lifted_for_a_while_when_a_daemon_set_lacks_its_pod():
     assert [len(scene.tainted(after)) for after in (0, 31, 570)] == [0, 1, 0]
     scene.add(pod("agent-x", on="a-0", meta=owned_by("DaemonSet", "agent")))
     assert scene.tainted(after=0) == {"a-0"}
+    scene.delete("agent-x")  # as one does to mend a CNI
+    assert scene.tainted(after=0) == set()
+
+
+@pytest.mark.parametrize(
+    ("spec", "tainted"),
+    [
+        ({}, {"a-0", "b-0"}),
+        ({"nodeSelector": {"pool": "b"}, "schedulerName": "scheduler-extender-stand-in"}, {"b-0"}),
+        ({"cpu": 5}, {"a-0"}),
+        ({"schedulerName": "another"}, set()),
+        ({"hostNetwork": True}, set()),
+        ({"tolerations": [{"operator": "Exists"}]}, set()),
+        ({"status": {}}, set()),
+    ],
+    ids=str,
+)
+def test_under_auto_only_nodes_that_a_refused_pod_of_ours_seems_to_fit_are_tainted(spec, tainted):
+    bound = pod("x", on="a-0"), pod("y", on="b-0", cpu=8)
+    scene = Scene(*pool("a", 1, ips=1), *pool("b", 1, ips=1), *bound, enabled="auto")
+    assert scene.tainted(after=60) == set()
+    scene.add(pod("waits", **{"status": FAILED} | spec))
+    assert scene.tainted(after=0) == tainted
+    scene.delete("waits")
+    assert scene.tainted(after=0) == set()
 
 
 @pytest.mark.parametrize(
@@ -87,7 +117,9 @@ def test_the_taint_is_lifted_for_a_while_when_a_daemon_set_lacks_its_pod():
         ({}, False),
         ({"hostNetwork": True}, True),
         ({"meta": owned_by("DaemonSet", "agent"), "schedulerName": "any"}, True),
+        ({"hostNetwork": True, "nodeSelector": {"pool": "elsewhere"}}, False),
         ({"priority": 1, "cpu": 5}, True),
+        ({"priority": 1, "cpu": 5, "schedulerName": "any"}, True),
         ({"priority": 1, "cpu": 1}, False),
         ({"priority": 1, "cpu": 11}, False),
         ({"priority": 1, "cpu": 5, "preemptionPolicy": "Never"}, False),
@@ -175,3 +207,44 @@ def test_a_node_is_kept_for_pods_that_would_find_no_ip_elsewhere():
 def test_a_node_is_kept_for_a_pod_that_requires_its_cache():
     reader = pod("p", {"fluid.io/dataset.data.sched": "required"}, pvcs=["data"], on="cache")
     assert Scene(node("cache", build.cached("data")), node("other"), build.pvc("data"), reader).kept() == {"cache"}
+
+
+@pytest.mark.parametrize(("enabled", "kept"), [(True, {"a-0", "full"}), ("auto", set())])
+def test_under_auto_no_node_is_kept_for_another_schedulers_pods(enabled, kept):
+    theirs = {"schedulerName": "another", "cpu": 6}
+    scene = Scene(*pool("a", 1), node("full", ips=1), policy(unit("a")), enabled=enabled)
+    scene.add(pod("w", WEB, on="a-0", **theirs), pod("p", on="full", **theirs))
+    assert scene.kept() == kept
+    scene.add(pod("ours", WEB, on="a-0"))
+    assert scene.kept() == kept | {"a-0"}
+    scene.delete("ours")
+    assert scene.guard.kept(scene.now) == kept
+
+
+def test_under_auto_our_refusal_of_another_schedulers_pod_keeps_no_node():
+    scene = Scene(node("a", ips=99), node("b", ips=2), pod("q", on="b", cpu=8), enabled="auto")
+    scene.add(pod("ours", on="a", cpu=1), pod("theirs", on="a", schedulerName="another"))
+    assert scene.kept() == set()
+
+
+def test_a_new_leader_keeps_the_last_ones_nodes_until_it_has_surveyed_them():
+    kept = node("a", annotations={"scheduler-extender/kept-by": "default-scheduler"})
+    scene = Scene(kept, node("b"), pod("p", on="a"))
+    assert (scene.guard.kept(scene.now), scene.kept()) == ({"a"}, set())
+
+
+@pytest.mark.parametrize("tie", ["volume", "selector"])
+def test_each_pod_of_an_operator_is_planned_with_its_own_volume_and_spec(tie):
+    async def get(address, kind):
+        return msgspec.json.decode(msgspec.json.encode(served[address.name]), type=kind)
+
+    served = {}
+    scene = Scene(*(node(name, {"pool": "a"}, zone=name[0]) for name in ("x1", "x2", "y1")), policy(unit("a")))
+    for zone in "xy":
+        reach = {"required": {"nodeSelectorTerms": [build.is_in(build.ZONE, zone)]}}
+        served[f"pv-{zone}"] = {"metadata": {"name": f"pv-{zone}"}, "spec": {"nodeAffinity": reach}}
+        tied = {"pvcs": [zone]} if tie == "volume" else {"nodeSelector": {build.ZONE: zone}}
+        served[f"db-{zone}"] = pod(f"db-{zone}", WEB, on=f"{zone}1", meta=owned_by("Database", "db"), **tied)
+        scene.add(build.pvc(zone) | {"spec": {"volumeName": f"pv-{zone}"}}, served[f"db-{zone}"])
+    asyncio.run(KeptNodes(scene.cluster, SimpleNamespace(get=get), None)._survey())
+    assert scene.cluster.nodes.named(scene.cluster.nodes.spare) == {"x1"}

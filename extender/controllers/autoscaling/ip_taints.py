@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from cachetools import TTLCache
 
-from extender.autoscaling.ip_taints import IpTaints, must_pass
+from extender.autoscaling.ip_taints import IpTaints, must_pass, need_of
 from extender.cluster.nodes import IP_TOLERATION
 from extender.cluster.pods import Pod
 from extender.cluster.state import Cluster
@@ -40,7 +40,11 @@ async def keep_ip_taints(cluster: Cluster, client: Client, writes: WriteQueue) -
 
     async def taint() -> None:
         if informer.is_synced or informer.error:  # blind to DaemonSets, we would keep their pods off
-            wanted = taints.wanted(daemon_sets, time.time()) if informer.age() <= api.stale_after else set()
+            is_asked = cluster.autoscalers.are_detected and nodes.out_of_ips().any()
+            pending = list(cluster.pending.values()) if is_asked else ()
+            by_need = {need_of(cluster, pod): pod async for pod in in_slices(pending)}
+            is_current = informer.age() <= api.stale_after
+            wanted = taints.wanted(daemon_sets, time.time(), by_need.values()) if is_current else set()
             mark.keep(wanted, nodes.named(nodes.ip_tainted), writes)
 
     async def tolerate() -> None:

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from extender import metrics
 from extender.cluster.claims import Claim
 from extender.cluster.state import Cluster
 from extender.controllers.autoscaling.ip_taints import keep_ip_taints
@@ -34,6 +35,9 @@ class Autoscaling:
             await keep_all_running(jobs)
         finally:
             self._stand_ins = None
+            cluster.autoscalers.will_not_grow.clear()
+            cluster.nodes.spare[:] = False
+            metrics.MARKED_NODES.clear()
 
     async def make_way(self, claim: Claim) -> None:
         if self._stand_ins:

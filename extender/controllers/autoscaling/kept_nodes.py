@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _MARK_INTERVAL, _SURVEY_INTERVAL = 1, 2
 _DESCRIBED_SECONDS = 1800
+_OF_ONE_TEMPLATE = "Deployment", "Rollout", "Job"  # for each revision
 
 
 class KeptNodes:
@@ -35,7 +36,7 @@ class KeptNodes:
         self._guard = DrainGuard(cluster)
         self._mark = Mark(KEPT, partial(set_kept, cluster, client))
         self._drifted: dict[str, str] = {}
-        self._described: TTLCache[Hashable, Candidate | None] = TTLCache(5000, _DESCRIBED_SECONDS)
+        self._described: TTLCache[Hashable, Candidate] = TTLCache(5000, _DESCRIBED_SECONDS)
 
     async def run(self) -> None:
         cluster = self._cluster
@@ -61,10 +62,10 @@ class KeptNodes:
         self._guard.finish(survey, time.time())
 
     async def _describe(self, pod: Pod) -> Candidate | None:
-        """Replicas of one revision share a spec. A StatefulSet's have volumes of their own."""
-        is_alike = pod.workload is not None and pod.workload.kind != "StatefulSet"
+        """One pod speaks for the others of its template. An operator's may differ in volumes, or in anything else."""
+        is_alike = pod.workload is not None and pod.workload.kind in _OF_ONE_TEMPLATE
         key = (pod.workload, pod.revision, id(pod.demand)) if is_alike else pod.uid
-        if key not in self._described:
+        if not (described := self._described.get(key) or self._described.get(pod.uid)):
             try:
                 if (source := await PodDetails(self._client, 0).scheduled_pod(pod)) is None:
                     return None
@@ -72,6 +73,6 @@ class KeptNodes:
             except ApiError as error:
                 log.debug("%s is not known to be spare: %s", pod.node, error)
                 return None
-            self._described[key] = Candidate(pod, source, pod.demand.estimate, volumes)
-        described = self._described[key]
-        return described and described._replace(pod=pod)
+            described = Candidate(pod, source, pod.demand.estimate, volumes)
+            self._described[pod.uid if source.spec.pvc_names else key] = described
+        return described._replace(pod=pod)
