@@ -6,26 +6,27 @@ from typing import Any
 
 import msgspec
 
+from extender.autoscaling import causes, obstacles
+from extender.autoscaling.apart import Apart
+from extender.autoscaling.disks import Disks, Volumes
+from extender.autoscaling.obstacles import EXPENDABLE_BELOW, MOST_TERMS, Inexpressible
 from extender.autoscaling.spread import Domains, is_held_back, most_on_a_new_node
 from extender.cluster import stand_ins
 from extender.cluster.nodes import HOSTNAME_LABEL, IP_TAINT
-from extender.cluster.pods import IGNORE_LABEL, STAND_IN, Pod, reduce_pod
+from extender.cluster.pods import STAND_IN, Pod, reduce_pod
 from extender.cluster.policy_spec import Unit
 from extender.cluster.stand_ins import StandIn
 from extender.cluster.state import Cluster
-from extender.cluster.volumes import reach_of
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.objects import LabelSelector, PodAffinityTerm, Requirement, SpreadConstraint
-from extender.kube.selectors import satisfies, selects
-from extender.placement import fit, locality
+from extender.kube.selectors import satisfies
+from extender.placement import locality
 
 Json = dict[str, Any]
 Term = tuple[Requirement, ...]
-Volumes = Mapping[str, objects.PersistentVolume]  # by PVC name
 
-_EXPENDABLE_BELOW = -10  # Cluster Autoscaler buys no node for such a priority
-_MOST_TERMS = 256
+_DEFAULTED = "cpu", "memory", "ephemeral-storage"  # a LimitRange fills in any that is left out
 _INERT = {
     "schedulerName": stand_ins.SCHEDULER,
     "automountServiceAccountToken": False,
@@ -40,30 +41,6 @@ _INERT_CONTAINER = {
 }
 
 
-class Inexpressible(Exception):
-    """Says why no stand-in can ask for the pod."""
-
-
-def _obstacles(cluster: Cluster, pod: Pod, volumes: Volumes) -> Iterator[str]:
-    for unknown in fit.not_evaluated(cluster, pod.namespace, pod.spec):
-        if unknown != fit.VOLUME_TOPOLOGY:
-            yield f"it uses {unknown}"
-    if sum(one.topology_key != HOSTNAME_LABEL for one in pod.spec.hard_spread) > 1:
-        yield "it has more than one DoNotSchedule spread besides that over hostnames"
-    if pod.priority < _EXPENDABLE_BELOW:
-        yield f"its priority is below {_EXPENDABLE_BELOW}"
-    if (policy := cluster.policies.governing(pod)) and policy.missing_labels(pod):
-        yield "it lacks a label in matchLabelKeys"
-    if pod.pending and "unbound immediate PersistentVolumeClaims" in pod.pending.unschedulable_message:
-        yield "it waits for a volume"
-    if pod.pending and "exceed max volume count" in pod.pending.unschedulable_message:
-        yield "nodes have too many volumes for it, and a stand-in has none"
-    for pvc in pod.spec.pvc_names:
-        volume_name = cluster.holds.pvcs.volume_names.get(f"{pod.namespace}/{pvc}")
-        if volume_name is None or (volume_name and pvc not in volumes):
-            yield f"PVC {pvc} or its volume cannot be read"
-
-
 def _open_to_new_nodes(selector: objects.NodeSelector) -> list[Term]:
     def names_a_node(term: objects.NodeSelectorTerm) -> bool:
         by_label = (one for one in term.match_expressions if one.key == HOSTNAME_LABEL)
@@ -73,10 +50,10 @@ def _open_to_new_nodes(selector: objects.NodeSelector) -> list[Term]:
     return [term.match_expressions for term in terms if not names_a_node(term)]
 
 
-def _terms(cluster: Cluster, pod: Pod, volumes: Volumes) -> list[Term]:
+def _terms(cluster: Cluster, pod: Pod, disks: Disks) -> list[Term]:
     """A new node must meet one of them."""
     required, tiers = pod.spec.affinity.node_affinity.required, cluster.config.cache.required
-    selectors = [*([required] if required else []), *(one for volume in volumes.values() for one in reach_of(volume))]
+    selectors = [*([required] if required else []), *disks.selectors]
     demands = list(map(_open_to_new_nodes, selectors))
     if not all(demands) or HOSTNAME_LABEL in pod.spec.node_selector:
         raise Inexpressible("it, or its volume, is tied to certain nodes")
@@ -85,9 +62,9 @@ def _terms(cluster: Cluster, pod: Pod, volumes: Volumes) -> list[Term]:
         demands.append([(one,) for tier in wide if (one := locality.requirement_of(cluster.nodes, dataset, tier))])
         if not demands[-1]:
             raise Inexpressible(f"no new node would have the cache of {dataset.key}")
-    terms = [sum(parts, ()) for parts in islice(product(*demands), _MOST_TERMS + 1)]
-    if len(terms) > _MOST_TERMS:
-        raise Inexpressible(f"its node affinity and volumes make more than {_MOST_TERMS} alternatives")
+    terms = [sum(parts, ()) for parts in islice(product(*demands), MOST_TERMS + 1)]
+    if len(terms) > MOST_TERMS:
+        raise Inexpressible(f"its node affinity and volumes make more than {MOST_TERMS} alternatives")
     return terms
 
 
@@ -95,13 +72,15 @@ class Shape:
     """Raises Inexpressible."""
 
     def __init__(self, cluster: Cluster, pod: Pod, kind: str, volumes: Volumes, now: float) -> None:
-        if obstacle := next(_obstacles(cluster, pod, volumes), None):
-            raise Inexpressible(obstacle)
+        obstacles.check(cluster, pod)
         self._cluster = cluster
         self._pod = pod
         self._siblings = LabelSelector({STAND_IN: kind})
-        self._terms = _terms(cluster, pod, volumes)
-        self.is_held_back = is_held_back(cluster, pod, now)
+        self.disks = Disks(cluster, pod, volumes)
+        self._apart = Apart(cluster, pod, kind)
+        self._terms = [term + self._apart.requirements for term in _terms(cluster, pod, self.disks)]
+        self.not_carried = causes.not_carried(pod)
+        self._is_held_back = is_held_back(cluster, pod, now)
         self.domains = Domains(cluster, pod, lambda key, value: bool(self._terms_beside({key: value})))
 
     def _terms_beside(self, labels: Mapping[str, str]) -> list[Term]:
@@ -143,21 +122,14 @@ class Shape:
 
     def _resources(self) -> Json:
         asked = {name: amount for name, amount in self._pod.demand.requests.items() if amount and name != "pods"}
-        requests = {name: f"{amount}m" if name == "cpu" else str(amount) for name, amount in asked.items()}
-        # The API server wants a limit for whatever cannot be overcommitted.
-        fixed = {name: amount for name, amount in requests.items() if "/" in name or name.startswith("hugepages-")}
-        return {"requests": requests, "limits": fixed}
+        requests = dict.fromkeys(_DEFAULTED, "0")
+        requests |= {name: f"{amount}m" if name == "cpu" else str(amount) for name, amount in asked.items()}
+        return {"requests": requests, "limits": requests}
 
     def _anti_affinity(self) -> Iterator[PodAffinityTerm]:
-        """Against the pods that the real one shuns, and against each other where it shuns its own kind."""
         pod = self._pod
-        for term in pod.anti_affinity:
-            is_scoped = term.namespaces or term.namespace_selector is not None
-            yield term if is_scoped else msgspec.structs.replace(term, namespaces=(pod.namespace,))
-            is_at_home = term.namespace_selector is not None or pod.namespace in (term.namespaces or [pod.namespace])
-            if is_at_home and term.label_selector and selects(term.label_selector, pod.labels):
-                yield PodAffinityTerm(self._siblings, term.topology_key)
-        for one in pod.spec.hard_spread if self.is_held_back else ():
+        yield from self._apart.terms
+        for one in pod.spec.hard_spread if self._is_held_back else ():
             if one.topology_key == HOSTNAME_LABEL and (selector := one.selector_for(pod.labels)):
                 yield PodAffinityTerm(selector, HOSTNAME_LABEL, (pod.namespace,))
 
@@ -182,10 +154,27 @@ def manifest_of(stand_in: StandIn, namespace: str, spec: Json) -> Json:
     metadata = {
         "name": stand_in.name,
         "namespace": namespace,
-        "labels": {STAND_IN: stand_in.note.kind, IGNORE_LABEL: "true"},
+        "labels": stand_ins.labels_of(stand_in.note.kind),
         "annotations": {STAND_IN: msgspec.json.encode(stand_in.note).decode()},
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def alteration(sent: Pod, stored: Pod) -> str:
+    """What admission has changed in a stand-in, so that it no longer asks for its pod's node."""
+    changes = {
+        "scheduler": stored.scheduler != sent.scheduler,
+        "node": bool(stored.node),
+        "priority": stored.priority < EXPENDABLE_BELOW,
+    }
+    if stored.pending:
+        old, new = sent.spec, stored.spec
+        changes |= {
+            "scheduling gates": bool(new.scheduling_gates),
+            "node selector": new.node_selector != old.node_selector,
+            "node affinity": new.affinity.node_affinity.required != old.affinity.node_affinity.required,
+        }
+    return next((part for part, is_changed in changes.items() if is_changed), "")
 
 
 def record_of(stand_in: StandIn, namespace: str, spec: Json) -> Pod:

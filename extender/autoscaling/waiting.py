@@ -4,9 +4,12 @@ import hashlib
 
 import msgspec
 
+from extender.autoscaling.obstacles import lasting_obstacle
 from extender.cluster.pods import Pod
 from extender.cluster.state import Cluster
+from extender.cluster.volumes import pvcs_of
 from extender.placement import locality
+from extender.placement.neighbours import shunning
 
 _LONGEST_LEAD = 30  # seconds for which a pod may stay hidden while its stand-in is being made
 
@@ -19,10 +22,13 @@ def is_steered(cluster: Cluster, pod: Pod) -> bool:
     return bool(needs_cache or cluster.policies.governing(pod))
 
 
+def is_stranded(cluster: Cluster, pod: Pod) -> bool:
+    """kube-scheduler has tried it, and no room is on its way. A nomination can outlast the room that it was for."""
+    return pod.unscheduled_reason not in ("", "SchedulingGated") and pod.uid not in cluster.claims.open
+
+
 def is_waiting(cluster: Cluster, pod: Pod) -> bool:
-    """kube-scheduler has tried it, and no room is on its way."""
-    is_tried = pod.unscheduled_reason not in ("", "SchedulingGated")
-    return is_tried and not pod.nominated_node and pod.uid not in cluster.claims.open and is_steered(cluster, pod)
+    return is_stranded(cluster, pod) and is_steered(cluster, pod)
 
 
 def still_waiting(cluster: Cluster, pods: list[Pod]) -> list[Pod]:
@@ -33,8 +39,9 @@ def still_waiting(cluster: Cluster, pods: list[Pod]) -> list[Pod]:
 
 def kind_of(cluster: Cluster, pod: Pod) -> str:
     """The same on every replica for all pods that one stand-in could stand for."""
-    spec, policy = pod.spec, cluster.policies.governing(pod)
-    volumes = sorted(cluster.holds.pvcs.volume_names.get(f"{pod.namespace}/{pvc}", "?") for pvc in spec.pvc_names)
+    spec, policy, pvcs = pod.spec, cluster.policies.governing(pod), cluster.holds.pvcs
+    keys = (f"{pod.namespace}/{name}" for name in pvcs_of(pod))
+    volumes = [pvcs.volume_names.get(key) or pvcs.orders.get(key) for key in keys]
     minds_its_peers = pod.revision or pod.anti_affinity or spec.topology_spread_constraints
     identity = (
         (
@@ -44,8 +51,13 @@ def kind_of(cluster: Cluster, pod: Pod) -> str:
             pod.priority,
             pod.needs_ip,
             pod.demand.requests,
+            lasting_obstacle(cluster, pod),
         ),
         (spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints, volumes),
+        (
+            list(shunning(cluster, pod, pod.namespace, pod.labels)),
+            [one.selector_for(pod.labels) for one in spec.topology_spread_constraints],
+        ),
         (
             policy and (policy.key, policy.cohort(pod) if policy.spec.has_shares else policy.group(pod)),
             [one.key for one in locality.needs_of(cluster, pod).required],
@@ -59,8 +71,10 @@ def stays_hidden(cluster: Cluster, pod: Pod, was: Pod, now: float) -> bool:
 
     A first refusal is hidden ahead of its stand-in, as an autoscaler may look at that very moment.
     """
-    if pod.nominated_node or was.is_unschedulable or not is_steered(cluster, pod):
+    if was.is_unschedulable or not is_steered(cluster, pod):
         return False
-    if not was.is_hidden or kind_of(cluster, pod) in cluster.stand_ins.by_kind:
+    if not was.is_hidden:
+        return not pod.nominated_node  # autoscalers pass over such a pod anyway
+    if any(one.is_unschedulable for one in cluster.stand_ins.by_kind.get(kind_of(cluster, pod), ())):
         return True
     return was.pending is not None and now < was.pending.unscheduled_since + _LONGEST_LEAD

@@ -24,6 +24,12 @@ class Setback(Enum):
     EARLIER = "so the last leader found"
 
 
+def _gives_up(seat: Seat, hopeless: frozenset[str]) -> bool:
+    """As filter does, on a timed wait for a node that will not come."""
+    is_timed = seat.policy.spec.when_try_next_units.policy.startswith("Timeout")
+    return is_timed and seat.stamp in hopeless and (seat.unit.awaits_scaling or seat.unit.share is not None)
+
+
 class Walk:
     def __init__(
         self,
@@ -47,20 +53,35 @@ class Walk:
                 lent = (seat for seat in policy.seats if not seated[seat] and waits.may_surge(view, seat))
                 self._left |= dict.fromkeys(itertools.islice(lent, 1), 1)
 
-    def _within_reach(self, pod: Pod, domain: str, now: float) -> Iterable[tuple[Seat | None, Target]]:
+    def _choices(self) -> list[str]:
+        asked = Counter[str]()
+        for target, stand_ins in self._hopeful.items():
+            asked[target.domain] += len(stand_ins)
+        return self._domains.next(asked)
+
+    def _may_grow(self, target: Target) -> bool:
+        return bool(self._hopeful[target] or (target not in self._setbacks and self._spec_for(target)))
+
+    def will_not_grow(self) -> frozenset[str]:
+        """For the next pod, the stamps of such units. A virtual unit needs no node."""
+        domains, stamps = self._choices(), (seat.stamp for seat in self._left if seat and not seat.unit.is_virtual)
+        return frozenset(one for one in stamps if not any(self._may_grow(Target(one, domain)) for domain in domains))
+
+    def _within_reach(
+        self, pod: Pod, domain: str, hopeless: frozenset[str], now: float
+    ) -> Iterable[tuple[Seat | None, Target]]:
         for seat, left in self._left.items():
             if left and self._spec_for(target := Target(seat.stamp if seat else "", domain)):
                 yield seat, target
-            if seat and waits.must_wait(pod, seat, left > 0, now):
+            if seat and waits.must_wait(pod, seat, left > 0, now) and not _gives_up(seat, hopeless):
                 return
 
-    def next(self, pod: Pod, now: float) -> Target | None:
+    def next(self, pod: Pod, hopeless: frozenset[str], now: float) -> Target | None:
         """The first that has not let us down. Failing that the last, in case it recovers."""
-        asked, spoken_for = Counter[str](), Counter[str]()
+        spoken_for = Counter[str]()
         for target, stand_ins in self._hopeful.items():
-            asked[target.domain] += len(stand_ins)
             spoken_for[target.unit] += len(stand_ins)  # their nodes may be on the way, so they keep their seats
-        choices = [list(self._within_reach(pod, domain, now)) for domain in self._domains.next(asked)]
+        choices = [list(self._within_reach(pod, domain, hopeless, now)) for domain in self._choices()]
         for seat, target in itertools.chain(*choices):
             if self._hopeful[target] or (target not in self._setbacks and self._left[seat] > spoken_for[target.unit]):
                 self._domains.take(target.domain)

@@ -6,10 +6,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from extender.cluster.pods import Pod
+from extender.cluster.pods import IGNORE_LABEL, STAND_IN, Pod
 from extender.kube.objects import Frozen
 
 SCHEDULER = "scheduler-extender-stand-in"  # which nobody runs
+
+
+def labels_of(kind: str) -> dict[str, str]:
+    return {STAND_IN: kind, IGNORE_LABEL: "true"}
 
 
 class Target(Frozen, frozen=True):

@@ -25,6 +25,7 @@ from extender.cluster.schedulers import Schedulers
 from extender.cluster.signals import Signal
 from extender.cluster.spread import Spread
 from extender.cluster.stand_ins import StandIns
+from extender.cluster.storage import Storage
 from extender.cluster.usage import Usage
 from extender.config import Config
 from extender.kube import objects
@@ -61,6 +62,7 @@ class Cluster:
         self.policies = Policies(self.nodes, self.schedulers, config.policy.virtual_node_selector.keys())
         self.inventory = Inventory(config.policy, self.nodes)
         self.datasets = Datasets()
+        self.storage = Storage()
         self.moves = Moves(config.rebalance.replacement_grace + config.load.window)
         self.problems = Problems()
         self.pods: dict[str, Pod] = {}  # unfinished pods, by UID

@@ -1,6 +1,6 @@
 """kube-scheduler's filters that turn on other pods: required anti-affinity and DoNotSchedule spread."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -9,16 +9,28 @@ from extender.cluster.pods import Pod
 from extender.cluster.state import Cluster
 from extender.jit import Floats, Ints, Mask
 from extender.kube.objects import LabelSelector, PodAffinityTerm, SpreadConstraint
-from extender.kube.selectors import selects
+from extender.kube.selectors import satisfies, selects
+
+_NAME_LABEL = "kubernetes.io/metadata.name"  # the API server puts it on each namespace
 
 
-def _namespaces(cluster: Cluster, owner: Pod, term: PodAffinityTerm) -> Collection[str]:
-    """We do not read namespaces, so a namespace selector is taken to match."""
-    return (
-        {owner.namespace, *cluster.pods_in}
-        if term.namespace_selector is not None
-        else term.namespaces or [owner.namespace]
-    )
+def covers(cluster: Cluster, owner: Pod, term: PodAffinityTerm, namespace: str) -> bool | None:
+    """Whether the term is about the pods of that namespace. None if that turns on labels that we have not read."""
+    if (selector := term.namespace_selector) is None or namespace in term.namespaces:
+        return namespace in (term.namespaces or [owner.namespace])
+    if (labels := cluster.namespaces.get(namespace)) is not None:
+        return selects(selector, labels | {_NAME_LABEL: namespace})
+    answers = [namespace == value if key == _NAME_LABEL else None for key, value in selector.match_labels.items()]
+    answers += [satisfies(namespace, one) if one.key == _NAME_LABEL else None for one in selector.match_expressions]
+    return False if False in answers else None if None in answers else True
+
+
+def shunning(cluster: Cluster, owner: Pod, namespace: str, labels: Mapping[str, str]) -> Iterator[str]:
+    """The topology keys over which the owner keeps away from such a pod, or may do."""
+    for term in owner.anti_affinity:
+        is_selected = term.label_selector and selects(term.label_selector, labels)
+        if is_selected and covers(cluster, owner, term, namespace) is not False:
+            yield term.topology_key
 
 
 class Neighbours:
@@ -61,18 +73,19 @@ class Neighbours:
                 yield self._domains_of(key, [row])
 
     def _repelled_over(self, other: Pod) -> Iterator[str]:
-        """The topology keys of those of its terms that match the pod."""
-        pod = self._pod
-        for term in other.anti_affinity:
-            in_scope = term.namespace_selector is not None or pod.namespace in (term.namespaces or [other.namespace])
-            if in_scope and term.label_selector and selects(term.label_selector, pod.labels):
-                yield term.topology_key
+        return shunning(self._cluster, other, self._pod.namespace, self._pod.labels)
+
+    def _namespaces(self, term: PodAffinityTerm) -> Collection[str]:
+        if term.namespace_selector is None:
+            return term.namespaces or [self._pod.namespace]
+        inhabited = {*self._cluster.pods_in, *(other.namespace for other, _ in self._planned)}
+        return {name for name in inhabited if covers(self._cluster, self._pod, term, name) is not False}
 
     def shunned(self) -> Iterator[Mask]:
         """The nodes that the pod's own anti-affinity bars."""
         for term in self._pod.anti_affinity:
             if term.label_selector:
-                found = self._matching(_namespaces(self._cluster, self._pod, term), term.label_selector)
+                found = self._matching(self._namespaces(term), term.label_selector)
                 yield self._domains_of(term.topology_key, (row for _, row in found))
 
     def census(self, one: SpreadConstraint, selected: Mask, tolerated: Mask) -> tuple[Mask, Floats]:

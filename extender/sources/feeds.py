@@ -11,6 +11,7 @@ from extender.kube.resources import Resource
 from extender.sources.autoscaler_signs import sign_feeds
 from extender.sources.feed import Feed, Optional
 from extender.sources.ip_feeds import ip_feeds
+from extender.sources.volumes import storage_feeds
 
 
 class _Place(objects.Struct):
@@ -100,6 +101,7 @@ def feeds(cluster: Cluster) -> list[Feed[Any]]:
             key=lambda namespace: namespace.metadata.name,
             optional=Optional("a namespaceSelector in pod affinity is taken to match"),
         ),
+        *storage_feeds(cluster.storage),
         *ip_feeds(cluster),
         *sign_feeds(cluster),
     ]

@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 
 from extender.autoscaling.growth import growth_of
 from extender.autoscaling.planner import Planner
-from extender.autoscaling.shape import manifest_of
+from extender.autoscaling.shape import manifest_of, record_of
 from extender.autoscaling.waiting import is_waiting, kind_of, stays_hidden
+from extender.cluster.autoscalers import Running
 from extender.kube import objects
 from extender.kube.convert import convert
+from extender.placement import fit
 from tests.support import build
 from tests.support.build import REQUIRED, ZONE, is_in, node, pod, policy, pool, spread_over, stamp, unit
 from tests.support.world import START, World
@@ -20,10 +22,10 @@ from tests.support.world import START, World
 WEB, HOSTNAME = {"app": "web"}, "kubernetes.io/hostname"
 
 
-def refused(name, labels=WEB, reason="Unschedulable", meta=None, **spec):
+def refused(name, labels=WEB, reason="Unschedulable", meta=None, says="", **spec):
     condition = {"type": "PodScheduled", "status": "False", "reason": reason, "lastTransitionTime": stamp(START)}
     meta = {"creationTimestamp": stamp(START)} | (meta or {})
-    return pod(name, labels, meta=meta, status={"conditions": [condition]}, **{"cpu": 1} | spec)
+    return pod(name, labels, meta=meta, status={"conditions": [condition | {"message": says}]}, **{"cpu": 1} | spec)
 
 
 def replicas(count, prefix="web", **options):
@@ -35,12 +37,13 @@ class Scene(World):
         super().__init__(*manifests, autoscaling={"enabled": True, "namespace": "ours"} | (autoscaling or {}), **config)
         self.planner, self.volumes = Planner(self.cluster, self.now), {}
 
-    def specs(self, can_hide=True):
+    def specs(self, can_hide=True, unmade=()):
         waiting = defaultdict(list)
         for one in self.cluster.pending.values():
             if is_waiting(self.cluster, one):
                 waiting[kind_of(self.cluster, one)].append(one)
-        self.outcomes = list(self.planner.plan(waiting, dict.fromkeys(waiting, self.volumes), can_hide, self.now))
+        volumes = dict.fromkeys(waiting, self.volumes)
+        self.outcomes = list(self.planner.plan(waiting, volumes, can_hide, self.now, unmade))
         return [request.specs[one.name] for request, one in self.planner.stand_ins()]
 
     def asked(self, *labels, **options):
@@ -53,11 +56,21 @@ class Scene(World):
     def says(self, reason, names):
         self.planner.answers.times |= {f"{name}/{reason}": self.now for name in names}
 
-    def publish(self):
+    def publish(self, is_marked=True):
         for request, one in list(self.planner.stand_ins()):
             manifest = manifest_of(one, "ours", request.specs[one.name])
             manifest["metadata"]["creationTimestamp"] = stamp(one.since)
-            self.add(manifest)
+            self.add(manifest | {"status": refused("")["status"] if is_marked else {}})
+
+    def fitted(self):
+        """The nodes on which an autoscaler would find room for a stand-in."""
+        records = (record_of(one, "ours", request.specs[one.name]) for request, one in self.planner.stand_ins())
+        return {self.cluster.nodes.names[row] for one in records for row in fit.feasible_rows(self.cluster, one)}
+
+    def hopeless(self):
+        """By waiting pod, the numbers of the units that will not grow for it."""
+        stamps, found = self.cluster.policies.valid["default/web"].stamps, self.cluster.autoscalers.will_not_grow
+        return {uid.partition("/")[2]: sorted(stamps.index(one) + 1 for one in units) for uid, units in found.items()}
 
     def after(self, seconds):
         self.wait(seconds)
@@ -92,8 +105,8 @@ def test_a_stand_in_carries_what_a_node_needs_to_know_and_nothing_else():
     (spec,) = Scene(policy(unit("a")), real).specs()
     assert "hush" not in json.dumps(spec)
     assert (spec["nodeSelector"], spec["tolerations"]) == ({"disk": "ssd", "pool": "a"}, real["spec"]["tolerations"])
-    requests = {"cpu": "1250m", "memory": "1048576", "nvidia.com/gpu": "2"}
-    assert spec["containers"][0]["resources"] == {"requests": requests, "limits": {"nvidia.com/gpu": "2"}}
+    requests = {"cpu": "1250m", "memory": "1048576", "ephemeral-storage": "0", "nvidia.com/gpu": "2"}
+    assert spec["containers"][0]["resources"] == {"requests": requests, "limits": requests}
 
 
 @pytest.mark.parametrize(
@@ -192,7 +205,7 @@ def test_with_no_zone_known_the_stand_ins_spread_among_themselves():
 def test_only_the_declined_move_on_and_only_after_the_grace():
     scene = Scene(policy(unit("spot"), unit("demand")), *replicas(5))
     assert scene.asked() == {"spot": 5}
-    scene.says("FailedScheduling", scene.names()[:2])
+    scene.says("NotTriggerScaleUp", scene.names()[:2])
     assert (scene.after(9).asked(), scene.after(1).asked()) == ({"spot": 5}, {"spot": 3, "demand": 2})
     scene.add(refused("late"))
     assert scene.asked() == {"spot": 3, "demand": 3}
@@ -234,8 +247,7 @@ def test_a_stand_in_that_fits_a_node_which_cannot_take_the_pod_is_given_up():
 
 
 def test_a_node_that_misleads_a_few_stand_ins_neither_moves_the_rest_on_nor_stops_their_clock():
-    shuns = pod("db", on="spot-0", cpu=0, affinity=build.keeps_apart(WEB))
-    scene = Scene(*pool("spot", 1, cpu=2), shuns, policy(unit("spot"), unit("demand")), *replicas(40))
+    scene = Scene(*pool("spot", 1, cpu=2, ips=0), policy(unit("spot"), unit("demand")), *replicas(40))
     asked = [scene.after(seconds).asked() for seconds in (0, 1, 300, 300)]
     assert asked == [{"spot": 40}] * 3 + [{"demand": 40}]
 
@@ -345,6 +357,7 @@ def test_the_next_leader_carries_on_with_the_same_stand_ins_and_setbacks():
         ("AwaitingNode", False, 29, True),
         ("AwaitingNode", False, 31, False),
         ("AwaitingNode", True, 999, True),
+        ("AwaitingNode", "that autoscalers cannot see", 31, False),
         ("Unschedulable", True, 0, False),
     ],
 )
@@ -352,7 +365,7 @@ def test_the_webhook_hides_a_pod_that_has_a_stand_in_or_is_about_to(was, has_sta
     scene = Scene(policy(unit("a")), refused("p"))
     if has_stand_in:
         scene.specs()
-        scene.publish()
+        scene.publish(is_marked=has_stand_in is True)
     new, old, plain = map(scene.record, (refused("p"), refused("p", reason=was), refused("q", {})))
     assert stays_hidden(scene.cluster, new, old, START + age) == hides
     assert not stays_hidden(scene.cluster, plain, old, START + age)
@@ -362,3 +375,99 @@ def test_the_webhook_hides_a_pod_that_has_a_stand_in_or_is_about_to(was, has_sta
 def test_a_pod_with_a_broken_note_is_no_stand_in(note):
     meta = {"namespace": "ours", "annotations": {"scheduler-extender/stand-in": note}}
     assert list(Scene(pod("p", meta=meta, schedulerName="scheduler-extender-stand-in")).cluster.stand_ins) == []
+
+
+def test_a_preemptor_that_has_lost_its_node_gets_a_stand_in_once_its_hold_has_ended():
+    waiting = refused("p", priority=9)
+    waiting["status"]["nominatedNodeName"] = "a-0"
+    others = pod("taker", on="a-0", cpu=10, priority=99), pod("victim", on="outside-0", cpu=10)
+    scene = Scene(*pool("a", 1), *pool("outside", 1), *others, policy(unit("a")), schedulerName="default-scheduler")
+    scene.add(waiting)
+    assert scene.asked() == {}
+    assert scene.after(60).preempt(waiting, {"outside-0": ["victim"]}) == []
+    assert scene.asked() == {"a": 1}
+
+
+def test_karpenter_has_its_next_round_to_accept_and_the_events_that_it_drops_move_nothing_on():
+    scene = Scene(policy(unit("spot"), unit("demand")), *replicas(30))
+    scene.specs()
+    scene.after(2).says("FailedScheduling", scene.names())
+    assert scene.after(10).asked() == {"spot": 30}
+    scene.says("Nominated", scene.names()[:10])
+    assert [scene.after(seconds).asked() for seconds in (1, 60)] == [{"spot": 30}] * 2
+    scene.says("FailedScheduling", scene.names()[-4:])  # those that its limit really leaves out
+    assert [scene.after(seconds).asked() for seconds in (14, 1)] == [{"spot": 30}, {"spot": 26, "demand": 4}]
+
+
+@pytest.mark.parametrize(("answer", "asked"), [("TriggeredScaleUp", "spot"), ("NotTriggerScaleUp", "demand")])
+def test_one_autoscalers_no_waits_for_the_others_answer(answer, asked):
+    scene = Scene(policy(unit("spot"), unit("demand")), refused("p"))
+    scene.cluster.autoscalers.assume([Running("Karpenter", ""), Running("Cluster Autoscaler", "")])
+    scene.specs()
+    scene.after(2).says("FailedScheduling", scene.names())
+    assert scene.after(38).asked() == {"spot": 1}
+    scene.says(answer, scene.names())
+    assert [scene.after(seconds).asked() for seconds in (1, 60)] == [{asked: 1}] * 2
+
+
+@pytest.mark.parametrize("is_answered", [False, True])
+def test_a_stand_in_that_no_autoscaler_has_ever_answered_stops_hiding_its_pod(is_answered):
+    scene = Scene(policy(unit("a")), refused("p"))
+    scene.specs()
+    scene.says("TriggeredScaleUp", scene.names() * is_answered)
+    (request,) = scene.planner.requests.values()
+    assert [len(scene.after(seconds).specs()) and len(request.unheard) for seconds in (599, 1)] == [0, not is_answered]
+
+
+def test_only_the_pods_whose_stand_ins_were_declined_stop_waiting_for_the_unit():
+    waits = {"policy": "TimeoutOrExceedMax", "timeout": "1h"}
+    scene = Scene(policy(unit("spot", resource="elastic"), unit("demand"), whenTryNextUnits=waits), *replicas(3))
+    assert (scene.asked(), scene.hopeless()) == ({"spot": 3}, {})
+    scene.says("NotTriggerScaleUp", scene.names()[:2])
+    assert (scene.after(10).asked(), scene.hopeless()) == ({"spot": 1, "demand": 2}, {"web-1": [1], "web-2": [1]})
+    scene.delete("web-2")
+    scene.specs()
+    assert scene.hopeless() == {"web-1": [1]}
+    scene.after(600).specs()
+    assert scene.hopeless() == {"web-0": [1, 2], "web-1": [1, 2]}
+    assert (scene.after(301).asked(), scene.hopeless()) == ({"spot": 2}, {})
+
+
+@pytest.mark.parametrize(
+    ("spec", "config", "units"),
+    [
+        ({"nodeSelector": {"pool": "b"}}, {}, [1]),
+        ({"resourceClaims": [{}]}, {}, [1, 2]),
+        ({}, {"maxStandIns": 0}, [1, 2]),
+    ],
+)
+def test_a_unit_that_cannot_be_asked_will_not_grow(spec, config, units):
+    scene = Scene(policy(unit("a"), unit("b"), {"resource": "eci"}), refused("p", **spec), autoscaling=config)
+    scene.specs()
+    assert scene.hopeless() == {"p": units}
+
+
+def test_no_unit_will_grow_for_a_pod_whose_stand_in_the_api_server_refuses():
+    scene = Scene(policy(unit("a"), unit("b")), *replicas(2))
+    scene.specs()
+    scene.specs(unmade=scene.names()[1:])
+    assert scene.hopeless() == {"web-1": [1, 2]}
+
+
+@pytest.mark.parametrize(("cap", "spec"), [(0, {}), (None, {"resourceClaims": [{}]})])
+def test_pods_that_can_have_no_stand_in_leave_their_share_of_the_limit_to_others(cap, spec):
+    meta = {"namespace": "other"}
+    theirs = policy(unit("b", cap), meta=meta), *replicas(50, meta=meta, **spec)
+    scene = Scene(*theirs, policy(unit("a")), *replicas(50), autoscaling={"maxStandIns": 10})
+    assert [scene.asked() for _ in range(3)][1:] == [{"a": 10}] * 2
+
+
+@given(st.lists(st.integers(1, 12), min_size=1, max_size=4), st.integers(4, 20))
+def test_no_namespace_gets_fewer_stand_ins_than_an_even_share(counts, limit):
+    metas = [{"namespace": f"n{at}"} for at in range(len(counts))]
+    rules = [policy(unit(meta["namespace"]), meta=meta) for meta in metas]
+    waiting = [one for meta, count in zip(metas, counts, strict=True) for one in replicas(count, meta=meta)]
+    scene = Scene(*rules, *waiting, autoscaling={"maxStandIns": limit})
+    for asked in (scene.asked(), scene.asked()):
+        assert asked.total() <= limit
+        assert all(asked[f"n{at}"] >= min(count, limit // len(counts)) for at, count in enumerate(counts))

@@ -13,7 +13,8 @@ from extender.cluster.state import Cluster
 from extender.controllers.writes import WriteQueue
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
-from extender.kube.pods import pod_reason
+from extender.kube.pods import FIELD_MANAGER, pod_reason
+from extender.kube.resources import PODS
 
 _PROBE_SECONDS = 2
 _TRUSTED_SECONDS = 20
@@ -34,10 +35,11 @@ class Hiding:
         self._samples: list[Pod] = []
         self._misses: int | None = None  # before the first probe
         self._answered_at = 0.0
+        self._turn = 0
         self._written: TTLCache[tuple[str, str], bool] = TTLCache(50_000, _SHOWN_WITHIN)
 
     async def is_possible(self, waiting: list[Pod]) -> bool:
-        self._samples = waiting
+        self._samples = list({pod.namespace: pod for pod in waiting}.values())
         if self._misses is None:
             await self._probe()
         return (self._misses or 0) < _MISSES
@@ -52,20 +54,22 @@ class Hiding:
             self._report(False)
 
     async def _probe(self) -> None:
-        """The webhook hides any pod in a dry run of ours."""
+        """The webhook hides any pod in a dry run of ours. A miss may be one namespace's fault, so another is next."""
         if not self._samples:
             return
-        verb, address, body = pod_reason(self._samples[0], "", UNSCHEDULABLE)
+        verb, address, body = pod_reason(self._samples[self._turn % len(self._samples)], "", UNSCHEDULABLE)
         try:
             answer = await self._client.send(verb, address.asking(dryRun="All"), body)
             is_answered = reduce_pod(decode(answer, objects.Pod), to_place=True).is_hidden
         except ApiError as error:
             if error.status != 403:  # the pod may have been bound or deleted
+                self._turn += 1
                 return
             is_answered = False
         if is_answered:
             self._misses, self._answered_at = 0, time.time()
         else:
+            self._turn += 1
             has_hidden = self._misses is not None or any(pod.is_hidden for pod in self._samples)
             self._misses = (self._misses or 0) + 1 if has_hidden else _MISSES
         self._report(self._misses >= _MISSES)
@@ -76,19 +80,29 @@ class Hiding:
 
     def hide(self, pod: Pod) -> None:
         if pod.is_unschedulable:
-            self._write(pod, AWAITING_NODE)
+            self._write(pod, pod_reason(pod, pod.version, AWAITING_NODE))
 
     def reveal(self, pod: Pod) -> None:
         if pod.is_hidden:
-            self._write(pod, UNSCHEDULABLE)
+            self._write(pod, pod_reason(pod, pod.version, UNSCHEDULABLE))
 
-    def _write(self, pod: Pod, reason: str) -> None:
+    def drop_nomination(self, pod: Pod) -> None:
+        """Autoscalers pass over a nominated pod, and kube-scheduler leaves the field when we reject all its victims."""
+        nodes = self._cluster.nodes
+        row = nodes.row_of.get(pod.nominated_node)
+        if not (row and any(other.terminating for other in nodes.details[row].pods)):  # or it would preempt again
+            metadata = {"uid": pod.uid, "resourceVersion": pod.version}
+            address = PODS.at(pod.namespace, pod.name, "status").asking(fieldManager=FIELD_MANAGER)
+            self._write(pod, Write("patch", address, {"metadata": metadata, "status": {"nominatedNodeName": None}}))
+
+    def _write(self, pod: Pod, write: Write) -> None:
         if (pod.uid, pod.version) not in self._written:
             self._written[pod.uid, pod.version] = True
-            self._writes.add("hiding", pod.uid, partial(self._unless_on_its_way, pod, reason), urgent=True)
+            work = partial(self._unless_on_its_way, pod, write)
+            self._writes.add("hiding", f"{pod.namespace}/{pod.uid}", work, urgent=True)
 
-    async def _unless_on_its_way(self, pod: Pod, reason: str) -> Write | None:
+    async def _unless_on_its_way(self, pod: Pod, write: Write) -> Write | None:
         """A write would void its binding."""
         claim = self._cluster.claims.open.get(pod.uid)
         is_idle = claim is None or claim.stage in (Stage.NOMINATED, Stage.CHOSEN)
-        return pod_reason(pod, pod.version, reason) if is_idle and self._cluster.pending.get(pod.uid) is pod else None
+        return write if is_idle and self._cluster.pending.get(pod.uid) is pod else None

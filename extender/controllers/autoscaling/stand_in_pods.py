@@ -11,7 +11,7 @@ from cachetools import TTLCache
 
 from extender.autoscaling.planner import Planner
 from extender.autoscaling.request import Request
-from extender.autoscaling.shape import Json, manifest_of
+from extender.autoscaling.shape import Json, alteration, manifest_of, record_of
 from extender.cluster.pods import UNSCHEDULABLE, reduce_pod
 from extender.cluster.stand_ins import StandIn
 from extender.cluster.state import Cluster
@@ -30,6 +30,11 @@ _REFUSED_SECONDS = 30
 _LONGEST_MAKING = 30
 _BINDING_DELAY = 2  # the most that a binding waits for a stand-in to be deleted
 _OWNER_SECONDS = 30
+
+
+def _subject(action: str, stand_in: StandIn) -> str:
+    """It starts with the waiting pod's namespace, by which the queue takes turns."""
+    return f"{stand_in.note.subject.partition('/')[0]}/{action} {stand_in.name}"
 
 
 class StandInPods:
@@ -57,41 +62,51 @@ class StandInPods:
 
     async def keep(self, planner: Planner) -> None:
         cluster = self._cluster
-        seen = {one.name: pod for pod, one in cluster.stand_ins if one.note.installation == cluster.config.installation}
+        ours = [(pod, one) for pod, one in cluster.stand_ins if one.note.installation == cluster.config.installation]
+        seen = {one.name: pod for pod, one in ours}
         wanted = {one.name: (request, one) for request, one in planner.stand_ins()}
         self._shown = {name for name, pod in seen.items() if pod.is_unschedulable}
-        for name in seen.keys() - wanted.keys():  # first, so that a stand-in that moves is never there twice
-            self._once("delete", name, pod_deletion(self.namespace, name))
+        for _, stand_in in ours:  # first, so that a stand-in that moves is never there twice
+            if stand_in.name not in wanted:
+                self._once("delete", stand_in, pod_deletion(self.namespace, stand_in.name))
         async for name in in_slices([name for name in wanted if name not in self._shown]):
             request, stand_in = wanted[name]
             if pod := seen.get(name):
-                self._once("mark", name, pod_reason(pod, "", UNSCHEDULABLE))
+                self._once("mark", stand_in, pod_reason(pod, "", UNSCHEDULABLE))
             elif name not in request.specs:  # the last leader's, and gone
                 request.stand_ins = [one for one in request.stand_ins if one is not stand_in]
             elif stand_in.note.kind not in self._refusals and ("create", name) not in self._written:
-                self._writes.add("stand-in", f"create {name}", partial(self._create, request, stand_in))
+                self._writes.add("stand-in", _subject("create", stand_in), partial(self._create, request, stand_in))
 
-    def _once(self, action: str, name: str, write: Write) -> None:
-        if (action, name) not in self._written:
-            self._written[action, name] = True
-            self._writes.add("stand-in", f"{action} {name}", write, urgent=action == "delete")
+    def _once(self, action: str, stand_in: StandIn, write: Write) -> None:
+        if (action, stand_in.name) not in self._written:
+            self._written[action, stand_in.name] = True
+            self._writes.add("stand-in", _subject(action, stand_in), write, urgent=action == "delete")
 
     async def _create(self, request: Request, stand_in: StandIn) -> Write | None:
         name, kind, owners = stand_in.name, stand_in.note.kind, await self._owner_references()
         if stand_in not in request.stand_ins or kind in self._refusals or ("create", name) in self._written:
             return None
-        manifest = manifest_of(stand_in, self.namespace, request.specs[name])
+        manifest = manifest_of(stand_in, self.namespace, spec := request.specs[name])
         manifest["metadata"]["ownerReferences"] = owners
         self._written["create", name] = self._written["mark", name] = True
         try:
             made = await self._writes.send("stand-in", Write("create", PODS.at(self.namespace), manifest))
         except ApiError as error:
-            if error.status != 409 and kind not in self._refusals:
-                self._refusals[kind] = str(error)
-                log.warning("cannot make a stand-in for %s: %s", stand_in.note.subject, error)
+            if error.status != 409:
+                self._refuse(stand_in, str(error))
             return None
-        is_wanted = stand_in in request.stand_ins
-        return pod_reason(reduce_pod(decode(made, objects.Pod)), "", UNSCHEDULABLE) if is_wanted else None
+        stored = reduce_pod(decode(made, objects.Pod))
+        if part := alteration(record_of(stand_in, self.namespace, spec), stored):
+            self._refuse(stand_in, f"admission in namespace {self.namespace} sets its {part}")
+            self._once("delete", stand_in, pod_deletion(self.namespace, name))
+            return None
+        return pod_reason(stored, "", UNSCHEDULABLE) if stand_in in request.stand_ins else None
+
+    def _refuse(self, stand_in: StandIn, why: str) -> None:
+        if stand_in.note.kind not in self._refusals:
+            self._refusals[stand_in.note.kind] = why
+            log.warning("cannot make a stand-in for %s: %s", stand_in.note.subject, why)
 
     async def _owner_references(self) -> list[Json]:
         """The chart's ConfigMap, so that the garbage collector takes the stand-ins with it."""

@@ -10,13 +10,16 @@ from functools import partial
 from cachetools import TTLCache
 
 from extender import metrics
+from extender.autoscaling.disks import Volumes
 from extender.autoscaling.growth import growth_of, name_of
 from extender.autoscaling.planner import Outcome, Planner
-from extender.autoscaling.shape import Volumes
-from extender.autoscaling.waiting import is_waiting, kind_of, still_waiting
+from extender.autoscaling.request import Request
+from extender.autoscaling.waiting import is_stranded, is_waiting, kind_of, still_waiting
 from extender.cluster.claims import Claim
 from extender.cluster.pods import Pod
+from extender.cluster.stand_ins import StandIn
 from extender.cluster.state import Cluster
+from extender.cluster.volumes import pvcs_of
 from extender.controllers.autoscaling.hiding import Hiding
 from extender.controllers.autoscaling.stand_in_pods import StandInPods
 from extender.controllers.events import Events
@@ -25,7 +28,7 @@ from extender.kube.client import ApiError, Client
 from extender.pacing import in_slices, paced
 from extender.sources.autoscalers import events_feed
 from extender.sources.informer import Informer
-from extender.sources.volumes import volumes_of
+from extender.sources.volumes import volumes_behind
 from extender.tasks import keep_all_running
 
 log = logging.getLogger(__name__)
@@ -60,6 +63,7 @@ class StandIns:
             )
         finally:
             self._publish([])
+            cluster.autoscalers.will_not_grow.clear()
 
     async def make_way(self, claim: Claim) -> None:
         """Before a binding. Any stand-in that is still there once its room is taken would buy another node."""
@@ -76,6 +80,8 @@ class StandIns:
     async def _round(self) -> None:
         cluster, waiting, hidden = self._cluster, defaultdict[str, list[Pod]](list), list[Pod]()
         async for pod in in_slices(list(cluster.pending.values())):
+            if pod.nominated_node and pod.scheduler in cluster.schedulers and is_stranded(cluster, pod):
+                self._hiding.drop_nomination(pod)
             if is_waiting(cluster, pod):
                 waiting[kind_of(cluster, pod)].append(pod)
             elif pod.is_hidden and pod.scheduler in cluster.schedulers:
@@ -84,8 +90,8 @@ class StandIns:
             self._hiding.reveal(pod)
         can_hide = await self._hiding.is_possible([pods[0] for pods in waiting.values()])
         volumes = await self._volumes_of(waiting)
-        outcomes = []
-        async for outcome in in_slices(self._planner.plan(waiting, volumes, can_hide, time.time())):
+        outcomes, unmade = [], {one.name for _, one in self._planner.stand_ins() if self._pods.fault_of(one)}
+        async for outcome in in_slices(self._planner.plan(waiting, volumes, can_hide, time.time(), unmade)):
             await self._settle(outcome, can_hide)
             outcomes.append(outcome)
         await self._pods.keep(self._planner)
@@ -95,17 +101,18 @@ class StandIns:
         async def fetch(kind: str, pod: Pod) -> None:
             with suppress(ApiError):  # the pod then has no stand-in, and is told why
                 self._volumes[kind] = {}
-                self._volumes[kind] = await volumes_of(self._client, self._cluster.holds.pvcs, pod.namespace, pod.spec)
+                self._volumes[kind] = await volumes_behind(self._client, known, pod.namespace, pvcs_of(pod))
 
+        known = self._cluster.holds.pvcs
         unknown = ((kind, pods[0]) for kind, pods in waiting.items() if kind not in self._volumes)
-        await asyncio.gather(*(fetch(kind, pod) for kind, pod in unknown if pod.spec.pvc_names))
+        await asyncio.gather(*(fetch(kind, pod) for kind, pod in unknown if pvcs_of(pod)))
         return dict(self._volumes)
 
     async def _settle(self, outcome: Outcome, can_hide: bool) -> None:
         """Hide as many of the pods as have a stand-in."""
         request, record = outcome.request, self._events.record
         pods = still_waiting(self._cluster, outcome.pods)  # those that have left have taken their stand-ins along
-        faults = [fault for one in request.stand_ins if (fault := self._pods.fault_of(one))]
+        faults = [fault for one in request.stand_ins if (fault := self._fault_of(request, one))]
         covered, growth = len(request.stand_ins) - len(faults), growth_of(self._cluster, self._pods.standing(request))
         is_on_hold, news = request.is_on_hold(time.time()), tuple(one.seat and one.seat.stamp for one in growth)
         asked, setbacks = ". ".join(map(str, growth)), self._setbacks(outcome)
@@ -119,10 +126,15 @@ class StandIns:
             elif not is_on_hold:
                 self._hiding.reveal(pod)
                 if can_hide or faults:
-                    why = f"its stand-in cannot be made: {faults[0]}" if faults else outcome.shortfall
+                    why = faults[0] if faults else outcome.shortfall
                     record(pod, "Warning", "NoStandIn", f"Autoscalers see this pod without its policy, as {why}")
             if not can_hide:
                 record(pod, "Warning", "StatusWebhookMissing", Hiding.WARNING)
+
+    def _fault_of(self, request: Request, stand_in: StandIn) -> str | None:
+        if fault := self._pods.fault_of(stand_in):
+            return f"its stand-in cannot be made: {fault}"
+        return "none of them has answered its stand-in" if stand_in.name in request.unheard else None
 
     def _setbacks(self, outcome: Outcome) -> str:
         policy = self._cluster.policies.governing(outcome.pods[0])
