@@ -137,6 +137,8 @@ def _yaml_fault(error: yaml.MarkedYAMLError, source: bytes) -> ValueError:
         if at < len(lines) and (found := _IN_A_LINE.search(lines[at])):
             return _stray(found[1], at + 1)
     place = f"line {mark.line + 1}, column {mark.column + 1}"
+    if "cannot start any token" in str(error.problem) and (rest := "".join(lines[mark.line :])[mark.column :]):
+        return ValueError(f"{place}: not valid YAML: a value cannot start with {rest[0]!r}; quote it or remove it")
     return ValueError(f"{place}: not valid YAML: {error.problem} {error.context or ''}".strip())
 
 

@@ -1,5 +1,6 @@
 """Where the tools print for a person."""
 
+import io
 from typing import Any
 
 from rich.console import Console
@@ -14,6 +15,8 @@ class Terminal(Console):
     def __init__(self, width_in_a_pipe: int = 200) -> None:
         super().__init__(markup=False, highlight=False, emoji=False)
         self.width = self.width if self.is_terminal else width_in_a_pipe
+        if isinstance(self.file, io.TextIOWrapper):  # its encoding may lack a name's letters
+            self.file.reconfigure(errors="backslashreplace")
 
     def render_str(self, text: str, **options: Any) -> Text:
         return super().render_str(printable(text, keep="\n"), **options)

@@ -87,6 +87,9 @@ def _on_the_replay(setting: Setting) -> Iterator[str]:
         yield f"Left where they are in every column, as {reason}: {counted(count, 'pod')}."
     for reason, count in Counter(setting.held.values()).items():
         yield f"Pending in every column, as {reason}: {counted(count, 'pod')}."
+    if setting.autoscalers and not setting.autoscaled:
+        names = " and ".join(one.name for one in setting.autoscalers)
+        yield f"The cluster has {names}, but a simulation adds nodes only to a scenario's pools with `maxSize`."
     if setting.snapshot.measured and history.arrivals and history.length < config.load.window:
         yield (
             "By their timestamps, the pods all arrived within one load window. The extender therefore placed them "

@@ -35,17 +35,17 @@ _DATASET_VOLUME = objects.PersistentVolume(spec=objects.VolumeSpec(("ReadOnlyMan
 class Run:
     def __init__(self, setting: Setting, scheduler: type[Stock], seed: int, *, rebalances: bool) -> None:
         self._setting, self._scenario = setting, setting.scenario
-        self._site = Site(setting)
+        self._agenda = Agenda(setting.opening, setting.history.length + setting.scenario.duration)
+        self._site = Site(setting, self._agenda)
         self._cluster, self._counts = self._site.cluster, self._site.measures.counts
         self._scheduler = scheduler(self._cluster, Random(seed), self._site.census)
         self._rebalancer = Rebalancer(self._cluster) if rebalances else None
         self._scheduler_names = {group.blueprint.pod.spec.scheduler_name for group in setting.groups}  # all are ours
-        self._agenda = Agenda(setting.opening, setting.history.length + setting.scenario.duration)
         self._controllers = {
             group: Controller(group, f"{seed} {index}", self._agenda, self._site, self._submit)
             for index, group in enumerate(setting.groups)
         }
-        is_steered = scheduler is Extended and setting.config.autoscaling.enabled is True
+        is_steered = scheduler is Extended and self._cluster.autoscalers.are_steered
         self._rescues = scheduler is Extended and setting.config.ip.evicts_stuck_pods
         self._scaling = Scaling(setting, self._site, self._agenda, self._drain, is_steered=is_steered)
         for name in self._scheduler_names:
@@ -61,7 +61,7 @@ class Run:
         self._open()
         agenda.after(0, partial(agenda.every, interval, partial(self._sample, on_progress)))
         agenda.every(_RETRY_SECONDS, self._retry)
-        if self._setting.autoscaled:
+        if self._setting.autoscalers:
             agenda.every(_SCAN_SECONDS, self._scaling.scan)
         if self._rebalancer:
             agenda.every(max(self._setting.config.rebalance.interval, interval), self._rebalance)

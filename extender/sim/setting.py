@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from extender.cluster.autoscalers import Running
+from extender.cluster.ips.events import NO_IP_ANNOTATION
 from extender.cluster.nodes import IP_TAINT
 from extender.cluster.pods import Pod, Workload, reduce_pod
 from extender.cluster.policies import parse_policy
@@ -20,12 +22,13 @@ from extender.sim.history import History, reason_to_stay
 from extender.sim.ip_supply import supplies_in
 from extender.sim.notes import notes_on
 from extender.sim.scenario import MAX_NAME_LENGTH, MAX_PODS, Behaviour, Scenario, SomeNodes
-from extender.sim.snapshot import Snapshot
+from extender.sim.snapshot import Found, Snapshot, live_pods
 from extender.sim.usage import Curves, Profile, Profiler
 from extender.sources import templates
 from extender.sources.manifests import Manifest, load_objects, unused_kinds
 
 _EARLIEST_START = 1e9
+_MODEL_AUTOSCALER = Running("The simulator's autoscaler", "a pool has a maxSize")
 _ROLLING_KINDS = "Deployment", "StatefulSet"
 
 
@@ -74,11 +77,15 @@ class Setting:
         self._read_nodes(manifests)
         self._fixtures = self._read_fixtures(manifests)
         self._read_workloads(manifests)
-        self.opening = _EARLIEST_START  # of a run, which replays the history before it takes any figure
+        pods = live_pods(manifests)
+        # Of a run, which replays the history before it takes any figure.
+        self.opening = max([_EARLIEST_START, *(pod.placed_at + 1 for _, pod in pods)])
+        self.autoscalers = [_MODEL_AUTOSCALER] * bool(self.autoscaled)
+        self._detect(manifests, pods)
         cluster = self.new_cluster()
         self.other_kinds = unused_kinds(cluster, manifests)
         self.virtual = cluster.nodes.named(cluster.nodes.virtual)
-        self.snapshot = Snapshot(manifests, cluster)
+        self.snapshot = Snapshot(manifests, pods, cluster)
         self.ip_supplies = supplies_in(self.snapshot, cluster) if self.reschedules else {}
         self.held = held_pods(self.snapshot, self.new_cluster, self.opening, reschedules=self.reschedules)
         has_own_pods = bool(self.snapshot.pods) or not scenario.workloads
@@ -121,6 +128,7 @@ class Setting:
         for node in self.nodes.values():
             cluster.set_node(node, self.opening)
         load_objects(cluster, self._fixtures, self.opening)
+        cluster.autoscalers.assume(self.autoscalers)
         return cluster
 
     def nodes_of(self, some: SomeNodes) -> list[str]:
@@ -150,6 +158,17 @@ class Setting:
             self._expect_nodes(dataset.nodes, f"datasets[{index}].nodes")
             for name in dataset.nodes:
                 self.nodes[name].metadata.labels |= short.worker_label(dataset)
+
+    def _detect(self, manifests: list[Manifest], pods: list[Found]) -> None:
+        """What the service would find in the files. It is noted as in a snapshot, since a run starts with no pods."""
+        load_objects(cluster := Cluster(self.config), manifests, self.opening)
+        cluster.advance(self.opening)
+        self.autoscalers += cluster.autoscalers.running
+        for name in cluster.nodes.existing():
+            self.nodes[name].metadata.annotations |= cluster.ips.annotations_for(name)
+        for source, pod in pods:
+            if pod.uid in cluster.ips.events.failures and not pod.has_ip:
+                source.metadata.annotations[NO_IP_ANNOTATION] = "true"
 
     def _read_fixtures(self, manifests: list[Manifest]) -> list[Manifest]:
         kinds = resources.POLICIES, resources.PVCS, resources.DATASETS
@@ -213,7 +232,6 @@ class Setting:
         }
         for found in self.snapshot.pods:
             source, pod = found
-            self.opening = max(self.opening, pod.placed_at + 1)
             blueprint, load = Blueprint(source, reduce_pod(source, to_place=True)), self.snapshot.loads.get(pod)
             stays = pod.node in self.nodes and (pod.is_tied_to_its_node or not self.reschedules)
             if pod.node in self.nodes and not stays and (reason := reason_to_stay(cluster, found)):

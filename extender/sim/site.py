@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ from extender.cluster.nodes import OUT_OF_STOCK_ANNOTATION
 from extender.cluster.pods import Pod
 from extender.jit import Floats
 from extender.kube import objects
+from extender.sim.agenda import Agenda
 from extender.sim.census import Census
 from extender.sim.ip_supply import before_it_ran_out
 from extender.sim.measures import Measures, Unit
@@ -34,8 +36,8 @@ class Replica:
 
 
 class Site:
-    def __init__(self, setting: Setting) -> None:
-        self._setting = setting
+    def __init__(self, setting: Setting, agenda: Agenda) -> None:
+        self._setting, self._agenda = setting, agenda
         self.cluster = setting.new_cluster()
         self.names = list(setting.nodes)
         self.column_of = {name: column for column, name in enumerate(self.names)}
@@ -171,7 +173,10 @@ class Site:
             self.measures.count_wait(pod.created, now)
         else:
             self.meter.stop(replica.slot)
-            self._ips_in_use[pod.node] -= pod.needs_ip
+            if pod.needs_ip and not self.lost[pod.node] and (cooldown := self.cluster.ips.cooldown_on(pod.node)):
+                self._agenda.after(cooldown, partial(self._return_ip, pod.node))
+            else:
+                self._ips_in_use[pod.node] -= pod.needs_ip
         if pod.node:
             del self.on_node[pod.node][pod.uid]
             self._stuck[pod.node].pop(pod.uid, None)
@@ -180,6 +185,11 @@ class Site:
             self.measures.count_gone(pod, self.column_of[pod.node], replica.unit)
             if not self.lost[pod.node]:
                 self._start_stuck(pod.node, now)
+
+    def _return_ip(self, name: str) -> None:
+        """The CNI holds it back from every scheduler's pods, whether or not the scheduler knows."""
+        self._ips_in_use[name] -= 1
+        self._start_stuck(name, self._agenda.now)
 
     def usage_of(self, pod: Pod) -> Floats:
         """NaN until it has been measured."""

@@ -21,10 +21,10 @@ class Found(NamedTuple):
 
 
 class Snapshot:
-    def __init__(self, manifests: list[Manifest], cluster: Cluster) -> None:
+    def __init__(self, manifests: list[Manifest], pods: list[Found], cluster: Cluster) -> None:
         """`cluster` has the nodes, and no pods."""
         self.nodes = {one.read_as(objects.Object).metadata.name for one in manifests if one.is_a(resources.NODES)}
-        self.pods = _live_pods(manifests)  # oldest first
+        self.pods = pods
         self.on_node: dict[str, list[Found]] = defaultdict(list)
         for found in self.pods:
             if found.pod.node in cluster.nodes.row_of:
@@ -82,7 +82,8 @@ def _as_load(pair: Floats) -> Load:
     return float(pair[0]), float(pair[1])
 
 
-def _live_pods(manifests: list[Manifest]) -> list[Found]:
+def live_pods(manifests: list[Manifest]) -> list[Found]:
+    """The oldest first."""
     pods: dict[str, Found] = {}
     for manifest in manifests:
         if manifest.is_a(resources.PODS):

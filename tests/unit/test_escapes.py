@@ -1,5 +1,6 @@
 """Other people's text in a terminal."""
 
+import io
 import json
 import logging
 import unicodedata
@@ -10,6 +11,8 @@ from rich.table import Table
 
 from extender.escapes import LogFormatter, printable
 from extender.terminal import Terminal
+from tests.support import build
+from tests.support.processes import extender_command, write_yaml
 
 NASTY = "a\x1b[2J\x9b\u202e\r\x07"
 SHOWN = r"a\u001b[2J\u009b\u202e\u000d\u0007"
@@ -42,3 +45,26 @@ def test_a_name_cannot_forge_a_line_of_the_log():
     error = ValueError(NASTY)
     record = logging.LogRecord("", logging.ERROR, "", 0, "pod %s", ("p\nINFO fine",), (ValueError, error, None))
     assert LogFormatter().format(record).splitlines() == [r"pod p\u000aINFO fine", f"ValueError: {SHOWN}"]
+
+
+def test_a_letter_that_the_locale_lacks_is_spelled_out(monkeypatch):
+    monkeypatch.setattr("sys.stdout", output := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    Terminal().print("Zoë")
+    assert output.buffer.getvalue() == b"Zo\\xeb\n"
+
+
+def test_the_commands_escape_names_in_output_warnings_and_errors(tmp_path):
+    objects = build.node(NASTY), build.pod(NASTY, {"app": "web"}, cpu=99), build.policy({}, name=NASTY), {"kind": NASTY}
+    cluster, scenario = (
+        write_yaml(tmp_path / "c.yaml", *objects),
+        write_yaml(tmp_path / "s.yaml", {"description": NASTY}),
+    )
+    for arguments in (
+        ("simulate", scenario, "--cluster", cluster),
+        ("simulate", scenario, "--cluster", cluster, "--json"),
+        ("simulate", write_yaml(tmp_path / "bad.yaml", {NASTY: 1})),
+        ("explain", NASTY, "--cluster", cluster),
+    ):
+        result = extender_command(*arguments)
+        printed = result.stdout + result.stderr
+        assert r"a\u001b[2J\u009b\u202e" in printed and printable(printed, keep="\n") == printed

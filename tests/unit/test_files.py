@@ -132,6 +132,7 @@ BOMB = "a0: &a0 [x]\n" + "".join(f"a{i + 1}: &a{i + 1} [{', '.join([f'*a{i}'] * 
         ("kind: Node\nkind: Pod", "line 2, column 1: not valid YAML: the key 'kind' appears twice"),
         ("kind: Node\nmetadata: {name: n}\nkind: Pod\nmetadata: {name: p}", "is a --- line missing?"),
         ("kind: [", "line 2"),
+        ("```yaml\nkind: Node", "line 1, column 1: not valid YAML: a value cannot start with '`'"),
         pytest.param("[" * 200 + "]" * 200, "nested more than 100 levels", id="deep"),
         pytest.param("[" * 100_000, "nest", id="very deep"),
         pytest.param(BOMB, "aliases expand", id="aliases"),

@@ -44,7 +44,7 @@ def test_an_autoscaler_is_steered_by_the_policy_and_falls_back_in_a_stock_out():
     assert (ours != stock, results["extender"]["podsPendingAtEnd"]) == (True, 0)
 
 
-@pytest.mark.parametrize(("enabled", "pending", "hours"), [(False, 7, 1), (True, 0, 2.9)])
+@pytest.mark.parametrize(("enabled", "pending", "hours"), [(False, 7, 1), (True, 0, 2.9), ("auto", 0, 2.9)])
 def test_an_autoscaled_pool_costs_the_hours_for_which_its_nodes_exist(scenario, enabled, pending, hours):
     pools, small = [{"name": "a", "maxSize": 9, "ips": 5, "price": 2}], {"replicas": 12, "requests": {"cpu": "100m"}}
     file = scenario(pools=pools, workloads=[WORKLOAD | small], config={"autoscaling": {"enabled": enabled}})

@@ -13,7 +13,7 @@ from extender.sim.noise import could_be_a_seed, is_noise
 from extender.sim.report import as_html
 from extender.sim.rounding import fixed, percent, plain, rounded
 from extender.sim.terminal import print_table
-from tests.support import build
+from tests.support import build, cni
 from tests.support.build import node, pod, pod_reading, reading
 
 START = 1_800_000_000
@@ -348,3 +348,84 @@ def test_no_figure_is_rounded_to_nothing_or_to_everything(number, share):
 
 def test_round_figures_and_dust_are_plain():
     assert [plain(0), plain(1e-15), plain(1000), fixed(1e-15), percent(1)] == ["0", "0", "1,000", "0.0", "100%"]
+
+
+def eks(name, instance_type="t3.micro"):
+    """It has two IPs for pods."""
+    options = {"hostNetwork": True, "meta": {"namespace": "kube-system"} | build.owned_by("DaemonSet", "aws-node")}
+    agent = pod(f"aws-node-{name}", {"k8s-app": "aws-node"}, on=name, containers=[{"name": "aws-node"}], **options)
+    return [node(name, {"node.kubernetes.io/instance-type": instance_type}), agent]
+
+
+def cilium_config(**data):
+    metadata = {"name": "cilium-config", "namespace": "kube-system"}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+
+
+CILIUM = [node("a"), cni.cilium_node("a", {"podCIDRs": ["10.0.0.0/29"]})]
+
+
+@pytest.mark.parametrize(
+    ("files", "ips"),
+    [
+        (eks("a"), 2),
+        ([node("a"), cni.network_config("a", most=3)], 3),
+        ([*CILIUM, cilium_config(ipam="cluster-pool")], 4),
+        ([*CILIUM, cilium_config(ipam="delegated-plugin")], 9),
+    ],
+    ids=["aws", "azure", "cilium", "delegated"],
+)
+def test_a_nodes_ips_are_detected_from_its_cnis_objects(simulate, files, ips):
+    result = simulate(*files, build.deployment("web", 9), scenario={"duration": "2m"})
+    assert of_ways(result, "podsWithoutIp") == {"stock": 9 - ips, "koordinator": 9 - ips, "extender": 0}
+    assert of_ways(result, "podsPendingAtEnd")["extender"] == 9 - ips
+    assert not any("Not modelled" in note for note in result.notes)
+
+
+def test_a_failure_event_in_the_files_shows_a_pod_without_an_ip(simulate):
+    files = node("a"), pod("stuck", on="a", meta=at(0) | {"uid": "1"}), cni.failure("1", START + 10)
+    assert simulate(*files).today.figures["podsWithoutIp"] == 1
+
+
+def test_the_cool_down_on_eks_holds_an_ip_back_from_every_scheduler(simulate):
+    workload = {"name": "web", "replicas": 2, "rollStrategy": "Recreate"}
+    scenario = {"duration": "5m", "workloads": [workload], "events": [{"at": "1m", "rollout": {"workload": "web"}}]}
+    result = simulate(*eks("a"), scenario=scenario)
+    assert of_ways(result, "podsWithoutIp") == {"stock": 2, "koordinator": 2, "extender": 0}
+    assert set(of_ways(result, "longestPendingMinutes").values()) == {0.5}
+
+
+def autoscaler_status(minutes):
+    updated = build.stamp(START + 60 * minutes).replace("T", " ").replace("Z", " +0000 UTC")
+    annotations = {"cluster-autoscaler.kubernetes.io/last-updated": updated}
+    metadata = {"name": "cluster-autoscaler-status", "namespace": "kube-system", "annotations": annotations}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+
+
+def finding(*names):
+    found = {"running": [{"name": name} for name in names], "areSignsRead": True}
+    return {
+        "apiVersion": "scheduler-extender/v1alpha1",
+        "kind": "DetectedAutoscalers",
+        "metadata": {"name": "a"},
+    } | found
+
+
+@pytest.mark.parametrize(
+    ("signs", "runs"),
+    [
+        ([], False),
+        ([finding()], False),
+        ([finding("Karpenter")], True),
+        ([autoscaler_status(1)], True),
+        ([autoscaler_status(-60)], False),
+    ],
+)
+def test_pods_wait_for_growth_only_where_the_files_show_an_autoscaler(simulate, signs, runs):
+    waiting = {"whenTryNextUnits": {"policy": "TimeoutOrExceedMax", "timeout": "5m"}}
+    policy = build.policy(build.unit("empty", resource="elastic"), build.unit("b"), **waiting)
+    files = node("b", {"pool": "b"}), pod("old", on="b", meta=at(0)), policy, build.deployment("web", 1), *signs
+    result = simulate(*files, scenario={"duration": "10m"})
+    assert (of_ways(result, "pendingPodMinutes")["extender"] > 0) == runs
+    assert of_ways(result, "podsPendingAtEnd")["extender"] == 0
+    assert ["adds nodes only" in note for note in result.notes] == [True] * runs

@@ -2,7 +2,6 @@ description: >-
   Eight pods on on-demand nodes and the rest on spot, through a stock-out of spot, with an autoscaler.
   Stock ignores the policy, so it costs less and keeps only four there: see the pods in each unit.
 duration: 8h
-config: {autoscaling: {enabled: true}}
 pools:
   - {name: on-demand, size: 1, maxSize: 30, cpu: 4, memory: 16Gi, price: 0.2}
   - {name: spot, size: 0, maxSize: 30, cpu: 4, memory: 16Gi, price: 0.06}

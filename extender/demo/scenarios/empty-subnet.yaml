@@ -1,7 +1,5 @@
 description: One zone's subnet runs out for an hour, and only failing pods show it, as on EKS.
 duration: 2h
-config:
-  ip: {sources: [events], evictStuckPods: true}
 pools:
   - {name: east, size: 6, cpu: 16, memory: 64Gi, zone: east}
   - {name: west, size: 6, cpu: 16, memory: 64Gi, zone: west}
