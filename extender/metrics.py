@@ -50,6 +50,8 @@ UNCOVERED = Gauge("extender_pods_without_stand_in", "Pods that wait under a poli
 STATUS_WEBHOOK_MISSING = Gauge("extender_status_webhook_missing", "1 while pods cannot be hidden from autoscalers")
 MARKED_NODES = Gauge("extender_marked_nodes", "Nodes that we have tainted, or keep from being scaled down", ["mark"])
 STUCK_PODS = Gauge("extender_pods_without_ip", "Bound pods that have failed to get an IP for a while")
+REFUSED_PODS = ScrapedGauge("extender_refused_pods", "Pending pods whose every fitting node we have refused", ())
+LONGEST_REFUSAL = ScrapedGauge("extender_longest_refusal_seconds", "How long the oldest of them has had no node", ())
 IP_LIMITS = ScrapedGauge(
     "extender_node_ip_limit", "The pods that a node has IPs for, by the strictest source", ("node", "source")
 )

@@ -2,7 +2,10 @@
 
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
+import msgspec
 import pydantic
 
 from extender.cluster.nodes import Nodes
@@ -18,17 +21,55 @@ STAMPING_WINDOW = 300
 _Shelf = tuple[str, tuple[str, str] | None]  # a namespace, and one label of a selector
 
 
+class Invalid(NamedTuple):
+    """A policy that has never been valid."""
+
+    selector: objects.LabelSelector  # as far as it can be read
+    fault: str
+
+
 def parse_policy(source: objects.ResourcePolicy) -> Policy:
     """Raises ValueError with what is wrong."""
     try:
         spec = PolicySpec.model_validate(source.spec or {})
     except pydantic.ValidationError as error:
         raise ValueError(describe(error)) from None
-    return Policy(source.namespace, source.metadata.name, objects.epoch(source.metadata.creation_timestamp), spec)
+    metadata = source.metadata
+    return Policy(source.namespace, metadata.name, objects.epoch(metadata.creation_timestamp), spec, source)
+
+
+def _last_valid(source: objects.ResourcePolicy, known: Policy | None) -> Policy | None:
+    """The later of the one that we have seen, and the one that the status holds."""
+    match source.status:
+        case {"lastValidSpec": str(text), "observedGeneration": int(generation)}:
+            if known is None or known.source.metadata.generation < generation:
+                with suppress(ValueError, RecursionError):
+                    spec = msgspec.json.decode(text)
+                    is_known = known is not None and known.source.spec == spec
+                    return known if is_known else parse_policy(msgspec.structs.replace(source, spec=spec))
+    return known
+
+
+def policy_in_force(source: objects.ResourcePolicy, known: Policy | None) -> tuple[Policy | None, str]:
+    """And its fault. A bad edit must not free the pods of their caps, so the last valid spec then stays."""
+    known = known if known and known.source.metadata.uid == source.metadata.uid else None
+    try:
+        policy = known if known and known.source.spec == source.spec else parse_policy(source)
+        return policy, "; ".join(policy.spec.not_honoured())
+    except ValueError as error:
+        last = _last_valid(source, known)
+        return last, f"{'the last valid spec stays in force' if last else 'the policy is ignored'}: {error}"
+
+
+def intended_selector(source: objects.ResourcePolicy) -> objects.LabelSelector:
+    match source.spec:
+        case {"selector": {"matchLabels": dict(labels)}} | {"selector": dict(labels)}:
+            return objects.LabelSelector(labels)
+    return objects.LabelSelector()
 
 
 def _node_labels_of(policy: Policy) -> list[str]:
-    balance_by = policy.spec.scale_in.balance_by
+    balance_by = policy.spec.balance_by
     return [key for unit in policy.spec.units for key in unit.node_selector] + ([balance_by] if balance_by else [])
 
 
@@ -41,6 +82,7 @@ class Policies:
         self._shelf_of: dict[str, _Shelf] = {}
         self.sources: dict[str, objects.ResourcePolicy] = {}  # broken ones too, for their status
         self.valid: dict[str, Policy] = {}
+        self.invalid: dict[str, dict[str, Invalid]] = {}  # by namespace and name
         self.seats: dict[Pod, Seat] = {}
         self._waiting: dict[Pod, Policy] = {}
         self.deciding_labels = Counter(virtual_labels)  # the node labels that can move a pod to another unit or domain
@@ -62,6 +104,12 @@ class Policies:
             self._shelves.setdefault(shelf, []).append(policy)
             self.valid[key], self._shelf_of[key] = policy, shelf
         return old
+
+    def note_invalid(self, key: str, invalid: Invalid | None) -> None:
+        namespace, _, name = key.partition("/")
+        others = {other: one for other, one in self.invalid.pop(namespace, {}).items() if other != name}
+        if now_invalid := others | ({name: invalid} if invalid else {}):
+            self.invalid[namespace] = now_invalid
 
     def matching(self, namespace: str, labels: Mapping[str, str]) -> list[Policy]:
         """The winner comes first."""

@@ -13,10 +13,12 @@ import msgspec
 from extender.cluster.pods import Marks, Pod, hashes_of
 from extender.cluster.policy_spec import CLASS_DEFAULTS, PolicySpec, Unit
 from extender.cluster.shares import Census, Cohort, Group, cohort_of
+from extender.kube import objects
 from extender.kube.selectors import selects
 
 _FIRST_UNIT_COST = 100  # counted down from here, so that appending a unit rewrites no pod
 FIRST_PLACE_COST = 1000  # likewise for the places in an order of scale-in, which so stay above pods that have no cost
+SURPLUS_COST = 1  # for a pod beyond its unit's cap: below any unit, and above a pod that is in none
 _READ_COSTS = "Deployment", "Rollout", "ReplicaSet", "ReplicationController", "CloneSet"
 
 
@@ -32,6 +34,10 @@ _NOBODY = Tally()
 _TallyKey = tuple[int, Group | Cohort, bool]  # a unit, who shares its cap, and whether these are claims
 
 
+def has_its_cost_read(pod: Pod) -> bool:
+    return pod.workload is not None and pod.workload.kind in _READ_COSTS
+
+
 def _requested(pods: Iterable[Pod], resource: str) -> int:
     return sum(pod.demand.requests.get(resource, 0) for pod in pods)
 
@@ -42,6 +48,7 @@ class Policy:
     name: str
     created: float
     spec: PolicySpec
+    source: objects.ResourcePolicy  # with the spec as it was written
 
     def __post_init__(self) -> None:
         self.members: list[set[Pod]] = [set() for _ in self.spec.units]
@@ -98,7 +105,12 @@ class Policy:
 
     def orders(self, pod: Pod) -> bool:
         """Whether the pod's deletion cost comes from its place in an order, and not just from its unit."""
-        return self.spec.orders_scale_in and pod.workload is not None and pod.workload.kind in _READ_COSTS
+        return self.spec.orders_scale_in and has_its_cost_read(pod)
+
+    def tallies(self) -> list[tuple[Unit, Tally]]:
+        """The bound pods of each group, in each unit."""
+        of_groups = (pair for pair in self._tallies.items() if not isinstance(pair[0][1], Cohort))
+        return [(self.spec.units[index], tally) for (index, _, claimed), tally in of_groups if not claimed]
 
     def _scope(self, index: int, pod: Pod) -> Group | Cohort:
         """The pods that have the same one share the unit's `max`."""
@@ -234,13 +246,14 @@ def carries_marks_of(pod: Pod, unit: Unit) -> bool:
 
 def _cost_in(seat: Seat, pod: Pod, planned: int | None) -> str:
     policy = seat.policy
+    if planned is not None:
+        return str(planned)
     if not policy.orders(pod):
         return str(_FIRST_UNIT_COST - seat.position)
-    if planned is None and pod.node and pod.marks.stamp and pod.marks.cost:
+    if pod.node and pod.marks.stamp and pod.marks.cost:
         return pod.marks.cost  # until its order has been planned
-    if planned is None:  # the last place, which is right for a pod that arrives alone
-        return str(FIRST_PLACE_COST + 1 - policy.census.size_with(policy.cohort(pod), pod))
-    return str(planned)
+    # The last place, which is right for a pod that arrives alone.
+    return str(FIRST_PLACE_COST + 1 - policy.census.size_with(policy.cohort(pod), pod))
 
 
 def wanted_marks(pod: Pod, seat: Seat | None, planned_cost: int | None = None) -> Marks:

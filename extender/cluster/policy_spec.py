@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import orjson
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from extender.cluster.nodes import ZONE_LABEL
 from extender.cluster.pods import DELETION_COST, PREVIOUS_COST, PREVIOUS_LABELS, UNIT_STAMP
 from extender.config import Duration
 from extender.documents import Model
@@ -228,8 +229,13 @@ class PolicySpec(_Open):
         return any(unit.share is not None for unit in self.units)
 
     @cached_property
+    def balance_by(self) -> str | None:
+        """An order that kept only the shares could leave all of a workload in one zone."""
+        return self.scale_in.balance_by or (ZONE_LABEL if self.has_shares else None)
+
+    @cached_property
     def orders_scale_in(self) -> bool:
-        return self.has_shares or self.scale_in.balance_by is not None
+        return self.balance_by is not None
 
     def not_honoured(self) -> Iterator[str]:
         """What the spec asks for and does not get."""

@@ -7,6 +7,7 @@ import msgspec
 from cachetools import LRUCache
 
 from extender.cluster.autoscalers import Autoscalers
+from extender.cluster.budgets import Budgets
 from extender.cluster.claims import POSSIBLE, Claims
 from extender.cluster.cooldowns import Cooldowns
 from extender.cluster.datasets import Datasets, requires_a_cache
@@ -14,10 +15,11 @@ from extender.cluster.estimates import Estimates
 from extender.cluster.holds import Holds
 from extender.cluster.inventory import Inventory
 from extender.cluster.ips.limits import IpLimits
+from extender.cluster.losses import Losses
 from extender.cluster.moves import Move, Moves
 from extender.cluster.nodes import Nodes
 from extender.cluster.pods import Pod, Workload
-from extender.cluster.policies import Policies, parse_policy
+from extender.cluster.policies import Invalid, Policies, intended_selector, policy_in_force
 from extender.cluster.policy import Policy, Seat
 from extender.cluster.problems import Problems
 from extender.cluster.rows import UNKNOWN, Rows
@@ -64,6 +66,8 @@ class Cluster:
         self.datasets = Datasets()
         self.storage = Storage()
         self.moves = Moves(config.rebalance.replacement_grace + config.load.window)
+        self.losses = Losses(self.nodes)
+        self.budgets = Budgets()
         self.problems = Problems()
         self.pods: dict[str, Pod] = {}  # unfinished pods, by UID
         self.ips = IpLimits(config.ip, self.nodes, self.pods)
@@ -183,6 +187,8 @@ class Cluster:
         claim = self.claims.land(pod.uid, now)
         pod.row = self.nodes.row_for(pod.node)
         self._count(pod, 1)
+        if pod.terminating and earlier and not earlier.terminating:
+            self.losses.note(pod, now)
         self.usage.add(pod, self.estimates.of(pod, now), earlier)
         self.pods_in.setdefault(pod.namespace, set()).add(pod)
         if pod.anti_affinity:
@@ -200,6 +206,7 @@ class Cluster:
             self.moves.depart(pod, now)
             if pod.node:
                 self.usage.remove(pod, now)
+                self.losses.note(pod, now)
                 self.departed.emit(pod)
                 if pod.needs_ip:
                     self.cooldowns.start(pod.row, now, self.ips.cooldown_on(pod.node))
@@ -238,21 +245,18 @@ class Cluster:
         self.holds.pvcs.remove_pvc(key)
 
     def set_policy(self, source: objects.ResourcePolicy, now: float) -> None:
-        old = self.policies.sources.get(source.key)
         self.policies.sources[source.key] = source
-        if old and (old.spec, old.metadata.uid) == (source.spec, source.metadata.uid):
-            return
-        try:
-            policy = parse_policy(source)
-            fault = "; ".join(policy.spec.not_honoured())
-        except ValueError as error:
-            policy, fault = None, f"the policy is ignored: {error}"
+        known = self.policies.valid.get(source.key)
+        policy, fault = policy_in_force(source, known)
         self.problems.note("ResourcePolicy", source.key, fault)
-        self._replace_policy(source.key, policy, now)
+        self.policies.note_invalid(source.key, None if policy else Invalid(intended_selector(source), fault))
+        if policy is not known:
+            self._replace_policy(source.key, policy, now)
 
     def remove_policy(self, key: str, now: float) -> None:
         self.policies.sources.pop(key, None)
         self.problems.note("ResourcePolicy", key, "")
+        self.policies.note_invalid(key, None)
         self._replace_policy(key, None, now)
 
     def _replace_policy(self, key: str, policy: Policy | None, now: float) -> None:

@@ -18,7 +18,7 @@ from extender.placement.evaluation import Evaluation
 log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 600
-_MAX_BACKLOG = 5000
+_MAX_BACKLOG = 5000  # of one namespace
 
 
 class Events:
@@ -39,7 +39,7 @@ class Events:
         self._recent[pod.uid, reason, news] = True
         if self._writes is None:
             log.warning("%s: %s: %s", pod.key, reason, message)
-        elif len(self._writes) < _MAX_BACKLOG:
+        elif self._writes.backlog_of(pod.namespace) < _MAX_BACKLOG:
             now = timestamp(time.time())
             subject = {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
             event = {
@@ -53,4 +53,6 @@ class Events:
                 "lastTimestamp": now,
                 "count": 1,
             }
-            self._writes.add("event", f"{pod.uid}/{reason}", Write("create", EVENTS.at(pod.namespace), event))
+            self._writes.add(
+                "event", f"{pod.namespace}/{pod.uid}/{reason}", Write("create", EVENTS.at(pod.namespace), event)
+            )

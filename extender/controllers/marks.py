@@ -42,7 +42,7 @@ class PodMarks:
 
     def _check(self, pod: Pod) -> None:
         if self._missing(pod):
-            self._writes.add("marks", pod.uid, partial(self.correction, pod.uid))
+            self._writes.add("marks", f"{pod.namespace}/{pod.uid}", partial(self.correction, pod.uid))
 
     def _missing(self, pod: Pod) -> Marks | None:
         """A pod that another scheduler placed gets none."""

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import msgspec
 from cachetools import TTLCache
 
 from extender.autoscaling.growth import Growth, growth_of
@@ -55,11 +56,17 @@ def status_of(cluster: Cluster, source: objects.ResourcePolicy, growth: Iterable
     ready = {
         "type": "Ready",
         "status": "False" if fault else "True",
-        "reason": "Invalid" if policy is None else "NotFullyHonoured" if fault else "InForce",
+        "reason": "Invalid"
+        if policy is None or policy.source.spec != source.spec
+        else "NotFullyHonoured"
+        if fault
+        else "InForce",
         "message": "; ".join(filter(None, remarks))[:_LONGEST_MESSAGE],
         "observedGeneration": source.metadata.generation,
     }
-    return {
+    # As text, since a merge patch would leave in an object the keys that an edit has removed.
+    last_valid = {"lastValidSpec": msgspec.json.encode(policy.source.spec).decode()} if policy else {}
+    return last_valid | {
         "observedGeneration": source.metadata.generation,
         "pods": sum(counts),
         "split": " / ".join(map(str, counts)),

@@ -4,20 +4,15 @@ import asyncio
 import logging
 import time
 from collections.abc import Container
-from contextlib import suppress
 
-import msgspec
 from cachetools import TTLCache
 
 from extender import metrics
-from extender.cluster.moves import Move
 from extender.cluster.state import Cluster
 from extender.controllers.events import Events
+from extender.controllers.evictions import evict, recall_moves, record_of
 from extender.controllers.writes import WriteQueue
-from extender.kube import objects
 from extender.kube.client import ApiError, Client
-from extender.kube.pods import pod_eviction
-from extender.kube.resources import EVENTS
 from extender.pacing import backoff, in_slices
 from extender.rebalance.candidate import Candidate
 from extender.rebalance.rebalancer import HOT_NODE, Errand, Eviction, Rebalancer, Round
@@ -28,7 +23,6 @@ log = logging.getLogger(__name__)
 
 _IMMOVABLE_SECONDS = 900  # so that a node that stays hot does not have its pods fetched in every round
 MOVED = "Rebalanced"
-MOVE_ANNOTATION = "scheduler-extender/move"  # on the event, from which the next leader learns of the move
 
 
 class Rebalancing:
@@ -61,22 +55,11 @@ class Rebalancing:
             await asyncio.sleep(self._cluster.config.load.poll_interval / 2)
 
     async def _recall_moves(self) -> bool:
-        cluster = self._cluster
         try:
-            found = await self._client.items(EVENTS.at(), fieldSelector=f"reason={MOVED}")
+            await recall_moves(self._client, self._cluster, MOVED)
         except ApiError as error:
             log.warning("no rebalancing until earlier moves can be read: %s", error)
             return False
-        async for raw in in_slices(found):
-            with suppress(KeyError, ValueError):  # another program's event
-                event = msgspec.json.decode(raw, type=objects.Object)
-                move = msgspec.json.decode(event.metadata.annotations[MOVE_ANNOTATION], type=Move)
-                is_known = any(one.uid == move.uid for one in cluster.moves.recent.get(move.workload, ()))
-                if move.workload.namespace == event.namespace and not is_known:
-                    cluster.moves.add(move)
-                    for pod in cluster.replicas.get(move.workload, ()):
-                        if pod.node and move.may_have_made(pod):
-                            cluster.moves.land(pod, pod.placed_at)
         return True
 
     async def _round(self) -> None:
@@ -114,14 +97,14 @@ class Rebalancing:
             result = "dry-run"
         else:
             try:
-                await self._writes.send("eviction", pod_eviction(pod))
-                record = {MOVE_ANNOTATION: msgspec.json.encode(eviction.move).decode()}
-                self._events.record(pod, "Normal", MOVED, message, record)
+                await evict(self._client, self._writes, pod)
+                self._events.record(pod, "Normal", MOVED, message, record_of(eviction.move))
                 result = "evicted"
             except ApiError as error:
-                # With no clear answer the pod may be gone, so its move stands. A 500 means two budgets cover it.
-                if error.is_definite or error.status == 500:
+                if error.is_definite or error.status == 500:  # which means that two budgets cover it
                     current.refused(eviction)
+                else:
+                    self._cluster.moves.cancel(eviction.move)
                 result, message = "blocked" if error.status == 429 else "failed", f"Not evicted: {error}"
         metrics.EVICTIONS.labels(eviction.strategy, result).inc()
         log.log(logging.WARNING if result == "failed" else logging.INFO, "%s: %s", pod.key, message)

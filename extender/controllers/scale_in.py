@@ -1,4 +1,4 @@
-"""Plans the deletion costs of a lineup again once its pods have changed."""
+"""Plans the deletion costs of a lineup, and a policy's surplus, again once their pods have changed."""
 
 import asyncio
 import time
@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from extender.cluster.pods import Pod
+from extender.cluster.policy import SURPLUS_COST, Policy
 from extender.cluster.state import Cluster
 from extender.pacing import in_slices
 from extender.placement.scale_in import Lineup, cells_of, costs_of, lineup_of
 from extender.placement.scale_in_order import Cell
+from extender.placement.surplus import surplus_of
 
 _INTERVAL = 0.25
 _QUIET_SECONDS = 1  # a lost pod's replacement is usually bound by then, and takes its place with one write
@@ -25,17 +27,28 @@ class CostPlans:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._plans: dict[Lineup, _Plan] = {}
-        self._changed: dict[Lineup, tuple[float, float]] = {}  # when first, and when last
+        self._surplus: dict[Policy, set[str]] = {}  # UIDs
+        self._changed: dict[Policy | Lineup, tuple[float, float]] = {}  # when first, and when last
 
     def cost_of(self, pod: Pod) -> int | None:
+        if self._is_surplus(pod):
+            return SURPLUS_COST
         lineup = lineup_of(self._cluster, pod)
         return self._plans[lineup].costs.get(pod.uid) if lineup and lineup in self._plans else None
 
+    def _is_surplus(self, pod: Pod) -> bool:
+        """Until its policy's turn has come, a pod stays as the last leader marked it."""
+        policy = self._cluster.policies.governing(pod)
+        if policy in self._surplus:
+            return pod.uid in self._surplus[policy]
+        return pod.marks.stamp is not None and pod.marks.cost == str(SURPLUS_COST)
+
     def note(self, pod: Pod) -> None:
         """It has come, gone or changed."""
-        if lineup := lineup_of(self._cluster, pod):
-            now = time.monotonic()
-            self._changed[lineup] = self._changed.get(lineup, (now, now))[0], now
+        now = time.monotonic()
+        for changed in self._cluster.policies.governing(pod), lineup_of(self._cluster, pod):
+            if changed:
+                self._changed[changed] = self._changed.get(changed, (now, now))[0], now
 
     async def run(self, check: Callable[[Pod], None]) -> None:
         """`check` is called for each pod that may have a new cost."""
@@ -43,15 +56,28 @@ class CostPlans:
         while True:
             await asyncio.sleep(_INTERVAL)
             self._plans = {one: plan for one, plan in self._plans.items() if valid.get(one.policy.key) is one.policy}
-            async for lineup, (first, last) in in_slices(list(self._changed.items())):
+            self._surplus = {policy: uids for policy, uids in self._surplus.items() if valid.get(policy.key) is policy}
+            async for changed, (first, last) in in_slices(list(self._changed.items())):
                 if time.monotonic() >= min(first + _LONGEST_DELAY, last + _QUIET_SECONDS):
-                    del self._changed[lineup]
-                    async for pod in in_slices(self._plan(lineup)):
+                    del self._changed[changed]
+                    pods = self._plan(changed) if isinstance(changed, Lineup) else self._find_surplus(changed)
+                    async for pod in in_slices(pods):
                         check(pod)
 
+    def _find_surplus(self, policy: Policy) -> list[Pod]:
+        """Returns the pods that have joined or left it."""
+        before = self._surplus.get(policy)
+        if before is None:
+            before = {pod.uid for members in policy.members for pod in members if self._is_surplus(pod)}
+        after = self._surplus[policy] = {pod.uid for pod in surplus_of(self._cluster.nodes, policy)}
+        moved = [pod for pod in map(self._cluster.pods.get, before ^ after) if pod]
+        for pod in moved:
+            self.note(pod)
+        return moved
+
     def _plan(self, lineup: Lineup) -> list[Pod]:
-        cells, last = cells_of(self._cluster, lineup), self._plans.get(lineup, _Plan({}, {}))
-        by_uid = {pod.uid: cell for pod, cell in cells.items()}
+        cells = {pod: cell for pod, cell in cells_of(self._cluster, lineup).items() if not self._is_surplus(pod)}
+        by_uid, last = {pod.uid: cell for pod, cell in cells.items()}, self._plans.get(lineup, _Plan({}, {}))
         if by_uid == last.cells:
             return []
         self._plans[lineup] = _Plan(by_uid, costs_of(lineup.policy, cells, last.costs))

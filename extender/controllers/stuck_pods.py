@@ -1,5 +1,6 @@
 """Evicts the pods that are bound to a node with no IP for them."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Container
@@ -9,9 +10,9 @@ from cachetools import TTLCache
 from extender import metrics
 from extender.cluster.state import Cluster
 from extender.controllers.events import Events
+from extender.controllers.evictions import evict, recall_moves, record_of
 from extender.controllers.writes import WriteQueue
 from extender.kube.client import ApiError, Client
-from extender.kube.pods import pod_eviction
 from extender.pacing import in_slices, paced
 from extender.rebalance.candidate import Candidate
 from extender.rebalance.rebalancer import Eviction
@@ -22,6 +23,7 @@ from extender.sources.volumes import volumes_of
 log = logging.getLogger(__name__)
 
 _INTERVAL = 1
+_EVICTED = "EvictedForIp"
 
 
 class StuckPods:
@@ -37,6 +39,9 @@ class StuckPods:
         self._tried: TTLCache[str, bool] = TTLCache(50_000, cluster.config.ip.stuck_after)
 
     async def run(self) -> None:
+        while not self._cluster.ips.events.stuck():
+            await asyncio.sleep(_INTERVAL)
+        await recall_moves(self._client, self._cluster, _EVICTED)  # or each leader would try a hopeless workload anew
         await paced(self._round, _INTERVAL)
 
     async def _round(self) -> None:
@@ -65,17 +70,14 @@ class StuckPods:
         """The API server asks no disruption budget about a pod that is still Pending."""
         candidate, message, result = eviction.plan.candidate, eviction.message, "dry-run"
         try:
-            if not self._cluster.config.rebalance.dry_run:
-                await self._writes.send(
-                    "eviction", pod_eviction(candidate.pod, candidate.source.metadata.resource_version)
-                )
+            if self._cluster.config.rebalance.dry_run:
+                self._events.record(candidate.pod, "Normal", "WouldRebalance", message)
+            else:
+                await evict(self._client, self._writes, candidate.pod, candidate.source.metadata.resource_version)
+                self._events.record(candidate.pod, "Normal", _EVICTED, message, record_of(eviction.move))
                 result = "evicted"
-            self._events.record(
-                candidate.pod, "Normal", "EvictedForIp" if result == "evicted" else "WouldRebalance", message
-            )
         except ApiError as error:
-            if error.is_definite:
-                self._cluster.moves.cancel(eviction.move)
+            self._cluster.moves.cancel(eviction.move)
             result, message = "failed", f"Not evicted: {error}"
         metrics.EVICTIONS.labels(eviction.strategy, result).inc()
         log.log(logging.WARNING if result == "failed" else logging.INFO, "%s: %s", candidate.pod.key, message)

@@ -1,4 +1,7 @@
-"""The one queue for background writes: rate-limited, with back-off, and one entry for each thing to be done."""
+"""The queue for background writes: rate-limited, with back-off, and one entry for each thing to be done.
+
+Namespaces take turns, so that one with thousands of writes holds up no other.
+"""
 
 import asyncio
 import itertools
@@ -7,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from aiolimiter import AsyncLimiter
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
 from extender import metrics
 from extender.kube.client import ApiError, Client, Write
@@ -28,21 +31,43 @@ class _Job(NamedTuple):
     failures: int = 0
 
 
+class _Turns:
+    """Each namespace has one write in each turn."""
+
+    def __init__(self) -> None:
+        self.current = 0
+        self._last: LRUCache[str, int] = LRUCache(10_000)
+
+    def ahead(self, namespace: str) -> int:
+        return max(self._last.get(namespace, 0) - self.current, 0)
+
+    def take(self, namespace: str) -> int:
+        turn = self._last[namespace] = self.current + self.ahead(namespace) + 1
+        return turn
+
+
 class WriteQueue:
     def __init__(self, client: Client, per_second: float, may_write: Callable[[], bool]) -> None:
         self._client = client
         self._limiter = AsyncLimiter(per_second, 1)
         self._may_write = may_write
         self._jobs: dict[tuple[str, str], _Job] = {}
-        self._order: asyncio.PriorityQueue[tuple[bool, int, tuple[str, str]]] = asyncio.PriorityQueue()
+        self._order: asyncio.PriorityQueue[tuple[bool, int, int, tuple[str, str]]] = asyncio.PriorityQueue()
+        self._turns = {False: _Turns(), True: _Turns()}  # by urgency
         self._sequence = itertools.count()
         self._logged: TTLCache[tuple[str, int], bool] = TTLCache(100, 30)
 
     def __len__(self) -> int:
         return len(self._jobs)
 
+    def backlog_of(self, namespace: str) -> int:
+        return self._turns[False].ahead(namespace)
+
     def add(self, purpose: str, subject: str, work: Work, *, urgent: bool = False) -> None:
-        """Dropped while we may not write: each controller surveys the cluster again when we may."""
+        """The subject starts with `namespace/`, if it has one.
+
+        It is dropped while we may not write: each controller surveys the cluster again when we may.
+        """
         if self._may_write():
             if (purpose, subject) not in self._jobs:
                 self._enqueue((purpose, subject), urgent)
@@ -50,7 +75,9 @@ class WriteQueue:
             self._jobs[purpose, subject] = _Job(work, urgent, failures)
 
     def _enqueue(self, key: tuple[str, str], urgent: bool) -> None:
-        self._order.put_nowait((not urgent, next(self._sequence), key))
+        namespace, slash, _ = key[1].partition("/")
+        turn = self._turns[urgent].take(namespace if slash else "")
+        self._order.put_nowait((not urgent, turn, next(self._sequence), key))
 
     async def send(self, purpose: str, write: Write) -> bytes:
         """Write now, within the rate limit, for a caller that needs the outcome. Raises ApiError."""
@@ -75,7 +102,8 @@ class WriteQueue:
 
     async def _work(self) -> None:
         while True:
-            *_, key = await self._order.get()
+            can_wait, turn, _, key = await self._order.get()
+            self._turns[not can_wait].current = turn
             job = self._jobs.pop(key, None)
             if job:
                 try:

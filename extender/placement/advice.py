@@ -8,6 +8,7 @@ from extender.cluster.pods import Pod
 from extender.cluster.policy import Policy
 from extender.cluster.state import Cluster
 from extender.config import SAMPLED_SUFFIX
+from extender.kube.selectors import selects
 from extender.placement import fit
 from extender.placement.evaluation import Evaluation
 from extender.placement.neighbours import Neighbours
@@ -32,6 +33,9 @@ def _spread_beyond_units(cluster: Cluster, policy: Policy, pod: Pod) -> str | No
 def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     """The reason and the message of each."""
     policy, pod, cluster = evaluation.policy, evaluation.view.pod, evaluation.view.cluster
+    for name, invalid in cluster.policies.invalid.get(pod.namespace, {}).items():
+        if selects(invalid.selector, pod.labels):
+            yield "InvalidResourcePolicy", f"ResourcePolicy {name} does not apply: {invalid.fault:.800}"
     if policy is None:
         return
     if others := cluster.policies.matching(pod.namespace, pod.labels)[1:]:
@@ -56,7 +60,7 @@ def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
         yield (
             "SpreadBeyondUnits",
             f"The pod's DoNotSchedule spread over {key} counts nodes outside the units of ResourcePolicy "
-            f"{policy.name}, where it may not go; set webhook.unitAffinity, or give it the units as node affinity",
+            f"{policy.name}, where it may not go; the webhook has not given it the units as node affinity",
         )
     for seat, outcome in zip(policy.seats, evaluation.choice.outcomes, strict=False):
         if seat.unit.is_virtual and outcome in (Outcome.NO_FIT, Outcome.WAITING):

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from extender.cluster.pods import Pod
 from extender.cluster.rows import UNKNOWN
 from extender.cluster.state import Cluster
 from extender.jit import Ints
+from extender.kube.resources import BUDGETS
 from extender.placement.evaluation import Evaluation, evaluate
 from extender.placement.refusals import Refusal, Refusals
 from extender.placement.view import View
@@ -29,20 +30,39 @@ class Preemption:
         self._cluster = cluster
         self._refusals = refusals
 
-    def candidates(self, pod: Pod, offer: Victims, now: float) -> Victims:
-        """Those that the pod could really use, all in one unit. Failing any, one where more victims free an IP."""
+    def candidates(self, pod: Pod, offer: Victims, now: float, violations: Mapping[str, int] | None = None) -> Victims:
+        """Those that the pod could really use, all in one unit. Failing any, one where more victims free an IP.
+
+        As for kube-scheduler, the fewest budget violations come before all else. It has counted those of its offer.
+        """
         if not self._cluster.awaits_a_node(pod.uid):
             return {}
         refusal = self._refusals.by_uid.get(pod.uid)
         refusal = refusal if refusal and now - refusal.at < _CYCLE_SECONDS else None
         if refusal and self._awaits_room(pod, refusal, self._refusals.next_offer(refusal), now):
             return {}
-        kept = self._serving(pod, offer, refusal, now)
-        if not kept and self._cluster.config.ip.preempt and pod.needs_ip:
-            kept = self._serving(pod, self._also_for_an_ip(pod, offer, refusal), refusal, now, only_one=True)
-        if not kept:
-            self._drop_idle_hold(pod, now)
-        return kept
+        for choices, is_ours in self._gentlest_first(pod, offer, violations or {}, refusal):
+            if choices and (kept := self._serving(pod, choices, refusal, now, only_one=is_ours)):
+                return kept
+        self._drop_idle_hold(pod, now)
+        return {}
+
+    def _gentlest_first(
+        self, pod: Pod, offer: Victims, violations: Mapping[str, int], refusal: Refusal | None
+    ) -> Iterator[tuple[Victims, bool]]:
+        """Sets of candidates with equally many violations, and whether we have added victims to them."""
+
+        def offered_with(count: int) -> Victims:
+            return {name: victims for name, victims in offer.items() if violations.get(name, 0) == count}
+
+        yield offered_with(0), False
+        for_an_ip = self._also_for_an_ip(pod, offer, refusal)
+        has_room_elsewhere = refusal is not None and refusal.preempt_before is not None
+        counts = {0} if has_room_elsewhere else {0, *violations.values(), *(count for count, _, _ in for_an_ip)}
+        for count in sorted(counts):
+            if count:
+                yield offered_with(count), False
+            yield {name: victims for its_count, name, victims in for_an_ip if its_count == count}, True
 
     def _serving(
         self, pod: Pod, offer: Victims, refusal: Refusal | None, now: float, only_one: bool = False
@@ -59,24 +79,37 @@ class Preemption:
         claim.victims = frozenset(uid for on_node in kept.values() for uid in on_node)
         return kept
 
-    def _also_for_an_ip(self, pod: Pod, offer: Victims, refusal: Refusal | None) -> Victims:
-        """The candidates, and the nodes that filter was offered, with victims for an IP. The cheapest come first."""
+    def _also_for_an_ip(self, pod: Pod, offer: Victims, refusal: Refusal | None) -> list[tuple[int, str, list[str]]]:
+        """The candidates, and the nodes that filter was offered, with victims for an IP. The cheapest come first.
+
+        Each comes as its budget violations, its name and its victims.
+        """
         cluster, nodes = self._cluster, self._cluster.nodes
+        if not (cluster.config.ip.preempt and pod.needs_ip) or BUDGETS in cluster.unread:
+            return []
         fitting = self._refusals.offer_of(refusal) if refusal else np.empty(0, np.int64)
         fitting = fitting[nodes.lowest_priority[fitting] < pod.priority][:_MOST_ADDED]
         unharmed: Victims = {nodes.names[row]: [] for row in fitting.tolist()}
         found = []
-        for name, victims in (unharmed | offer).items():
-            row = nodes.row_of.get(name, UNKNOWN)
-            holders = [one for one in nodes.details[row].pods if one.needs_ip and one.uid not in victims]
-            lacking = len(holders) + int(cluster.claims.held.ips[row, LIKELY]) + 1 - int(nodes.ip_capacity[row])
-            able = (one for one in holders if one.priority < pod.priority and not one.is_tied_to_its_node)
-            added = sorted(able, key=lambda one: (not one.terminating, one.priority, -one.placed_at))[: max(lacking, 0)]
-            if added:
-                everyone = [*added, *filter(None, map(cluster.pods.get, victims))]
+        for name, uids in (unharmed | offer).items():
+            victims = [victim for victim in map(cluster.pods.get, uids) if victim]
+            if added := self._ip_holders(pod, nodes.row_of.get(name, UNKNOWN), victims):
+                everyone = victims + added
                 cost = max(-math.inf if one.terminating else one.priority for one in everyone), len(everyone)
-                found.append((cost, name, [*victims, *(one.uid for one in added)]))
-        return {name: victims for _, name, victims in sorted(found)}
+                found.append((len(cluster.budgets.split(everyone)[1]), cost, name, uids + [one.uid for one in added]))
+        return [(violations, name, uids) for violations, _, name, uids in sorted(found)]
+
+    def _ip_holders(self, pod: Pod, row: int, victims: list[Pod]) -> list[Pod]:
+        """Those that must go beside the victims for the pod to have an IP. Any that a budget protects come last."""
+        cluster, nodes = self._cluster, self._cluster.nodes
+        holders = [one for one in nodes.details[row].pods if one.needs_ip and one not in victims]
+        lacking = len(holders) + int(cluster.claims.held.ips[row, LIKELY]) + 1 - int(nodes.ip_capacity[row])
+        if lacking <= 0:
+            return []
+        able = (one for one in holders if one.priority < pod.priority and not one.is_tied_to_its_node)
+        cheapest_first = sorted(able, key=lambda one: (not one.terminating, one.priority, -one.placed_at))
+        allowed, violating = cluster.budgets.split(victims + cheapest_first)
+        return [one for one in allowed + violating if one not in victims][:lacking]
 
     def review_hold(self, refusal: Refusal, offer: Ints) -> None:
         """For a refused pod: the room that is held for it is on its way, or is held for nothing."""

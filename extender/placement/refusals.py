@@ -1,6 +1,7 @@
 """What is remembered of the pods that filter has refused."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from cachetools import LRUCache
@@ -11,10 +12,21 @@ from extender.cluster.state import Cluster
 from extender.config import SAMPLED_SUFFIX
 from extender.jit import Ints
 from extender.placement import fit
+from extender.placement.verdict import VERDICTS
 from extender.placement.view import History
 
 MOST_REMEMBERED = 20_000
 NO_HISTORY = History()
+
+
+@lru_cache(maxsize=1024)
+def _names_our_reason(message: str) -> bool:
+    return any(verdict.reason in message for verdict in VERDICTS.values())
+
+
+def is_refused_by_us(pod: Pod) -> bool:
+    """By what kube-scheduler last wrote on it, so it holds for any replica."""
+    return pod.pending is not None and _names_our_reason(pod.pending.unschedulable_message)
 
 
 @dataclass(slots=True)
@@ -56,7 +68,8 @@ class Refusals:
 
     def next_offer(self, refusal: Refusal) -> Ints:
         """What kube-scheduler may offer the pod next. A sample is another one each time."""
-        if not (refusal.lacks_nodes or refusal.pod.scheduler.endswith(SAMPLED_SUFFIX)):
-            return self.offer_of(refusal)
         known = self.offer_of(refusal)
+        known = known[~fit.barred(self._cluster.nodes, refusal.pod.spec)[known]]  # as by a cordon since then
+        if not (refusal.lacks_nodes or refusal.pod.scheduler.endswith(SAMPLED_SUFFIX)):
+            return known
         return np.union1d(known[known != UNKNOWN], fit.feasible_rows(self._cluster, refusal.pod))

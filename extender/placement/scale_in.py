@@ -30,9 +30,7 @@ def cells_of(cluster: Cluster, lineup: Lineup) -> dict[Pod, Cell]:
         seat = cluster.policies.scale_in_seat(pod) if is_there else None
         if seat and seat.policy is policy and policy.cohort(pod) == cohort:
             labels = {} if nodes.virtual[pod.row] else nodes.details[pod.row].labels
-            cells[pod] = Cell(
-                labels.get(policy.spec.scale_in.balance_by or "", ""), policy.share_holders[seat.position]
-            )
+            cells[pod] = Cell(labels.get(policy.spec.balance_by or "", ""), policy.share_holders[seat.position])
     return cells
 
 

@@ -125,7 +125,8 @@ def walk(view: View, policy: Policy, verdicts: Bytes, *, surge: bool) -> Choice:
             choice.outcomes.append(Outcome.PREEMPTING)
             break
         np.minimum(choice.verdicts, local.verdicts, out=choice.verdicts)
-        if outcome in (Outcome.FULL, Outcome.NO_FIT) and waits.must_wait(view.pod, seat, has_room, view.now):
+        is_kept = outcome in (Outcome.FULL, Outcome.NO_FIT) and waits.must_wait(view.pod, seat, has_room, view.now)
+        if is_kept and waits.is_worth_waiting(view, seat, members):
             outcome = Outcome.WAITING
         elif outcome is Outcome.NO_FIT and waits.needs_probe(view, members):
             outcome = Outcome.PROBING

@@ -8,7 +8,7 @@ from extender.cluster.pods import Pod
 from extender.cluster.policy import Seat
 from extender.cluster.rows import UNKNOWN
 from extender.jit import Mask
-from extender.placement import fit
+from extender.placement import fit, prospects
 from extender.placement.view import View
 
 PREEMPTION_GRACE = 1.5  # for kube-scheduler to nominate a node before the pod moves on
@@ -28,6 +28,26 @@ def must_wait(pod: Pod, seat: Seat, has_room: bool, now: float) -> bool:
         case "LackResourceAndNoTerminating":
             return seat.policy.terminating[seat.position] > 0
     return False
+
+
+def is_worth_waiting(view: View, seat: Seat, members: Mask) -> bool:
+    """Whether the wait that the policy asks for could end with the pod in that unit, at a cost that is due."""
+    policy, unit, losses = seat.policy, seat.unit, view.cluster.losses
+    match policy.spec.when_try_next_units.policy:
+        case "ExceedMax":
+            # It has no end but the unit's cap, so an empty pool is waited for too.
+            is_empty = not (members & view.cluster.nodes.present).any()
+            return (
+                not prospects.rules_out(view.pod.spec, unit) if is_empty else prospects.could_take(view, seat, members)
+            )
+        case "LackResourceAndNoTerminating":
+            frees_room = any(one.terminating and not losses.is_lost(one) for one in policy.members[seat.position])
+            return frees_room and prospects.could_take(view, seat, members)
+    # A cap in numbers on a fixed pool is worth a wait for pods to end. Any other wait is for a new node.
+    awaits_growth = unit.awaits_scaling or unit.share is not None
+    if losses.is_replacement(view.pod) or (awaits_growth and not prospects.may_grow(view, seat)):
+        return False
+    return prospects.could_take(view, seat, members)
 
 
 def may_surge(view: View, seat: Seat, victims: Collection[Pod] = ()) -> bool:

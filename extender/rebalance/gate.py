@@ -8,21 +8,13 @@ from extender.cluster.pods import REPLICATING_KINDS, Pod, Workload
 from extender.cluster.state import Cluster
 from extender.placement import fit
 from extender.rebalance.candidate import Candidate
+from extender.rebalance.opt_outs import EVICT, SAFE_TO_EVICT, has_opted_out
+from extender.rebalance.opt_outs import OPT_OUT_KEYS as OPT_OUT_KEYS
 
-EVICT = "scheduler-extender/evict"
 LEAVING = "already leaving"
-_SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-OPT_OUTS = {  # as a label or an annotation
-    EVICT: "false",
-    _SAFE_TO_EVICT: "false",
-    "karpenter.sh/do-not-disrupt": "true",
-    "scheduling.koordinator.sh/eviction-cost": "2147483647",
-}
-_HARMLESS_OWNERS = *REPLICATING_KINDS, "CloneSet"  # a Job, for one, counts an eviction as a failure
+HARMLESS_OWNERS = *REPLICATING_KINDS, "CloneSet"  # a Job, for one, counts an eviction as a failure
 _SHARED_MODES = {"ReadOnlyMany", "ReadWriteMany"}
 _SYSTEM_CRITICAL = 2_000_000_000
-_PRESENCE_OPT_OUT = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
-OPT_OUT_KEYS = (*OPT_OUTS, _PRESENCE_OPT_OUT)
 
 
 def _is_covered(cluster: Cluster, move: Move) -> bool:
@@ -109,14 +101,14 @@ class Gate:
     def spec_objection(self, candidate: Candidate) -> str | None:
         metadata, spec = candidate.source.metadata, candidate.source.spec
         said = metadata.labels | metadata.annotations
-        if _PRESENCE_OPT_OUT in said or any(said.get(key, "").lower() == value for key, value in OPT_OUTS.items()):
+        if has_opted_out(candidate.source, self._now):
             return "opted out"
         if not any(owner.controller for owner in metadata.owner_references):
             return "no controller would replace it"
         workload, opts_in = candidate.pod.workload, said.get(EVICT, "").lower() == "true"
-        if workload and workload.kind not in _HARMLESS_OWNERS and not opts_in:
+        if workload and workload.kind not in HARMLESS_OWNERS and not opts_in:
             return f"its {workload.kind} may not take an eviction well"
-        may_lose_files = opts_in or self._config.evict_empty_dir or said.get(_SAFE_TO_EVICT, "").lower() == "true"
+        may_lose_files = opts_in or self._config.evict_empty_dir or said.get(SAFE_TO_EVICT, "").lower() == "true"
         has_files = any(
             one.host_path or one.ephemeral or (one.empty_dir and not may_lose_files) for one in spec.volumes
         )

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 import numpy as np
 
 from extender.cluster.claims import Claim
+from extender.cluster.ips.events import Failures
 from extender.cluster.moves import Move
 from extender.cluster.pods import Pod, Workload
 from extender.cluster.state import Cluster
@@ -17,7 +18,13 @@ from extender.rebalance.rebalancer import Eviction
 
 NO_IP = "no-ip"
 _LATELY = 30  # seconds; the kubelet tries about every 15
+_THROTTLED_AFTER, _THROTTLED_LATELY = 240, 330  # after 25 events on one pod, it sends one in five minutes
 _VAIN_MOVES = 2  # for each stuck replica
+
+
+def _next_due(failures: Failures) -> float:
+    """By when we would have heard of another failure."""
+    return failures.last + (_THROTTLED_LATELY if failures.last - failures.first >= _THROTTLED_AFTER else _LATELY)
 
 
 class Rescue:
@@ -41,7 +48,7 @@ class Rescue:
         """Those that have failed lately: one that failed a while ago may be pulling its image by now."""
         failures = self._cluster.ips.events.failures
         for pod in sorted(self._stuck, key=lambda pod: (-pod.priority, pod.created, pod.name)):
-            is_failing = pod.uid in failures and self._now < failures[pod.uid].last + _LATELY
+            is_failing = pod.uid in failures and self._now < _next_due(failures[pod.uid])
             if is_failing and pod.uid not in tried and self._passes(pod, self._objection(pod)):
                 yield pod
 

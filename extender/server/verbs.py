@@ -99,7 +99,9 @@ class Verbs:
 
     async def preempt(self, body: bytes) -> bytes:
         pod, offer = wire.read_preemption(body, now := time.time())
-        kept = self._placer.preemption.candidates(pod, {name: victims.uids for name, victims in offer.items()}, now)
+        uids = {name: victims.uids for name, victims in offer.items()}
+        violations = {name: victims.num_pdb_violations for name, victims in offer.items()}
+        kept = self._placer.preemption.candidates(pod, uids, now, violations)
         return wire.preemption_result(kept, offer)
 
     async def bind(self, body: bytes) -> bytes:

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from extender.cluster.budgets import Budget
 from extender.cluster.pods import reduce_pod
 from extender.cluster.state import Cluster
 from extender.kube import objects, resources
@@ -102,6 +103,15 @@ def feeds(cluster: Cluster) -> list[Feed[Any]]:
             optional=Optional("a namespaceSelector in pod affinity is taken to match"),
         ),
         *storage_feeds(cluster.storage),
+        Feed(
+            resources.BUDGETS,
+            Budget,
+            cluster.budgets.put,
+            cluster.budgets.remove,
+            cluster.budgets.keys,
+            optional=depended_on(resources.BUDGETS)._replace(loss="no pod is preempted for its IP"),
+            is_saved=False,
+        ),
         *ip_feeds(cluster),
         *sign_feeds(cluster),
     ]

@@ -134,9 +134,11 @@ def test_stock_four(plane, rig):
     rig.scheduler(None)
     kubelet = rig.enter_context(Kubelet(plane, FOUR_LIMITS))
     plane.create(*pods("p", 42))
-    rig.settled("p"); time.sleep(3)
+    rig.settled("p")
+    time.sleep(3)
     print("STOCK", rig.nodes("p"), kubelet.running(), len(kubelet.failed))
-    plane.delete(cilium_config()); plane.delete(aws_node("eks"))
+    plane.delete(cilium_config())
+    plane.delete(aws_node("eks"))
 
 
 def test_with_no_config_a_node_that_looks_idle_gets_no_new_workload_once_a_pod_has_failed_there(plane, rig):

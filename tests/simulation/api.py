@@ -14,6 +14,7 @@ from tests.simulation.clock import EPOCH
 from tests.support.build import stamp
 
 SERVED = "nodes", "pods", "persistentvolumeclaims", "resourcepolicies", "leases", "events"
+SERVED += "namespaces", "poddisruptionbudgets", "configmaps", "storageclasses", "csistoragecapacities"
 
 
 def merged(old, change):

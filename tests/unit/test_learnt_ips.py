@@ -215,7 +215,9 @@ def test_a_node_that_looks_idle_gets_no_new_workload_from_its_first_failure_on(n
     scene = idle_looking()
     assert scene.passing(of(namespace))[0] == "dry-0"
     scene.fail("a/p0", seconds=seconds)
-    assert "dry-0" not in scene.place_all(of(namespace, f"w{index}", labels={"app": f"w{index}"}) for index in range(18))
+    assert "dry-0" not in scene.place_all(
+        of(namespace, f"w{index}", labels={"app": f"w{index}"}) for index in range(18)
+    )
     scores = scene.scores(of(namespace, labels={"app": "x"}, affinity=prefers_apart({"app": "x"})))
     assert scores["dry-0"] < min(scores["wet-0"], scores["wet-1"])
 
