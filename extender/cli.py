@@ -294,6 +294,34 @@ def explain(
     (_print_json if as_json else print_explanation)(explanation.explain(cluster, source, time.time()))
 
 
+@app.command()
+def doctor(
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    files: ClusterFiles = None,
+    demo: Demo = False,
+    config: ConfigFile = None,
+    as_json: Json = False,
+) -> None:
+    """Say what is detected and why, what is missing, and how to fix it. Writes nothing. Exits with 1 on a problem."""
+    from extender.doctor.examination import examine_files, examine_live
+    from extender.doctor.findings import Shell
+    from extender.doctor.terminal import print_report
+    from extender.explain.installed import mounted_config
+
+    files = _cluster_files(kubeconfig, context, files, demo)
+    flags = [f"--config={config.absolute()}"] if config else []
+    shell = Shell(kubeconfig, context, own_flags=(*flags, *(f"--cluster={file.absolute()}" for file in files)))
+    for source in ("extender.cluster.problems", "extender.sources.live", "extender.sources.load_poller"):
+        logging.getLogger(source).setLevel(logging.ERROR)  # their warnings are among the findings
+    if files:
+        report = examine_files(_config(config), files, shell)
+    else:
+        report = uvloop.run(examine_live(_config(config) if config else mounted_config(kubeconfig, context), shell))
+    (_print_json if as_json else print_report)(report)
+    raise typer.Exit(int(report.problems > 0))
+
+
 @app.command("snapshot")
 def save_snapshot(
     kubeconfig: Kubeconfig = None,

@@ -104,7 +104,7 @@ class Request:
             if (target := walk.next(one, hopeless, now)) is None:
                 self.is_short_of_seats = True
                 continue
-            kept = (hopeful[target] or failed[target] or [None]).pop(0)
+            kept = existing.pop(0) if (existing := hopeful[target] or failed[target]) else None
             if misleads(target):
                 self._misled_since[target] = misled.get(target, now)
             elif kept:

@@ -199,9 +199,7 @@ def _notes_on_ips(cluster: Cluster, source: objects.Pod) -> Iterator[str]:
             f"{len(short)} Cilium pool(s), such as {short[0]}'s, want more IPs. The service refuses such a node once "
             "it is full and has not grown for ip.stuckAfter, which one look cannot tell"
         )
-    if cluster.config.ip.reads("events"):
-        yield "The service may have learnt IP limits from pods that have gone since; extender_node_ip_limit has them"
-    if not ips.in_force():
+    if set(cluster.config.ip.sources) - {"auto", "events"} and not ips.in_force():  # one that was asked for is silent
         yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config.ip.sources)}]"
 
 

@@ -21,6 +21,7 @@ from extender.kube import objects
 from extender.kube.client import ApiError, Client, connect
 from extender.kube.resources import NODE_METRICS, POD_METRICS, Resource
 from extender.rebalance.gate import OPT_OUT_KEYS
+from extender.sources.autoscaler_signs import FINDING, Finding
 from extender.sources.feed import Feed
 from extender.sources.feeds import feeds
 from extender.sources.ip_feeds import sandbox_failures_feed
@@ -57,7 +58,9 @@ def _trimmed(item: objects.Object, annotations: Collection[str], conditions: Col
     elif isinstance(item, objects.Dataset):  # a storage URL may carry credentials
         item.spec.mounts = tuple(one for one in item.spec.mounts if one.mount_point.startswith(REFERENCE_SCHEME))
     elif isinstance(item, objects.ResourcePolicy):
-        item.status = None
+        status = item.status if isinstance(item.status, dict) else {}
+        kept = {key: status[key] for key in ("lastValidSpec", "observedGeneration") if key in status}
+        item.status = kept if "lastValidSpec" in kept else None
     return item
 
 
@@ -65,16 +68,21 @@ def _manifest(resource: Resource, item: objects.Object) -> dict[str, Any]:
     return {"apiVersion": resource.api_version, "kind": resource.kind, **msgspec.json.decode(msgspec.json.encode(item))}
 
 
-async def _listed(client: Client, feed: Feed[Any]) -> list[msgspec.Raw]:
+async def _listed(client: Client, cluster: Cluster, feed: Feed[Any]) -> list[msgspec.Raw]:
+    """Raises ApiError for a kind without which the service would have pods wait, as a file cannot say that."""
+    items, refusal = [], None
     try:
-        return await client.items(feed.address)
+        items = await client.items(feed.address)
     except ApiError as error:
-        if error.status == 404 and feed.resource.optional:
-            return []
-        if feed.optional and not feed.is_saved:
-            log.warning("%s, so %s", error, feed.optional.loss)
-            return []
-        raise
+        refusal = None if error.status == 404 and feed.resource.optional else error
+    if feed.optional:
+        feed.optional.set_readable(refusal is None)
+    if refusal:
+        if not feed.optional or feed.resource in cluster.unread:
+            raise refusal
+        is_excused = feed.optional.is_probe and refusal.status == 403
+        log.log(logging.INFO if is_excused else logging.WARNING, "%s, so %s", refusal, feed.optional.loss)
+    return items
 
 
 def _lacks_ip(item: objects.Object) -> bool:
@@ -104,7 +112,7 @@ async def _pod_usage(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
 
 
 async def snapshot(kubeconfig: Path | None, config: Config, context: str | None = None) -> dict[str, Any]:
-    cluster, manifests = Cluster(config), []
+    cluster, manifests = Cluster(config.with_autoscaling(enabled="auto")), []  # it may be opened with any config
     annotations, conditions = (
         {*_ANNOTATIONS, config.ip.capacity_annotation},
         {"PodScheduled", "PodResizePending", _HAS_SANDBOX, "Ready", config.ip.condition},
@@ -113,9 +121,9 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
     without_ip: dict[str, dict[str, Any]] = {}  # the metadata of such pods, by UID
     async with connect(kubeconfig, context) as client:
         for feed in wanted:
-            for raw in await _listed(client, feed):
+            for raw in await _listed(client, cluster, feed):
                 try:
-                    item = msgspec.json.decode(raw, type=feed.kind)
+                    item = feed.read(raw)
                     feed.put(item, time.time())
                 except ValueError as error:
                     log.warning("a %s is left out: %s", feed.resource.kind, error)
@@ -131,7 +139,8 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
         pod_usage = await _pod_usage(client, cluster)
     for uid in without_ip.keys() & cluster.ips.events.failures.keys():
         without_ip[uid].setdefault("annotations", {})[NO_IP_ANNOTATION] = "true"
-    cluster.ips.advance(time.time())
+    cluster.advance(time.time())
+    manifests.append(_manifest(FINDING, Finding.of(cluster)))
     _note_ip_limits(cluster, manifests)
     return {"apiVersion": "v1", "kind": "List", "items": manifests + _readings(cluster) + pod_usage}
 

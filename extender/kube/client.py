@@ -19,7 +19,7 @@ from extender.documents import InputError
 from extender.kube.credentials import Credentials, load_credentials
 from extender.kube.nesting import pruned
 from extender.kube.objects import Struct
-from extender.kube.resources import Address, Resource
+from extender.kube.resources import Address
 from extender.kube.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -162,10 +162,6 @@ class Client:
             if not page.metadata.next_page:
                 return
             query["continue"] = page.metadata.next_page
-
-    async def latest_version(self, resource: Resource) -> str:
-        """No write that has been made so far has a later one."""
-        return decode(await self._read("list", resource.at(), query={"limit": "1"}), Page).metadata.resource_version
 
     async def items(self, address: Address, **query: str) -> list[msgspec.Raw]:
         return [item async for page in self.pages(address, **query) for item in page.items or ()]

@@ -10,12 +10,13 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 import msgspec
+import yaml
 from kubernetes.aio import config as loaders
 from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 from kubernetes.aio.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 
-from extender.documents import InputError
+from extender.documents import InputError, read_documents
 from extender.kube import exec_plugin
 from extender.kube.objects import epoch
 from extender.kube.proxies import proxy_for
@@ -98,6 +99,9 @@ async def load_credentials(kubeconfig: Path | None, context: str | None = None) 
         # Looked up once here: aiohttp's own look-up would cost every binding a trip to a thread.
         proxy = found.proxy or proxy_for(found.host)
     except Exception as error:
+        for one in map(Path, file.split(os.pathsep) if isinstance(error, yaml.YAMLError) else ()):
+            if one.is_file():
+                read_documents(one)  # raises with the line, and quotes no value
         # Other errors can quote the file, and so a token.
         safe = isinstance(error, loaders.ConfigException | OSError)
         cause = str(error).partition("{")[0] if safe else f"not a valid kubeconfig ({type(error).__name__})"

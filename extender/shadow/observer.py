@@ -132,7 +132,7 @@ class Observer:
             yield "No node has a load reading, so nodes are ranked by requests and none is seen to run hot"
         elif not cluster.nodes.has_had_thresholds:
             yield "load.thresholds is not set, so a hot node is ranked last but not refused"
-        if not cluster.ips.in_force():
+        if set(cluster.config.ip.sources) - {"auto", "events"} and not cluster.ips.in_force():
             yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config.ip.sources)}]"
         if self._unjudged:
             yield f"{self._unjudged} bindings were not judged, as a watch was behind or had been lost"

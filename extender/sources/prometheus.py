@@ -10,6 +10,7 @@ import msgspec
 from extender.cluster.nodes import Nodes
 from extender.cluster.rows import UNKNOWN
 from extender.config import PrometheusConfig
+from extender.documents import read_bytes
 from extender.pacing import in_slices
 from extender.sources.readings import Reading
 
@@ -73,7 +74,7 @@ async def _by_node(found: list[_Series], label: str, known: dict[str, str]) -> d
 async def read(config: PrometheusConfig, nodes: Nodes) -> list[Reading]:
     try:
         # Read on every poll, so that a rotated token or authority is picked up.
-        token = config.bearer_token_file and Path(config.bearer_token_file).read_text("utf-8-sig").strip()
+        token = config.bearer_token_file and read_bytes(Path(config.bearer_token_file)).decode("utf-8-sig").strip()
         tls = await asyncio.to_thread(ssl.create_default_context, cafile=config.ca_file)
         tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # from Python 3.13, it would refuse an older cluster's authority
         async with aiohttp.ClientSession(

@@ -8,7 +8,7 @@ import yaml
 
 from tests.support import build
 from tests.support.build import PREFERRED, REQUIRED, is_in, node, pod, policy, unit
-from tests.support.chart import only, render
+from tests.support.chart import on_loopback, only, render
 from tests.support.control_plane import PODS, path_of
 from tests.support.processes import ROOT, free_port, until
 
@@ -32,9 +32,7 @@ def webhook(plane, rig):
     flags = f"--webhook-listen=127.0.0.1:{port}", f"--webhook-cert-file={certificate}", f"--webhook-key-file={key}"
     extender = rig.extender(*flags, schedulerName=OURS)
     extender.webhook_port = port
-    registration = only("MutatingWebhookConfiguration", render(webhook={"enabled": True}))
-    bundle = base64.b64encode(plane.ca_file.read_bytes()).decode()
-    registration["webhooks"][0]["clientConfig"] = {"url": f"https://127.0.0.1:{port}/mutate", "caBundle": bundle}
+    registration = on_loopback(only("MutatingWebhookConfiguration", render()), port, plane.ca_file)
     plane.create(registration)
     rig.callback(plane.delete, registration)
     opt_in(plane, "true")
@@ -124,7 +122,7 @@ def test_with_a_certificate_from_elsewhere_each_render_is_the_same(plane):
         only("Deployment", manifests)["spec"]["template"]["spec"]["volumes"]
     )
     hooks = only("MutatingWebhookConfiguration", manifests)["webhooks"]
-    assert [base64.b64decode(one["clientConfig"]["caBundle"]).decode() for one in hooks] == [own["caBundle"]] * 2
+    assert [base64.b64decode(one["clientConfig"]["caBundle"]).decode() for one in hooks] == [own["caBundle"]] * 3
 
 
 def test_the_documented_argo_cd_settings_cover_all_that_differs_between_renders(need):

@@ -68,7 +68,7 @@ def without_registration(chart, folder):
     template = copy / "templates/webhook.yaml"
     rest, _ = template.read_text().split("---\napiVersion: admissionregistration.k8s.io/v1\n")
     template.write_text(rest + "{{- end }}\n")
-    assert not any("admissionregistration" in one.read_text() for one in (copy / "templates").iterdir())
+    assert not any("WebhookConfiguration" in one.read_text() for one in (copy / "templates").iterdir())
     return copy
 
 

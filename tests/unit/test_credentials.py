@@ -28,7 +28,7 @@ from extender.kube.credentials import load_credentials
 from extender.kube.proxies import proxy_for
 from extender.kube.resources import PODS
 from tests.support.build import stamp
-from tests.support.processes import free_port, write_yaml
+from tests.support.processes import extender_command, free_port, write_yaml
 
 VERSION = "client.authentication.k8s.io/v1"
 PROXY = "http://127.0.0.1:1"
@@ -296,3 +296,49 @@ def test_loopback_is_reached_directly_unless_the_kubeconfig_names_a_proxy(tmp_pa
             assert (len(server.tokens), len(proxy.tokens)) == ((0, 2) if is_in_the_kubeconfig else (2, 0))
 
     asyncio.run(run())
+
+
+def with_contexts(folder, current, **servers):
+    config = {
+        "current-context": current,
+        "contexts": [{"name": name, "context": {"cluster": name, "user": name}} for name in servers],
+        "clusters": [{"name": name, "cluster": {"server": server}} for name, server in servers.items()],
+        "users": [{"name": name, "user": {"token": name}} for name in servers],
+    }
+    return write_yaml(folder / "kubeconfig", config)
+
+
+def test_a_context_comes_before_the_current_one_and_the_pods_account(tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(with_contexts(tmp_path, "test", test=PROXY, prod=f"{PROXY}/prod")))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    found = asyncio.run(load_credentials(None, "prod"))
+    assert (found.host, found.headers) == (f"{PROXY}/prod", {"Authorization": "Bearer prod"})
+
+
+@pytest.mark.parametrize("command", ["serve", "clean-up", "explain p", "snapshot", "doctor"])
+def test_each_command_lists_the_contexts_for_an_unknown_one(tmp_path, command):
+    file = with_contexts(tmp_path, "test", test=PROXY, prod=PROXY)
+    result = extender_command(*command.split(), "--kubeconfig", file, "--context=prd", check=False)
+    assert result.returncode == 2
+    assert "it has no context 'prd'; pass --context with one of: prod, test" in result.stderr
+
+
+def test_a_file_with_no_current_context_or_with_a_tab_says_so(tmp_path):
+    with pytest.raises(InputError, match="no current context; pass --context with one of: test"):
+        asyncio.run(load_credentials(file := with_contexts(tmp_path, "", test=PROXY)))
+    file.write_text("users:\n\t- token: hush\n")
+    with pytest.raises(InputError, match=r"line 2.*tab") as raised:
+        asyncio.run(load_credentials(file))
+    assert "hush" not in str(raised.value)
+
+
+def test_a_running_command_does_not_follow_kubectl_to_another_cluster(tmp_path, clock):
+    async def run():
+        async with serving() as test, serving() as prod:
+            async with connect(with_contexts(tmp_path, "test", test=test.url, prod=prod.url)) as client:
+                with_contexts(tmp_path, "prod", test=test.url, prod=prod.url)
+                clock.ahead = 3600
+                await read_and_write(client)
+            return test.tokens, prod.tokens
+
+    assert asyncio.run(run()) == (["test", "test"], [])

@@ -6,10 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from extender.cluster.state import Cluster
+from extender.config import Config
+from extender.service import _harmless
 from extender.shadow.judgement import Judgement, judge
 from extender.shadow.ledger import Ledger
 from extender.shadow.observer import Observer
-from tests.support.build import node, owned_by, pod, pods, policy, pool, pvc, reading, unit
+from tests.support.build import STAMP, node, owned_by, pod, pods, policy, pool, pvc, reading, unit
 from tests.support.processes import extender_command, free_port
 from tests.support.world import World
 
@@ -106,3 +109,26 @@ def test_only_real_choices_on_a_known_state_are_counted_and_a_cron_job_is_one_wo
     counts = {one.workload: one.pods for one in summary.by_workload}
     assert counts == {"default/DaemonSet/stuck": 1, "default/Job/report-*": 2}
     assert any("1 bindings were not judged" in note for note in summary.notes)
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "is_stamped", "refused"),
+    [("default-scheduler", False, 1), ("default-scheduler", True, 0), ("scheduler-extender-sampled", False, 0)],
+)
+def test_a_binding_of_a_live_extender_that_overtakes_another_is_not_refused(scheduler, is_stamped, refused):
+    world = World(*pool("a", 1), *pool("b", 1), policy(unit("a", "30%"), unit("b")))
+    observer = Observer(world.cluster, None, SimpleNamespace(is_listing=False))
+    world.cluster.about_to_bind.subscribe(observer.judge)
+    world.cluster.seated.subscribe(observer.count)
+    world.add(*pods("p", 10, WEB, schedulerName=scheduler))
+    marks = {"annotations": {STAMP: world.cluster.policies.valid["default/web"].stamps[1]}} if is_stamped else {}
+    world.add(pod("p-9", WEB, on="b-0", meta=marks, schedulerName=scheduler))
+    summary = observer.summary()
+    assert summary.total.refused == refused
+    assert any("a live extender made them" in note for note in summary.notes) == (not refused)
+
+
+def test_it_sees_an_autoscaler_as_the_service_does():
+    autoscalers = Cluster(_harmless(Config())).autoscalers
+    autoscalers.assume([])
+    assert autoscalers.are_ruled_out

@@ -228,7 +228,7 @@ def test_a_cause_that_no_stand_in_carries_costs_the_stand_in_only_where_one_woul
 @pytest.mark.parametrize(
     "message",
     [
-        '0/2 nodes are available: persistentvolumeclaim "a.b" is being deleted. preemption: 0/2 nodes are available: 2 no.',
+        '0/2 nodes are available: persistentvolumeclaim "a.b" is being deleted. preemption: 0/2 nodes: 2 no.',
         "0/2 nodes are available: pod has unbound immediate PersistentVolumeClaims.",
         saying("node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"),
     ],
