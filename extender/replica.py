@@ -21,6 +21,7 @@ from extender.controllers.marks import PodMarks
 from extender.controllers.policy_status import keep_statuses
 from extender.controllers.rebalance import Rebalancing
 from extender.controllers.retry import Retries
+from extender.controllers.stranded_pods import StrandedPods
 from extender.controllers.stuck_pods import StuckPods
 from extender.controllers.unit_labels import UnitLabels
 from extender.controllers.writes import WriteQueue
@@ -120,8 +121,9 @@ class WatchingReplica(Replica):
 
 
 class LiveReplica(WatchingReplica):
-    def __init__(self, cluster: Cluster, client: Client, lease: Lease | None) -> None:
+    def __init__(self, cluster: Cluster, client: Client, lease: Lease | None, *, has_webhook: bool = False) -> None:
         super().__init__(cluster, client)
+        self._has_webhook = has_webhook
         self._leadership = None
         if lease:
             role = Elector if lease.is_ours else Follower
@@ -175,6 +177,8 @@ class LiveReplica(WatchingReplica):
             by_policy["autoscaling"] = partial(
                 _run_while, lambda: cluster.autoscalers.are_steered, self._autoscaling.run
             )
+        if self._has_webhook:
+            by_policy["stranded-pods"] = StrandedPods(cluster, self._client, writes, self._events).run
         if cluster.config.ip.publish:
             by_policy["ip-condition"] = partial(keep_ip_conditions, cluster, self._client, writes)
         by_policy |= _evictions(cluster, self._client, writes, self._events, cluster.schedulers)

@@ -145,7 +145,7 @@ async def serve(options: Options) -> None:
                         store = Store(client, *options.summary_at, replica.observer.ledger, cluster.problems)
                         await stack.enter_async_context(store.keeping())
                 else:
-                    replica = LiveReplica(cluster, client, options.lease)
+                    replica = LiveReplica(cluster, client, options.lease, has_webhook=bool(options.webhook))
             await Service(options, replica).run()
     except asyncio.CancelledError:
         log.info("stopped")

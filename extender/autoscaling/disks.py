@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from functools import reduce
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Disks:
 
     def usable(self) -> Mask:
         """The nodes on which the pod can have its volumes, for all we know."""
-        return np.all([~self._is_short, *map(self._cluster.nodes.selected_by, self.selectors)], axis=0)
+        return reduce(np.logical_and, map(self._cluster.nodes.selected_by, self.selectors), ~self._is_short)
 
     def _order(self, pvc: str, order: Order) -> None:
         if order.node:

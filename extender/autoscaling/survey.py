@@ -57,7 +57,7 @@ class Survey:
         """A pod has a place if its replacement would be given a node that stays, in no later unit."""
         cluster, nodes = self._cluster, self._cluster.nodes
         own_seat = cluster.policies.scale_in_seat(candidate.pod)
-        replacement = candidate.replacement(own_seat, self.now)
+        replacement = candidate.replacement(cluster, own_seat, self.now)
         rows = candidate.within_reach(nodes, fit.feasible_rows(cluster, replacement, self._trials, self.leaving))
         rows = rows[~np.isin(rows, [nodes.row_of.get(name, 0) for name in self.spare])]
         if len(rows) == 0:

@@ -65,6 +65,7 @@ class Cluster:
         self.inventory = Inventory(config.policy, self.nodes)
         self.datasets = Datasets()
         self.storage = Storage()
+        self.device_classes: dict[str, set[str]] = {}  # the extended resources that each supplies
         self.moves = Moves(config.rebalance.replacement_grace + config.load.window)
         self.losses = Losses(self.nodes)
         self.budgets = Budgets()

@@ -16,7 +16,7 @@ from extender.explain.refusals import SCHEDULER, Refused, by_extender, by_schedu
 from extender.kube import objects
 from extender.kube.objects import Struct, timestamp
 from extender.kube.quantity import spelled
-from extender.placement import fit, locality, scoring
+from extender.placement import fit, locality, scoring, unit_affinity
 from extender.placement.advice import warnings_about
 from extender.placement.evaluation import Evaluation, evaluate
 from extender.placement.units import LATER_UNIT, Outcome, unit_nodes
@@ -221,6 +221,10 @@ def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
         notes.append("The load thresholds or an empty subnet alone would refuse every node, so they are relaxed")
     if unknowns := fit.not_evaluated(cluster, pod.namespace, pod.spec):
         notes.append(f"Not evaluated here, though kube-scheduler does: {', '.join(unknowns)}")
+    if (given := unit_affinity.given(pod)) != unit_affinity.due(cluster, pod):
+        notes.append("Its node affinity does not name its policy's units as they are now; a new pod's would")
+    elif given.units:
+        notes.append("The webhook adds the units of its policy to its node affinity")
     if pod.spec.has_soft_preferences:
         notes.append("The pod has preferences of its own: kube-scheduler weighs them against the scores, not the order")
     if (load := cluster.config.load).strategy == "pack":
@@ -269,7 +273,8 @@ def _as_new(cluster: Cluster, source: objects.Pod, now: float) -> Pod:
     if source.spec.node_name:
         cluster.remove_pod(source.uid, now - cluster.ips.longest_cooldown)
     cluster.advance(now)
-    return reduce_pod(source, created_default=now, to_place=True)
+    pod = reduce_pod(source, created_default=now, to_place=True)
+    return pod if pod.uid in cluster.pending else unit_affinity.noted(pod, unit_affinity.due(cluster, pod))
 
 
 def explain(cluster: Cluster, source: objects.Pod, now: float) -> Explanation:

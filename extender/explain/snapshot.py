@@ -20,7 +20,7 @@ from extender.config import Config
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, connect
 from extender.kube.resources import NODE_METRICS, POD_METRICS, Resource
-from extender.rebalance.gate import OPT_OUT_KEYS
+from extender.rebalance.opt_outs import OPT_OUT_KEYS
 from extender.sources.autoscaler_signs import FINDING, Finding
 from extender.sources.feed import Feed
 from extender.sources.feeds import feeds
@@ -37,6 +37,7 @@ _ANNOTATIONS = {
     nodes.OUT_OF_STOCK_ANNOTATION,
     pods.POD_ENI,
     pods.STAND_IN,
+    pods.UNIT_AFFINITY,
     *pods.Marks(None, None, None).as_annotations(),
     *OPT_OUT_KEYS,
 }

@@ -39,6 +39,11 @@ def unselected(nodes: Nodes, spec: PodSpec) -> Mask:
     return nodes.labels.memo((frozenset(spec.node_selector.items()), required), build)
 
 
+def is_delegated(cluster: Cluster, resource: str) -> bool:
+    """Whether a DeviceClass may supply it on a node that does not list it."""
+    return any(resource in names for names in cluster.device_classes.values())
+
+
 def objections(
     cluster: Cluster, pod: Pod, trials: Sequence[Claim] = (), leaving: Collection[Pod] = ()
 ) -> Iterator[tuple[str, Mask]]:
@@ -53,7 +58,7 @@ def objections(
             for trial in trials:
                 free[trial.rows[0]] -= trial.pod.demand.requests.get(resource, 0)
             short = free < amount
-            if resource == "pods":  # a hand-written node may leave this out
+            if resource == "pods" or is_delegated(cluster, resource):  # a hand-written node may leave out the first
                 short &= nodes.allocatable[resource] > 0
             yield INSUFFICIENT + resource, short
     if spec.topology_spread_constraints or pod.anti_affinity or cluster.repellers or trials:
@@ -94,11 +99,13 @@ def has_own_volumes(cluster: Cluster, namespace: str, spec: PodSpec) -> bool:
 def not_evaluated(cluster: Cluster, namespace: str, spec: PodSpec) -> list[str]:
     """The pod's hard constraints that `objections` does not cover."""
     containers = (spec.containers or ()) + spec.init_containers
+    asked = (name for one in containers for name in (*one.resources.requests, *one.resources.limits))
     uses = {
         "required pod affinity": bool(spec.affinity.pod_affinity.required),
         "host ports": any(port.host_port or spec.host_network for one in containers for port in one.ports),
         VOLUME_TOPOLOGY: has_own_volumes(cluster, namespace, spec),
         "resource claims": bool(spec.resource_claims),
+        "devices of a DeviceClass": any(is_delegated(cluster, name) for name in asked),
         "scheduling gates": bool(spec.scheduling_gates),
     }
     return [constraint for constraint, used in uses.items() if used]

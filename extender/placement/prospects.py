@@ -41,7 +41,7 @@ def _fit_once_empty(view: View) -> Mask:
     barred = nodes.untolerated(spec.tolerations + _passing_tolerations(nodes), "NoSchedule", "NoExecute")
     fitting = ~barred & ~fit.unselected(nodes, spec)
     for resource, amount in view.pod.demand.requests.items():
-        if resource != "pods":
+        if resource != "pods" and not fit.is_delegated(view.cluster, resource):
             fitting &= nodes.allocatable[resource] >= amount
     # The offer shows to which domains its spread and its volumes confine it.
     keys = {one.topology_key for one in spec.hard_spread} | ({ZONE_LABEL} if spec.pvc_names else set())

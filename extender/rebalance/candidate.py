@@ -9,9 +9,11 @@ import msgspec
 from extender.cluster.nodes import Nodes
 from extender.cluster.pods import PREVIOUS_LABELS, Marks, Pod, noted_labels, reduce_pod
 from extender.cluster.policy import Seat, wanted_marks
+from extender.cluster.state import Cluster
 from extender.cluster.volumes import reach_of
 from extender.jit import Ints
 from extender.kube import objects
+from extender.placement import unit_affinity
 
 
 class Candidate(NamedTuple):
@@ -26,17 +28,19 @@ class Candidate(NamedTuple):
             rows = rows[nodes.selected_by(selector)[rows]]
         return rows
 
-    def replacement(self, seat: Seat | None, now: float) -> Pod:
+    def replacement(self, cluster: Cluster, seat: Seat | None, now: float) -> Pod:
         """The pod that its owner would create in its place."""
         labels = seat.policy.own_labels(seat.position, self.pod.labels) if seat else self.pod.labels
         noted = noted_labels(self.source.metadata.annotations.get(PREVIOUS_LABELS, ""))
-        return msgspec.structs.replace(
+        new = msgspec.structs.replace(
             reduce_pod(self.source, to_place=True),
             uid=f"replacement of {self.pod.uid}",
             labels={**labels, **{key: value for key, value in noted.items() if value is not None}},
             marks=Marks(None, None, None),
             created=now,
         )
+        # Only a note shows that the webhook sees this workload.
+        return unit_affinity.noted(new, unit_affinity.due(cluster, new)) if unit_affinity.given(new).units else new
 
 
 class Plan(NamedTuple):

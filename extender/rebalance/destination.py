@@ -37,7 +37,7 @@ def find_destination(
     pod, nodes = candidate.pod, cluster.nodes
     assert pod.workload
     own_seat = cluster.policies.scale_in_seat(cluster.pods.get(pod.uid, pod))
-    replacement = candidate.replacement(own_seat, now)
+    replacement = candidate.replacement(cluster, own_seat, now)
     trials = [_trial_claim(cluster, plan, now) for plan in planned]
     evicted = (one.pod.uid for one in (candidate, *(plan.candidate for plan in planned)))
     leaving = [cluster.pods[uid] for uid in evicted if uid in cluster.pods]

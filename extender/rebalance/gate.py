@@ -9,7 +9,6 @@ from extender.cluster.state import Cluster
 from extender.placement import fit
 from extender.rebalance.candidate import Candidate
 from extender.rebalance.opt_outs import EVICT, SAFE_TO_EVICT, has_opted_out
-from extender.rebalance.opt_outs import OPT_OUT_KEYS as OPT_OUT_KEYS
 
 LEAVING = "already leaving"
 HARMLESS_OWNERS = *REPLICATING_KINDS, "CloneSet"  # a Job, for one, counts an eviction as a failure

@@ -99,7 +99,7 @@ class Rescue:
 
     def _plan(self, candidate: Candidate) -> Plan | None:
         cluster, nodes, leaving = self._cluster, self._cluster.nodes, [*self._leaving, candidate.pod]
-        replacement = candidate.replacement(cluster.policies.scale_in_seat(candidate.pod), self._now)
+        replacement = candidate.replacement(cluster, cluster.policies.scale_in_seat(candidate.pod), self._now)
         rows = candidate.within_reach(nodes, fit.feasible_rows(cluster, replacement, self._trials, leaving))
         rows = rows[~np.isin(rows, [nodes.row_of.get(name, 0) for name in cluster.ips.events.in_doubt()])]
         rows = rows[~nodes.in_empty_subnet[rows] | (nodes.ips_used[rows] < nodes.ips_held[rows])]

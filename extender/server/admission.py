@@ -19,8 +19,7 @@ from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.pods import FIELD_MANAGER
 from extender.server import wire
-from extender.server.affinity import Json
-from extender.server.new_pods import patch_for
+from extender.server.new_pods import Json, patch_for
 from extender.server.routes import Trouble
 
 log = logging.getLogger(__name__)

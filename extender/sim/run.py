@@ -128,6 +128,7 @@ class Run:
 
     def _submit(self, replica: Replica) -> None:
         self._cluster.advance(self._now)
+        replica.pod = self._scheduler.admitted(replica.pod)
         if id(replica.blueprint) in self._waiting or not self._try(replica):
             self._cluster.set_pod(as_refused(replica.pod), self._now)
             self._waiting.setdefault(id(replica.blueprint), deque()).append(replica)

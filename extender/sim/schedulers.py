@@ -14,7 +14,7 @@ from extender.cluster.state import Cluster
 from extender.config import RESOURCES
 from extender.jit import Floats, FloatTable, Ints, kernel
 from extender.kube.objects import NodeSelector
-from extender.placement import fit, scoring
+from extender.placement import fit, scoring, unit_affinity
 from extender.placement.placer import Placer
 from extender.placement.verdict import VERDICTS
 from extender.sim import plugins
@@ -89,6 +89,10 @@ class Stock:
     def place(self, pod: Pod, now: float) -> Placement | None:
         rows = self.feasible_rows(pod)
         return Placement(self._best(pod, rows, 0)) if len(rows) else None
+
+    def admitted(self, pod: Pod) -> Pod:
+        """A pod from a snapshot may carry what our webhook gave it."""
+        return unit_affinity.noted(pod, unit_affinity.Note(own=unit_affinity.given(pod).own))
 
     def feasible_rows(self, pod: Pod) -> Ints:
         rows = fit.feasible_rows(self.cluster, pod)
@@ -188,6 +192,9 @@ class Extended(Stock):
         super().__init__(cluster, random, census)
         self._placer = Placer(cluster)
         self._pods_polled_at = -np.inf
+
+    def admitted(self, pod: Pod) -> Pod:
+        return unit_affinity.noted(pod, unit_affinity.due(self.cluster, pod))
 
     def on_readings(self, taken_at: float, site: Site) -> None:
         config = self.cluster.config.load

@@ -10,6 +10,7 @@ from extender.cluster.state import Cluster
 from extender.kube import objects, resources
 from extender.kube.resources import Resource
 from extender.sources.autoscaler_signs import sign_feeds
+from extender.sources.device_classes import device_classes_feed
 from extender.sources.feed import Feed, Optional
 from extender.sources.ip_feeds import ip_feeds
 from extender.sources.volumes import storage_feeds
@@ -103,6 +104,7 @@ def feeds(cluster: Cluster) -> list[Feed[Any]]:
             optional=Optional("a namespaceSelector in pod affinity is taken to match"),
         ),
         *storage_feeds(cluster.storage),
+        device_classes_feed(cluster.device_classes),
         Feed(
             resources.BUDGETS,
             Budget,

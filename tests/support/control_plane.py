@@ -30,7 +30,7 @@ _CLUSTER_SCOPED = (
     "APIService",
 )
 _CLUSTER_SCOPED += ("PriorityClass", "ClusterRole", "ClusterRoleBinding", "MutatingWebhookConfiguration")
-_CLUSTER_SCOPED += ("NodePool", "NodeClaim", "KWOKNodeClass", "CiliumNode")
+_CLUSTER_SCOPED += ("NodePool", "NodeClaim", "KWOKNodeClass", "CiliumNode", "DeviceClass")
 
 
 def collection_of(manifest):

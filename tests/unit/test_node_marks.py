@@ -99,7 +99,6 @@ def test_the_taint_is_lifted_for_a_while_when_a_daemon_set_lacks_its_pod():
         ({"tolerations": [{"operator": "Exists"}]}, set()),
         ({"status": {}}, set()),
     ],
-    ids=str,
 )
 def test_under_auto_only_nodes_that_a_refused_pod_of_ours_seems_to_fit_are_tainted(spec, tainted):
     bound = pod("x", on="a-0"), pod("y", on="b-0", cpu=8)

@@ -1,6 +1,7 @@
 """The room that a pod has preempted for stays its own.
 
-kube-scheduler holds that room too, but drops the nomination when we refuse the pod, as while its IP cools.
+kube-scheduler holds that room too, but drops the nomination if we refuse the pod, as while its IP cools, and it then
+finds no victim.
 """
 
 from collections import Counter
