@@ -20,7 +20,7 @@ import yaml
 from extender import service
 from extender.cluster.state import Cluster
 from extender.config import DEFAULT_SCHEDULER, Config, read_config
-from extender.controllers.leftovers import clean_up
+from extender.controllers.leftovers import clean_up, other_installations
 from extender.documents import InputError
 from extender.escapes import log_to_stderr, printable
 from extender.kube.client import ApiError, connect
@@ -229,12 +229,14 @@ def remove_leftovers(
     staying = {"autoscaling": {"enabled": keep_autoscaling, "namespace": namespace}, "ip": {"publish": keep_conditions}}
     config = Config.model_validate({"schedulerName": scheduler_name or None} | staying)
 
-    async def remove() -> list[str]:
+    async def remove() -> tuple[list[str], list[str]]:
         async with connect(kubeconfig, context) as client:
-            return await clean_up(Cluster(config), client)
+            return await clean_up(cluster := Cluster(config), client), await other_installations(cluster, client)
 
-    removed = uvloop.run(remove())
+    removed, others = uvloop.run(remove())
     print("\n".join(printable(f"removed {one}") for one in removed) or f"nothing of {scheduler_name} is left")
+    for name in others:
+        print(f"another installation has marks here; if it is gone too, pass --scheduler-name {name}")
 
 
 def _print_json(value: object) -> None:

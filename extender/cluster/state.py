@@ -218,6 +218,7 @@ class Cluster:
     def _count(self, pod: Pod, sign: int) -> None:
         self.nodes.count(pod, sign)
         self.ips.count_pod(pod, sign)
+        self.autoscalers.count(pod, sign)
         if pod.peers and not pod.terminating:
             self.spread.count(pod.peers, pod.row, sign)
 

@@ -17,7 +17,7 @@ from extender.kube import objects
 from extender.kube.objects import Struct, timestamp
 from extender.kube.quantity import spelled
 from extender.placement import fit, locality, scoring, unit_affinity
-from extender.placement.advice import warnings_about
+from extender.placement.advice import INVALID_POLICY, warnings_about
 from extender.placement.evaluation import Evaluation, evaluate
 from extender.placement.units import LATER_UNIT, Outcome, unit_nodes
 from extender.placement.verdict import OK
@@ -205,7 +205,7 @@ def _notes_on_ips(cluster: Cluster, source: objects.Pod) -> Iterator[str]:
 
 def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
     cluster, pod = evaluation.view.cluster, evaluation.view.pod
-    notes = [message for _, message in warnings_about(evaluation)]
+    notes = [message for reason, message in warnings_about(evaluation) if reason != INVALID_POLICY]  # named below
     if (nodes := cluster.nodes).has_devices.any():
         devices = sorted(name for name, column in nodes.allocatable.items() if nodes.is_device(name) and column.any())
         notes.append(f"Counted as devices, unless named in devices.ignore: {', '.join(devices)}")

@@ -14,6 +14,8 @@ from extender.placement.evaluation import Evaluation
 from extender.placement.neighbours import Neighbours
 from extender.placement.units import Outcome, unit_nodes
 
+INVALID_POLICY = "InvalidResourcePolicy"
+
 
 def _spread_beyond_units(cluster: Cluster, policy: Policy, pod: Pod) -> str | None:
     """The key of a spread whose emptiest domain has no node of any unit, and so can never fill."""
@@ -35,7 +37,7 @@ def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     policy, pod, cluster = evaluation.policy, evaluation.view.pod, evaluation.view.cluster
     for name, invalid in cluster.policies.invalid.get(pod.namespace, {}).items():
         if selects(invalid.selector, pod.labels):
-            yield "InvalidResourcePolicy", f"ResourcePolicy {name} does not apply: {invalid.fault:.800}"
+            yield INVALID_POLICY, f"ResourcePolicy {name} does not apply: {invalid.fault:.800}"
     if policy is None:
         return
     if others := cluster.policies.matching(pod.namespace, pod.labels)[1:]:

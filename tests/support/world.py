@@ -38,8 +38,10 @@ class World:
             elif manifest.kind == "PodMetrics":
                 pod_metrics.append(convert(manifest.body, objects.PodMetrics))
             else:
-                feed = next(feed for feed in feeds(self.cluster) if manifest.is_a(feed.resource))
-                feed.put(convert(manifest.body, feed.kind), self.now)
+                entered = [feed for feed in feeds(self.cluster) if manifest.enters_by(feed)]
+                assert entered, manifest.kind
+                for feed in entered:
+                    feed.put(convert(manifest.body, feed.kind), self.now)
         if pod_metrics:
             self._survey(pod_metrics)
 

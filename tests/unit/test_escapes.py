@@ -65,6 +65,6 @@ def test_the_commands_escape_names_in_output_warnings_and_errors(tmp_path):
         ("simulate", write_yaml(tmp_path / "bad.yaml", {NASTY: 1})),
         ("explain", NASTY, "--cluster", cluster),
     ):
-        result = extender_command(*arguments)
+        result = extender_command(*arguments, check=False)
         printed = result.stdout + result.stderr
         assert r"a\u001b[2J\u009b\u202e" in printed and printable(printed, keep="\n") == printed

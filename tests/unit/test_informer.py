@@ -107,7 +107,8 @@ def test_no_optional_source_waits_for_another_to_start():
 
         async def answer(request):
             query = {key: value for key, value in request.query.items() if key.endswith("Selector")}
-            asked.add((request.path, *query.values()))
+            if request.query.get("limit") != "1":  # a watch of events also asks for the latest version
+                asked.add((request.path, *query.values()))
             if len(asked) == len(feeds(cluster)):
                 all_have_asked.set()
             if "watch" in request.query or request.path == "/api/v1/pods":
@@ -118,6 +119,7 @@ def test_no_optional_source_waits_for_another_to_start():
             task = asyncio.create_task(LiveSources(client, cluster).run())
             await asyncio.wait_for(all_have_asked.wait(), 20)
             task.cancel()
+            await asyncio.wait([task])
 
     asyncio.run(run())
     assert len(asked) == len(feeds(cluster))

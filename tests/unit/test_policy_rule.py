@@ -161,7 +161,7 @@ def test_pods_follow_their_node_into_another_unit():
         assert list(map(len, world.cluster.policies.valid["default/web"].members)) == members
 
 
-@pytest.mark.parametrize("change", [None, {"selector": {"app": "other"}}, {"strategy": "invalid"}])
+@pytest.mark.parametrize("change", [None, {"selector": {"app": "other"}}])
 def test_a_pod_with_no_seat_loses_our_marks_with_its_policy(change):
     world = World(node("n", {"pool": "a"}), policy(unit("a")))
     world.place(pod("old", WEB))

@@ -149,7 +149,7 @@ def test_a_mistake_at_start_up_gets_one_line(arguments, message):
 def test_a_broken_kubeconfig_does_not_leak_its_token(tmp_path):
     (tmp_path / "config").write_text("users: [{user: {token: s3cret: :}}")
     result = extender_command("serve", "--kubeconfig", tmp_path / "config", check=False)
-    assert ("not a valid kubeconfig" in result.stderr, "s3cret" in result.stderr) == (True, False)
+    assert ("line 1, column 30: not valid YAML" in result.stderr, "s3cret" in result.stderr) == (True, False)
 
 
 def test_the_verbs_can_require_a_client_certificate(tmp_path):

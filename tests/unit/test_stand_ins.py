@@ -430,7 +430,7 @@ def test_only_the_pods_whose_stand_ins_were_declined_stop_waiting_for_the_unit()
     assert scene.hopeless() == {"web-1": [1]}
     scene.after(600).specs()
     assert scene.hopeless() == {"web-0": [1, 2], "web-1": [1, 2]}
-    assert (scene.after(301).asked(), scene.hopeless()) == ({"spot": 2}, {})
+    assert (scene.after(600).asked(), scene.hopeless()) == ({"spot": 2}, {})
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from extender.jit import Floats, Ints
 from extender.placement.scorers.cache import CacheTier
 from extender.placement.scorers.destination import PlannedDestination
 from extender.placement.scorers.devices import StrandedDevices
+from extender.placement.scorers.failures import FailingSandboxes
 from extender.placement.scorers.load import RealLoad
 from extender.placement.scorers.packing import Packing
 from extender.placement.scorers.retries import FailedTries
@@ -38,6 +39,7 @@ SCORERS: tuple[type[Scorer], ...] = (
     CacheTier,
     FailedTries,
     ReplicaSpread,
+    FailingSandboxes,
     SpareNodes,
     StrandedDevices,
     Packing,
