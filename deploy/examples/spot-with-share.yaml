@@ -8,9 +8,8 @@ spec:
     - {nodeSelector: {karpenter.sh/capacity-type: on-demand}, max: 30%}
     - {nodeSelector: {karpenter.sh/capacity-type: spot}, resource: elastic}
     - {nodeSelector: {karpenter.sh/capacity-type: on-demand}}    # the last resort
-  # A pod waits this long for a spot node. With no autoscaler, leave this line out.
+  # A pod waits this long for a spot node, if an autoscaler could add one for it.
   whenTryNextUnits: {policy: TimeoutOrExceedMax, timeout: 3m}
-  scaleIn: {balanceBy: topology.kubernetes.io/zone}
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -187,3 +187,13 @@ def crd(group, version, kind, plural, scope="Namespaced"):
             "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
         },
     }
+
+
+def budget(name, labels, allowed=0):
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"selector": {"matchLabels": labels}, "maxUnavailable": allowed},
+        "status": {"disruptionsAllowed": allowed},
+    }

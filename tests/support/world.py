@@ -119,11 +119,11 @@ class World:
     def place_all(self, pods, names=None):
         return Counter(self.place(pod, names) for pod in pods)
 
-    def victims(self, pod, victims):
+    def victims(self, pod, victims, violations=None):
         """By node, as preempt would answer."""
         offer = {node: [f"default/{name}" for name in on_node] for node, on_node in victims.items()}
-        kept = self.placer.preemption.candidates(self.record(pod), offer, self.now)
+        kept = self.placer.preemption.candidates(self.record(pod), offer, self.now, violations)
         return {node: [uid.removeprefix("default/") for uid in uids] for node, uids in kept.items()}
 
-    def preempt(self, pod, victims):
-        return list(self.victims(pod, victims))
+    def preempt(self, pod, victims, violations=None):
+        return list(self.victims(pod, victims, violations))

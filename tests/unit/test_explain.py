@@ -191,3 +191,14 @@ def test_the_pvcs_that_come_with_a_workload_are_not_missing(told, tmp_path):
     file = write_yaml(tmp_path / "db.yaml", workload, build.pvc("beside", {}))
     assert told(*ZONES, subject=file, namespace="shop")[0].schedulable
     assert "shop/beside" in told(*ZONES, subject=write_yaml(file, workload), namespace="shop")[0].cause
+
+
+def test_a_device_that_only_a_device_class_supplies_is_not_evaluated():
+    wanting = pod("p")
+    wanting["spec"]["containers"][0]["resources"]["limits"] = {"example.com/gpu": "1"}
+    supply = {"apiVersion": "resource.k8s.io/v1", "kind": "DeviceClass", "metadata": {"name": "gpu"}}
+    world = World(node("n"))
+    assert not explain(world.cluster, convert(wanting, objects.Pod), world.now).schedulable
+    world.add(supply | {"spec": {"extendedResourceName": "example.com/gpu"}})
+    answer = explain(world.cluster, convert(wanting, objects.Pod), world.now)
+    assert answer.schedulable and "kube-scheduler does: devices of a DeviceClass" in str(answer.notes)

@@ -357,3 +357,10 @@ def test_a_workload_whose_replacements_fail_too_is_left_alone():
         )
         scene.delete(f"web-{index}")
     assert evicted == 2
+
+
+def test_a_pod_that_is_told_of_only_every_five_minutes_is_evicted_once_room_appears():
+    scene = Scene(node("n"), pod("web", on="n", meta=owned_by("ReplicaSet", "web")), sources="auto")
+    scene.fail("web", seconds=400)
+    scene.wait(200)
+    assert [one.name for one in Rescue(scene.cluster, scene.now).pods()] == ["web"]

@@ -321,3 +321,20 @@ def test_a_stateful_set_with_a_replica_that_is_not_ready_would_not_replace_the_p
     scene = Scene({"hot": 9, "cool": 1}).run(replica("db-2", kind=kind), 3)
     scene.add(replica("db-0", on, kind=kind, status={}))
     assert len(scene.moves()) == moved
+
+
+@pytest.mark.parametrize(
+    ("said", "age", "moves"),
+    [
+        ({"karpenter.sh/do-not-disrupt": "4h"}, 3600, False),
+        ({"karpenter.sh/do-not-disrupt": "4h"}, None, False),
+        ({"karpenter.sh/do-not-disrupt": "4h"}, 4 * 3600, True),
+        ({"karpenter.sh/do-not-disrupt": "a day"}, 4 * 3600, False),
+        ({"karpenter.sh/do-not-disrupt": "false"}, 0, True),
+        ({"cluster-autoscaler.kubernetes.io/safe-to-evict": "on-completion"}, 0, False),
+    ],
+)
+def test_an_opt_out_may_be_for_a_time_or_until_the_pod_ends(said, age, moves):
+    scene = Scene({"hot": 8, "cool": 1})
+    status = READY | ({} if age is None else {"startTime": build.stamp(scene.now - age)})
+    assert bool(scene.run(replica("web", meta={"annotations": said}, status=status), 2).moves()) == moves
