@@ -11,7 +11,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
 - apiGroups:
   - ''
@@ -236,7 +236,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -253,7 +253,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -270,7 +270,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -288,7 +288,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
     scheduler-extender/config: 'true'
 data:
   extender.yaml: |
@@ -334,7 +334,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -606,7 +606,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   priorityLevelConfiguration:
     name: workload-high
@@ -637,7 +637,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   priorityLevelConfiguration:
     name: leader-election
@@ -670,7 +670,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   maxUnavailable: 1
   selector:
@@ -685,7 +685,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 value: 1000000000
 preemptionPolicy: Never
 description: Keeps the scheduler from being preempted by the pods that it places.
@@ -698,7 +698,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
 - apiGroups:
   - coordination.k8s.io
@@ -724,7 +724,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 rules:
 - apiGroups:
   - ''
@@ -757,7 +757,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -775,7 +775,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -793,7 +793,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -811,7 +811,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   clusterIP: None
   publishNotReadyAddresses: true
@@ -831,7 +831,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -841,7 +841,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: scheduler-extender
     app.kubernetes.io/name: scheduler-extender
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 2
   selector:
@@ -857,7 +857,7 @@ spec:
       labels:
         app.kubernetes.io/instance: scheduler-extender
         app.kubernetes.io/name: scheduler-extender
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
         scheduler-extender/ignore: 'true'
     spec:
       schedulerName: default-scheduler
@@ -881,7 +881,7 @@ spec:
           type: RuntimeDefault
       containers:
       - name: extender
-        image: scheduler-extender:0.2.0
+        image: scheduler-extender:0.3.0
         imagePullPolicy: IfNotPresent
         resources:
           limits:

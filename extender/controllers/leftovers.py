@@ -56,13 +56,14 @@ async def keep_clean(cluster: Cluster, client: Client, writes: WriteQueue) -> No
         is_in_doubt = autoscalers.are_detected and not autoscalers.are_signs_read
         return autoscalers.are_steered or (is_in_doubt and time.monotonic() < steered_at + _DOUBT_SECONDS)
 
+    found: list[tuple[str, Work]] = []
     while True:
-        found = list(_leftovers(cluster, client, was_on := is_on()))
+        before, found = len(found), list(_leftovers(cluster, client, was_on := is_on()))
         fault = f"removing {found[0][0]}; without the rights for that, run `{command}`" if found else ""
         cluster.problems.note("Clean-up", "leftovers", fault)
         for subject, work in found:
             writes.add("clean-up", subject, work)
-        for _ in range(_INTERVAL):
+        for _ in range(_INTERVAL if len(found) == before else 2):  # of two writes to one node, one may conflict
             await asyncio.sleep(1)
             steered_at = time.monotonic() if autoscalers.are_steered else steered_at
             if is_on() != was_on:

@@ -35,7 +35,16 @@ class Scaling:
         rig.callback(self.plane.call, "DELETE", self.stand_ins_path)
         rig.callback(remove_signs, self.plane)
 
-    def start(self, *pools, consolidates=False, has_webhook=True, webhook=None, model=None, **autoscaling):
+    def start(
+        self,
+        *pools,
+        consolidates=False,
+        has_webhook=True,
+        has_controllers=True,
+        webhook=None,
+        model=None,
+        **autoscaling,
+    ):
         """Of the pools, the model tries the first first."""
         rig, plane, port = self.rig, self.plane, free_port()
         config = yaml.safe_load(self.release.files["extender.yaml"]) | {"webhook": webhook}
@@ -47,7 +56,8 @@ class Scaling:
         if has_webhook:
             plane.create(registration := self.release.registration(port))
             rig.callback(plane.delete, registration)
-        rig.enter_context(plane.controller_manager())
+        if has_controllers:
+            rig.enter_context(plane.controller_manager())
         if self.kind:
             self.autoscaler = rig.enter_context(self.kind(plane, pools, consolidates, **model or {}))
         rig.enter_context(Kubelets(plane))

@@ -92,7 +92,7 @@ def test_a_pod_whose_stand_in_is_refused_is_shown_to_the_autoscaler_and_told_why
 
 def test_daemon_sets_and_host_network_pods_reach_a_tainted_node(plane, rig, scaling):
     plane.create(*pool("a", 1, ips=2))
-    scaling.start()
+    scaling.start(enabled=True)  # under auto, it would be tainted only while a pod of ours waited
     rig.scheduler(None)
     plane.create(web(2))
     scaling.until(scaling.tainted)
@@ -133,7 +133,7 @@ def test_nothing_is_left_behind(plane, scaling, ending):
     scaling.until(lambda: len(scaling.leftovers()) == 4)
     scaling.extender.kill()
     if ending == "switched off":
-        scaling.rig.extender(kubeconfig=release.kubeconfig, schedulerName=OURS)
+        scaling.rig.extender(kubeconfig=release.kubeconfig, schedulerName=OURS, autoscaling={"enabled": False})
     else:
         job = only("Job", release.manifests)["spec"]["template"]["spec"]
         path = f"/api/v1/namespaces/{release.name}/serviceaccounts/{job['serviceAccountName']}/token"
@@ -146,17 +146,18 @@ def test_nothing_is_left_behind(plane, scaling, ending):
     assert scaling.nodes()["a-0"]["metadata"]["annotations"] == THEIRS | {build.IPS: "2"}
 
 
-def test_one_value_turns_all_on_and_a_hook_cleans_up_after_it(plane, scaling):
+def test_one_value_turns_all_on_or_off_and_a_hook_cleans_up_after_it(plane, scaling):
     def upgraded(name):
         flags = "--is-upgrade", "--dry-run=server", f"--kubeconfig={plane.kubeconfig}", f"--set=fullnameOverride={name}"
-        text = helm("template", name, CHART, f"--namespace={name}", *flags).stdout
+        text = helm("template", name, CHART, f"--namespace={name}", "--set=autoscaling.enabled=false", *flags).stdout
         return [one for one in yaml.safe_load_all(text) if one]
 
     on = render(autoscaling={"enabled": True})
     assert [one["kind"] for one in on] == [one["kind"] for one in render(config={"autoscaling": {"enabled": True}})]
-    assert len(only("MutatingWebhookConfiguration", on)["webhooks"]) == 2
-    assert "autoscaling" not in yaml.safe_dump(render())
-    assert (hook_of(on), hook_of(upgraded(scaling.release.name))) == ("post-delete", "post-upgrade")
+    assert len(only("MutatingWebhookConfiguration", on)["webhooks"]) == 3
+    assert "pods/status" not in yaml.safe_dump(render(autoscaling={"enabled": False}))
+    assert hook_of(scaling.release.manifests) == "post-delete"
+    assert hook_of(upgraded(scaling.release.name)) == "post-upgrade"
     assert not hook_of(upgraded("never-on"))
     job = yaml.safe_dump(only("Job", scaling.release.manifests))
     plane.kubectl("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-", text=job)

@@ -10,7 +10,7 @@ import yaml
 from extender.config import Config
 from extender.documents import parse_yaml
 from tests.support.chart import CHART, NAME, generated_files, helm, only, render
-from tests.support.processes import RELEASED, ROOT
+from tests.support.processes import FIRST_RELEASE, ROOT
 
 FLUID = "pluginsProfile: {pluginConfig: [{name: NodeAffinityWithCache, args: %s}]}"
 # Each row holds as many keys as it can, as one call of Helm then tries them all.
@@ -21,6 +21,7 @@ ACCEPTED = [
     "{claims: {wait: 3s1000ms}, api: {watchTimeout: 1.5m, staleAfter: 1m31s}, load: {window: 1d, expiry: 500µs}}",
     "{rebalance: {enabled: 'false'}, ip: {evictStuckPods: 'off'}, load: {weights: {cpu: 0, memory: '0.5'}}}",
     "{rebalance: {enabled: true, returnToEarlierUnit: {enabled: true}}, load: {thresholds: {cpu: 0}}}",
+    "{ip: {evictStuckPods: true}, autoscaling: {enabled: auto}, load: {source: auto}}",
     "{rebalance: {enabled: true, highThresholds: {cpu: 65%}}, load: {thresholds: {cpu: 65}, strategy: pack}}",
     "{loadAwareThreshold: [{resourceName: cpu, threshold: 80%}], load: {loadAwareResourceWeight: [], weights: {}}}",
     FLUID % "'preferred: [{name: zone, weight: 50}]'",
@@ -39,7 +40,7 @@ REFUSED = {
     "load: {prometheus: {url: 'http://user:secret@host'}}": "url",
     "ip: {cooldown: -1s}": "at least 0s",
     "ip: {sources: calico}": "sources",
-    "ip: {evictStuckPods: true}": "events among the sources",
+    "ip: {sources: terway, evictStuckPods: true}": "events among the sources",
     "ip: {publish: maybe}": "publish",
     "claims: {wait: 4001ms}": "at most 4s",
     "api: {watchTimeout: 1m}": "staleAfter",
@@ -97,7 +98,7 @@ def test_every_spelling_that_the_service_reads_is_accepted(text):
 
 def test_the_documented_and_the_released_config_are_accepted():
     documented = (ROOT / "docs/configuration.md").read_text().split("```yaml")[1].partition("```")[0]
-    for text in (documented, (RELEASED / "config.yaml").read_text()):
+    for text in (documented, (FIRST_RELEASE / "config.yaml").read_text()):
         assert not complaint(yaml.safe_load(text))
 
 

@@ -58,8 +58,8 @@ def test_it_is_unready_until_it_can_sync_and_then_runs_the_users_plugin_config(p
 
     # Like a scheduler that is newer than its cluster, it then cannot list a kind that it waits for.
     bindings = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings"
-    taken = plane.call("GET", f"{bindings}/tuned-volumes")
-    plane.call("DELETE", f"{bindings}/tuned-volumes")
+    taken = plane.call("GET", f"{bindings}/tuned-scheduler")
+    plane.call("DELETE", f"{bindings}/tuned-scheduler")
     port, file = free_port(), write_yaml(plane.folder / "tuned.yaml", config)
     flags = [f"--config={file}", "--bind-address=127.0.0.1", f"--secure-port={port}"]
     flags += [f"--tls-cert-file={plane.cert_file}", f"--tls-private-key-file={plane.key_file}"]
@@ -71,7 +71,7 @@ def test_it_is_unready_until_it_can_sync_and_then_runs_the_users_plugin_config(p
     scheduler.wait_for(lambda: "forbidden" in scheduler.log())
     if int(plane.call("GET", "/version")["minor"]) >= 31:
         assert status_of(f"https://127.0.0.1:{port}{probe}", kubelet) == 500
-    plane.call("POST", bindings, taken | {"metadata": {"name": "tuned-volumes"}})
+    plane.call("POST", bindings, taken | {"metadata": {"name": "tuned-scheduler"}})
     scheduler.wait_for(lambda: status_of(f"https://127.0.0.1:{port}{probe}", kubelet) == 200)
 
     plane.create(*pods("main", 2, schedulerName="tuned"), *pods("sampled", 2, schedulerName="tuned-sampled"))

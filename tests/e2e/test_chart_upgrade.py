@@ -9,14 +9,14 @@ import yaml
 
 from tests.support.chart import CHART, NAME, Release, helm, only, rendered
 from tests.support.control_plane import POLICY_CRD
-from tests.support.processes import ROOT, until
+from tests.support.processes import LAST_RELEASE, until
 
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    """deploy/chart as it was at 63c4f73."""
+    """The chart of 0.2.0."""
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(ROOT / "tests/fixtures/released-chart.tgz") as archive:
+    with tarfile.open(LAST_RELEASE / "chart.tgz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "chart"
 

@@ -34,6 +34,10 @@ def granted(plane):
     return Release(plane, "ips", config={"ip": EVERYTHING}).kubeconfig
 
 
+def without_rights(plane):
+    return Release(plane, "terway", config={"ip": {"sources": "terway"}}, autoscaling={"enabled": False}).kubeconfig
+
+
 def start(rig, **ip):
     return rig.start(kubeconfig=granted(rig.plane), controllers=True, ip=ip)
 
@@ -129,16 +133,14 @@ def test_with_no_config_four_cnis_that_are_installed_later_each_get_exactly_thei
 
 
 @pytest.mark.usefixtures("crds")
-def test_stock_four(plane, rig):
+def test_stock_overfills_some_of_the_same_four_nodes(plane, rig):
     plane.create(*four_cnis(plane))
+    rig.callback(plane.delete, cilium_config()), rig.callback(plane.delete, aws_node("eks"))
     rig.scheduler(None)
-    kubelet = rig.enter_context(Kubelet(plane, FOUR_LIMITS))
     plane.create(*pods("p", 42))
-    rig.settled("p")
-    time.sleep(3)
-    print("STOCK", rig.nodes("p"), kubelet.running(), len(kubelet.failed))
-    plane.delete(cilium_config())
-    plane.delete(aws_node("eks"))
+    placed = rig.settled("p")
+    print(placed, FOUR_LIMITS)
+    assert any(placed[name] > limit for name, limit in FOUR_LIMITS.items())
 
 
 def test_with_no_config_a_node_that_looks_idle_gets_no_new_workload_once_a_pod_has_failed_there(plane, rig):
@@ -210,7 +212,7 @@ def test_a_source_that_cannot_be_read_blocks_no_pod_and_is_reported(plane, rig, 
         cidrs = ["10.0.0.0/30"] if fault == "forbidden" else ["nonsense"]
         plane.create(cilium_node("a", {"podCIDRs": cidrs}), network_config("a", 1 if fault == "forbidden" else "many"))
     plane.create(node("a"))
-    kubeconfig = None if fault == "forbidden" else granted(plane)
+    kubeconfig = granted(plane) if fault != "forbidden" else without_rights(plane)
     extender = rig.start(kubeconfig=kubeconfig, ip={"sources": ["cilium", "azure", "events"]})
     plane.create(*pods("p", 3))
     rig.expect(a=3)

@@ -138,15 +138,12 @@ def test_a_units_own_marks_do_not_void_its_cap(plane, rig, marks):
         rig.expect(a=3, refused=5 * wave - 3, seconds=20)
 
 
-@pytest.mark.parametrize(
-    ("labels", "named"), [({"a..b/c": "d"}, "a..b/c"), ({"tier": "spot"}, "podLabels: tier")], ids=["key", "selection"]
-)
-def test_labels_that_cannot_work_make_the_policy_invalid(plane, rig, labels, named):
+def test_labels_that_cannot_work_make_the_policy_invalid(plane, rig):
     not_spot = [{"key": "tier", "operator": "NotIn", "values": ["spot"]}]
-    plane.create(policy(unit("a", 3, podLabels=labels), matchExpressions=not_spot))
+    plane.create(policy(unit("a", 3, podLabels={"tier": "spot"}), matchExpressions=not_spot))
     rig.extender()
     (ready,) = until(lambda: plane.get(policy()).get("status"))["conditions"]
-    assert (ready["reason"], named in ready["message"]) == ("Invalid", True)
+    assert (ready["reason"], "podLabels: tier" in ready["message"]) == ("Invalid", True)
 
 
 def test_the_standby_takes_over_when_only_the_leaders_extender_dies(plane, rig):

@@ -269,7 +269,8 @@ def test_killing_the_extender_mid_burst_breaks_no_cap(plane, rig, verbs):
 
 def test_events_and_status_name_what_is_wrong(plane, rig):
     general = policy(unit("a"), name="general", selector={}, consumerRef={"name": "x"})
-    broken = policy(unit("a", podLabels={"tier": "not a label"}), name="broken")
+    untiered = [{"key": "tier", "operator": "DoesNotExist"}]
+    broken = policy(unit("a", podLabels={"tier": "x"}), name="broken", matchExpressions=untiered)
     plane.create(*pool("a", 1), build.virtual_node(), policy({"resource": "eci"}, unit("a")), general, broken)
     plane.create(pod("p", WEB), pod("sampled", schedulerName="default-scheduler-sampled"))
     rig.start()
@@ -285,6 +286,7 @@ def test_events_and_status_name_what_is_wrong(plane, rig):
     assert ready(policy())["status"] == "True"
     assert ready(general)["message"] == "consumerRef is not supported"
     assert (ready(broken)["reason"], "units[0].podLabels" in ready(broken)["message"]) == ("Invalid", True)
+    assert "broken does not apply" in until(lambda: plane.events("InvalidResourcePolicy"))[0]["message"]
 
 
 @pytest.mark.parametrize(

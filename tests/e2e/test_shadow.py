@@ -26,7 +26,7 @@ def release(plane):
     installed.uninstall()
 
 
-def test_it_judges_follows_and_writes_nothing(plane, release, rig):
+def test_it_judges_follows_and_writes_nothing_but_its_summary(plane, release, rig):
     def summary():
         return json.loads(extender_command("shadow-summary", "--json", "--url", shadow.url).stdout)
 
@@ -56,14 +56,18 @@ def test_it_judges_follows_and_writes_nothing(plane, release, rig):
         )
     )
 
+    until(lambda: summary()["byWorkload"][0]["wouldEvict"] > 2)
     (web,) = summary()["byWorkload"]
     assert (web["workload"], web["refusedBy"]) == ("default/Deployment/web", {"load": 3, "ip": 2})
-    assert (web["agreed"] + web["allowed"], web["ranHot"], web["gotNoIp"], web["wouldEvict"] > 2) == (4, 3, 2, True)
+    assert (web["agreed"] + web["allowed"], web["ranHot"], web["gotNoIp"]) == (4, 3, 2)
     assert shadow.metric('extender_shadow_placements_total{result="refused"}') == 5
     assert "and refused it for 5." in extender_command("shadow-summary", "--url", shadow.url).stdout
     assert "Would evict for a move to new" in shadow.log()
     assert shadow.post("filter", {}).status == 404
-    assert plane.audited_verbs() == {"get", "list", "watch"}
+    before = summary()
+    shadow.popen.terminate(), shadow.popen.wait(), shadow.start(), shadow.ready()
+    until(lambda: summary()["byRule"] == before["byRule"])
+    assert plane.audited_writes() == {f"{AUDITED}-shadow-summary"}
 
 
 def test_explain_and_snapshot_find_the_installed_config(plane, tmp_path):

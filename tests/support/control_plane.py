@@ -170,8 +170,11 @@ class ControlPlane(ExitStack):
     def events(self, reason):
         return self.call("GET", f"/api/v1/namespaces/default/events?fieldSelector=reason={reason}")["items"]
 
-    def audited_verbs(self):
-        return {json.loads(line)["verb"] for line in (self.folder / "audit.log").read_text().splitlines()}
+    def audited_writes(self):
+        """The names of the objects."""
+        calls = [json.loads(line) for line in (self.folder / "audit.log").read_text().splitlines()]
+        assert calls
+        return {one["objectRef"].get("name") for one in calls if one["verb"] not in ("get", "list", "watch")}
 
     def start_pods(self, prefix=""):
         """Do the kubelet's part for the bound pods."""

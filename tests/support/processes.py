@@ -20,7 +20,7 @@ from tests.support.forked import Forked
 
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
-RELEASED = ROOT / "tests/fixtures/v1alpha1"
+FIRST_RELEASE, LAST_RELEASE = (ROOT / "tests/fixtures" / version for version in ("0.1.0", "0.2.0"))
 KUBERNETES_SERVERS = ("kube-apiserver", "kube-scheduler", "kube-controller-manager")
 PACKAGES = {
     "etcd": "etcd",

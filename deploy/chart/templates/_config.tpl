@@ -39,8 +39,8 @@ leaves the range of each number, which may be text such as "65%" or "1m30s", and
 {{- /* The validators of the same meaning are in extender/config.py. */ -}}
 {{- define "extender.checkAcrossKeys" -}}
 {{- $config := index . 0 }}{{ $numbers := index . 1 }}
-{{- $sources := ($config.ip).sources | default list | toStrings }}
-{{- if and (include "extender.isOn" ($config.ip).evictStuckPods) (not (has "events" $sources)) }}
+{{- $sources := kindIs "invalid" ($config.ip).sources | ternary "auto" ($config.ip).sources | toStrings }}
+{{- if and (include "extender.isOn" ($config.ip).evictStuckPods) (not (or (has "events" $sources) (has "auto" $sources))) }}
   {{- fail "config.ip.evictStuckPods: expected events among the sources, which is how stuck pods are found" }}
 {{- end }}
 {{- $hasWeight := or (get $numbers "load.weights.cpu") (get $numbers "load.weights.memory") }}
