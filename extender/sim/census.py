@@ -10,7 +10,7 @@ import numpy as np
 from extender.cluster.pods import Pod
 from extender.jit import Ints
 from extender.kube.objects import LabelSelector, PodAffinityTerm, PodSpec, Requirement
-from extender.kube.selectors import satisfies
+from extender.kube.selectors import satisfies, selects
 
 K = TypeVar("K")
 Label = tuple[str, str]
@@ -38,14 +38,6 @@ class Query(NamedTuple):
         equal = (Requirement(key, "In", (value,)) for key, value in selector.match_labels.items())
         return cls(namespaces, (*equal, *selector.match_expressions))
 
-    @classmethod
-    def of_term(cls, term: PodAffinityTerm, own_namespace: str) -> Self:
-        """Files hold no namespaces, so a namespace selector is taken to match. With no selector, no pod matches."""
-        if term.label_selector is None:
-            return cls((), ())
-        is_open = term.namespace_selector is not None
-        return cls.of(term.label_selector, None if is_open else term.namespaces or (own_namespace,))
-
     @property
     def needed_labels(self) -> list[Label]:
         return [(one.key, one.values[0]) for one in self.requirements if one.operator == "In" and len(one.values) == 1]
@@ -61,10 +53,6 @@ class Wish(NamedTuple):
     query: Query
     topology_key: str
     weight: int
-
-
-def wishes_of(namespace: str, weighted: Iterable[tuple[PodAffinityTerm, int]]) -> list[Wish]:
-    return [Wish(Query.of_term(term, namespace), term.topology_key, weight) for term, weight in weighted]
 
 
 def weighted_terms(spec: PodSpec) -> list[tuple[PodAffinityTerm, int]]:
@@ -96,11 +84,26 @@ def _count(rows: "dict[K, array[int]]", key: K, row: int, sign: int) -> None:
 class Census:
     """Indexed by label, so that a placement costs as much as the pods that concern it, and not as the cluster."""
 
-    def __init__(self) -> None:
+    def __init__(self, namespaces: Mapping[str, Mapping[str, str]]) -> None:
+        self._namespaces = namespaces  # their labels
         self._pods: dict[Likeness, array[int]] = {}  # a row for each pod
         self._with_label: dict[Label, set[Likeness]] = defaultdict(set)
         self._wishes: dict[Label | None, dict[Wish, array[int]]] = defaultdict(dict)  # by a label that they need
         self._ports: dict[int, array[int]] = {}
+
+    def query_of(self, term: PodAffinityTerm, own_namespace: str) -> Query:
+        """Where the files hold no Namespace, a namespace selector is taken to match."""
+        if term.label_selector is None:
+            return Query((), ())
+        if (selector := term.namespace_selector) is None:
+            return Query.of(term.label_selector, term.namespaces or (own_namespace,))
+        if not self._namespaces or selector == LabelSelector():
+            return Query.of(term.label_selector, None)
+        selected = (name for name, labels in self._namespaces.items() if selects(selector, labels))
+        return Query.of(term.label_selector, (*term.namespaces, *selected))
+
+    def wishes_of(self, namespace: str, weighted: Iterable[tuple[PodAffinityTerm, int]]) -> list[Wish]:
+        return [Wish(self.query_of(term, namespace), term.topology_key, weight) for term, weight in weighted]
 
     def count(self, pod: Pod, spec: PodSpec, sign: int) -> None:
         """Add a bound pod, or with a `sign` of -1 take it out."""
@@ -109,7 +112,7 @@ class Census:
         for label in likeness.labels:
             (self._with_label[label].add if likeness in self._pods else self._with_label[label].remove)(likeness)
         required = ((term, _REQUIRED_AFFINITY_WEIGHT) for term in spec.affinity.pod_affinity.required)
-        for wish in wishes_of(pod.namespace, (*weighted_terms(spec), *required)):
+        for wish in self.wishes_of(pod.namespace, (*weighted_terms(spec), *required)):
             _count(self._wishes[next(iter(wish.query.needed_labels), None)], wish, pod.row, sign)
         for port in host_ports(spec):
             _count(self._ports, port, pod.row, sign)

@@ -24,7 +24,8 @@ def held_pods(
     snapshot: Snapshot, new_cluster: Callable[[], Cluster], now: float, *, reschedules: bool
 ) -> dict[Pod, str]:
     """Each with the reason."""
-    cluster, census = new_cluster(), Census()
+    cluster = new_cluster()
+    census = Census(cluster.namespaces)
     waiting = [found for found in snapshot.pods if not found.pod.node]
     schedulers = {
         DEFAULT_SCHEDULER,

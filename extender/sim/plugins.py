@@ -8,7 +8,7 @@ from extender.cluster.nodes import HOSTNAME_LABEL, Nodes
 from extender.cluster.pods import Pod
 from extender.jit import Ints, Mask
 from extender.placement import fit
-from extender.sim.census import Census, Query, host_ports, weighted_terms, wishes_of
+from extender.sim.census import Census, Query, host_ports, weighted_terms
 
 PORT_TAKEN = "node(s) had no free host port for the pod"
 ALONE = "node(s) did not meet the pod's affinity"
@@ -27,7 +27,7 @@ def objections(nodes: Nodes, census: Census, pod: Pod) -> Iterator[tuple[str, Ma
     for port in host_ports(pod.spec):
         yield PORT_TAKEN, np.bincount(census.holding(port), minlength=nodes.capacity) > 0
     if terms := pod.spec.affinity.pod_affinity.required:
-        queries = [Query.of_term(term, pod.namespace) for term in terms]
+        queries = [census.query_of(term, pod.namespace) for term in terms]
         partners = census.matching(*queries)
         near = np.array([_in_domain(nodes, term.topology_key, partners) > 0 for term in terms])
         if not near.any() and all(query.matches(pod.namespace, pod.labels) for query in queries):
@@ -38,7 +38,7 @@ def objections(nodes: Nodes, census: Census, pod: Pod) -> Iterator[tuple[str, Ma
 
 def affinity_scores(nodes: Nodes, census: Census, pod: Pod, rows: Ints) -> Ints:
     """InterPodAffinity, from 0 to 100: the pod's wishes about others, and theirs about it."""
-    own = ((wish, census.matching(wish.query)) for wish in wishes_of(pod.namespace, weighted_terms(pod.spec)))
+    own = ((wish, census.matching(wish.query)) for wish in census.wishes_of(pod.namespace, weighted_terms(pod.spec)))
     points = np.zeros(len(rows), np.int64)
     for wish, others in (*own, *census.wishes_about(pod)):
         points += wish.weight * _in_domain(nodes, wish.topology_key, others)[rows]

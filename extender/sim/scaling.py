@@ -21,6 +21,8 @@ from extender.sim.autoscaler import Autoscaler
 from extender.sim.setting import Setting
 from extender.sim.site import Replica, Site
 
+_SURVEY_SECONDS = 300  # while no pod or node changes
+
 
 def as_refused(pod: Pod) -> Pod:
     assert pod.pending
@@ -34,6 +36,7 @@ class Steering:
         self._site, self._cluster, self._config = site, site.cluster, site.cluster.config.autoscaling
         self._planner = Planner(site.cluster, now)
         self._taints, self._guard = IpTaints(site.cluster), DrainGuard(site.cluster)
+        self._surveyed: object = None
 
     def visible_pods(self, now: float) -> list[Pod]:
         """Those that the autoscaler sees: the stand-ins, and the pods that have none."""
@@ -57,10 +60,13 @@ class Steering:
     def kept(self, now: float) -> set[str]:
         if not self._config.keep_nodes:
             return set()
-        survey = self._guard.start_survey(now)
-        for pod in survey.pods():
-            survey.place(Candidate(pod, self._site.on_node[pod.node][pod.uid].blueprint.source, pod.demand.estimate))
-        self._guard.finish(survey, now)
+        site, nodes = self._site, self._cluster.nodes
+        state = now // _SURVEY_SECONDS, set(self._cluster.pods.values()), nodes.named(nodes.present), site.tainted
+        if state != self._surveyed:
+            self._surveyed, survey = state, self._guard.start_survey(now)
+            for pod in survey.pods():
+                survey.place(Candidate(pod, site.on_node[pod.node][pod.uid].blueprint.source, pod.demand.estimate))
+            self._guard.finish(survey, now)
         return self._guard.kept(now)
 
 

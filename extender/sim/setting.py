@@ -171,7 +171,7 @@ class Setting:
                 source.metadata.annotations[NO_IP_ANNOTATION] = "true"
 
     def _read_fixtures(self, manifests: list[Manifest]) -> list[Manifest]:
-        kinds = resources.POLICIES, resources.PVCS, resources.DATASETS
+        kinds = resources.POLICIES, resources.PVCS, resources.DATASETS, resources.NAMESPACES
         found = [manifest for manifest in manifests if any(map(manifest.is_a, kinds))]
         found += [short.pvc_of(dataset, str(self._file)) for dataset in self.scenario.datasets]
         for index, written in enumerate(self.scenario.policies):

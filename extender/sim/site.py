@@ -43,7 +43,7 @@ class Site:
         self.column_of = {name: column for column, name in enumerate(self.names)}
         self.measures = Measures(setting, self.cluster)
         self.meter = Meter()
-        self.census = Census() if setting.needs_a_census else None
+        self.census = Census(self.cluster.namespaces) if setting.needs_a_census else None
         self.on_node: dict[str, dict[str, Replica]] = {name: {} for name in self.names}  # by UID
         self.lost: Counter[str] = Counter()
         self.yet_to_join = {name for names in setting.history.joins.values() for name in names}

@@ -81,7 +81,7 @@ def test_each_choice_of_kube_scheduler_is_one_that_the_model_puts_first(plane, r
     ]
     pods = [pod(f"{app}-{at}", {"app": app}, cpu="300m", **spec) for at in range(6) for app, spec in APPS.items()]
     read = {one.pod.name: one.source for one in setting_of(tmp_path, nodes + pods).snapshot.pods}
-    world, census = World(*nodes), Census()
+    world, census = World(*nodes), Census({})
     model, names = Stock(world.cluster, random, census), world.cluster.nodes.names
     plane.create(*nodes)
     rig.scheduler(None)

@@ -15,6 +15,7 @@ from extender.sim.rounding import fixed, percent, plain, rounded
 from extender.sim.terminal import print_table
 from tests.support import build, cni
 from tests.support.build import node, pod, pod_reading, reading
+from tests.support.processes import write_yaml
 
 START = 1_800_000_000
 NO_IP = {"annotations": {"scheduler-extender/no-ip": "true"}}
@@ -429,3 +430,13 @@ def test_pods_wait_for_growth_only_where_the_files_show_an_autoscaler(simulate, 
     assert (of_ways(result, "pendingPodMinutes")["extender"] > 0) == runs
     assert of_ways(result, "podsPendingAtEnd")["extender"] == 0
     assert ["adds nodes only" in note for note in result.notes] == [True] * runs
+
+
+@pytest.mark.parametrize(("team", "pending"), [("ours", 0), ("theirs", 1)])
+def test_a_namespace_selector_goes_by_the_namespaces_in_the_files(tmp_path, team, pending):
+    term = {"labelSelector": {}, "topologyKey": "kubernetes.io/hostname"}
+    near = {"podAffinity": {build.REQUIRED: [term | {"namespaceSelector": {"matchLabels": {"team": "ours"}}}]}}
+    space = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "data", "labels": {"team": team}}}
+    objects = build.node("n"), space, build.pod("db", on="n", meta={"namespace": "data"}), build.pod("p", affinity=near)
+    setting = read_setting(None, [write_yaml(tmp_path / "c.yaml", *objects)], None)
+    assert compare(setting, 1, lambda *_: None).results["stock"].figures["podsPendingAtEnd"] == pending
