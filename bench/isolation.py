@@ -6,24 +6,26 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
+import yaml
+
 from bench.report import Section, ratio, spread
 from bench.rig import Rig, cpu_seconds, resident_mb
 from extender.server.scheduler_config import scheduler_config
 from extender.server.wire import MAX_BODY_BYTES
 from tests.support import build
-from tests.support.chart import extender_config
+from tests.support.chart import WebhookRelease, extender_config
 from tests.support.control_plane import POLICY_CRD, ControlPlane
-from tests.support.processes import HTTP, Extender, until
+from tests.support.processes import HTTP, Extender, free_port, until
 from tests.support.volumes import awaiting_volumes
 
-ROUNDS, NODES, PENDING = 5, 100, 2000
-WEB = {"app": "web"}
+ROUNDS, NODES, PENDING, HIDDEN = 5, 100, 2000, 1000
+WEB, OURS = {"app": "web"}, "scheduler-extender"
 CHART_LIMIT_MB = 2**30 / 1e6
 
 
-def _seconds_to_bind(plane: ControlPlane, name: str) -> float:
+def _seconds_to_bind(plane: ControlPlane, name: str, **spec: object) -> float:
     started = time.perf_counter()
-    plane.create(pod := build.pod(name))
+    plane.create(pod := build.pod(name, **spec))
     while "nodeName" not in plane.get(pod)["spec"]:
         assert time.perf_counter() < started + 120
         time.sleep(0.02)
@@ -80,6 +82,38 @@ def _behind_pending(outer: Rig, plane: ControlPlane, is_ours: bool) -> tuple[lis
         return seconds, (cpu_seconds(extender) - before) / 5 if extender else 0
 
 
+def _behind_hidden(outer: Rig, plane: ControlPlane, release: WebhookRelease, is_ours: bool) -> list[float]:
+    """They wait for a new node. Each retry of a hidden one ends in a write that kube-scheduler waits for."""
+    with outer.nested() as rig:
+        rig.callback(plane.clear)
+        rig.callback(plane.call, "DELETE", f"/api/v1/namespaces/{release.name}/pods")
+        plane.create(*build.pool("a", NODES), build.policy(build.unit("a")))
+        plane.create(*build.pods("leaves", ROUNDS, cpu="1", on="a-0"))
+        wiring = release.scheduler_config("") | {"extenders": []}
+        if is_ours:
+            port, (certificate, key) = free_port(), plane.certificate("webhook")
+            flags = [f"--webhook-listen=127.0.0.1:{port}", f"--webhook-cert-file={certificate}"]
+            flags += [f"--webhook-key-file={key}", f"--kubeconfig={plane.kubeconfig}"]
+            config = yaml.safe_load(release.files["extender.yaml"])
+            config["autoscaling"]["enabled"] = True
+            extender = rig.enter_context(Extender(rig.folder, *flags, config=config)).ready()
+            plane.create(registration := release.registration(port))
+            rig.callback(plane.delete, registration)
+            wiring = release.scheduler_config(extender.url)
+        rig.enter_context(plane.scheduler(wiring | {"leaderElection": {"leaderElect": False}}))
+        plane.create(*build.pods("stuck", HIDDEN, WEB, cpu="10", schedulerName=OURS))
+        reason = "AwaitingNode" if is_ours else "Unschedulable"
+        until(lambda: time.sleep(5) or all(reason in str(one["status"]) for one in plane.pods("stuck")), 300)
+        time.sleep(30)  # for the stand-ins
+        seconds = []
+        for turn in range(ROUNDS):
+            time.sleep(20)  # past the longest back-off
+            plane.delete(build.pod(f"leaves-{turn}"))
+            seconds.append(_seconds_to_bind(plane, f"other-{turn}", schedulerName=OURS))
+        assert all(reason in str(one["status"]) for one in plane.pods("stuck"))
+        return seconds
+
+
 def _largest_requests(rig: Rig, section: Section) -> None:
     extender = rig.enter_context(Extender(rig.folder, "--demo", config={"shortlist": 0})).ready()
     room = MAX_BODY_BYTES - 2**12
@@ -127,5 +161,9 @@ def run(rig: Rig) -> Section:
     section.rows.append([f"{PENDING:,} Pending pods, after a deletion", spread(ours, ".2f"), spread(stock, ".2f")])
     section.at_most(f"Behind {PENDING:,} Pending pods: our wait to stock's", ratio(ours, stock), 1.5)
     section.at_most("Our CPU beside them while nothing changes", 100 * idle, 2, "%")
+    rig.say("hidden pods")
+    release = WebhookRelease(plane, "hiding")
+    ours, stock = (_behind_hidden(rig, plane, release, is_ours) for is_ours in (True, False))
+    section.rows.append([f"{HIDDEN:,} pods that wait for an autoscaler", spread(ours, ".2f"), spread(stock, ".2f")])
     _largest_requests(rig, section)
     return section
