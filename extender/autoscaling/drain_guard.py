@@ -28,7 +28,9 @@ class DrainGuard:
     def _steered(self) -> Mask:
         """The nodes that a cheaper or a shared one could not simply replace: for their unit, a cache, or their IPs."""
         cluster, nodes = self._cluster, self._nodes
-        steered: Mask = (nodes.ip_capacity < NO_LIMIT) & (nodes.ips_used > nodes.fullness() * nodes.ip_capacity)
+        # Where maxPods is no higher, it tells the autoscaler all that it needs.
+        is_scarce = nodes.ip_capacity - nodes.ips_used < nodes.allocatable["pods"] - nodes.requested["pods"]
+        steered: Mask = is_scarce & (nodes.ips_used > nodes.fullness() * nodes.ip_capacity)
         for pods in (cluster.policies.seats, cluster.cache_users):
             steered[[pod.row for pod in pods if pod.is_tenant and is_our_concern(cluster, pod)]] = True
         steered[[nodes.row_of[name] for name in self._misleading if name in nodes.row_of]] = True

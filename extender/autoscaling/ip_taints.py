@@ -23,11 +23,11 @@ def is_barred(spec: objects.PodSpec) -> bool:
 
 
 def must_pass(cluster: Cluster, pod: Pod) -> bool:
-    """Whether a pending pod is due a toleration: it needs no IP, has no other node, or could preempt for its place."""
+    """Whether a pending pod is due a toleration: it needs no IP, has no other node, or could get an IP there."""
     if not is_barred(pod.spec) or pod.terminating or pod.scheduler == SCHEDULER:
         return False
     if pod.needs_ip and not pod.is_daemon:
-        return _could_preempt(cluster, pod)
+        return _is_not_meant(cluster, pod) or _could_preempt(cluster, pod)
     return bool((cluster.nodes.ip_tainted & _admitting(cluster.nodes, pod.spec)).any())
 
 
@@ -52,6 +52,13 @@ def _seeming_to_fit(nodes: Nodes, pod: Pod) -> Mask:
             has_room = nodes.allocatable[resource] - nodes.requested[resource] >= amount
             seeming &= has_room | (nodes.allocatable[resource] == 0) if resource == "pods" else has_room
     return seeming
+
+
+def _is_not_meant(cluster: Cluster, pod: Pod) -> bool:
+    """Whether it waits beside a node that only another namespace's failures have closed."""
+    nodes = cluster.nodes
+    others = nodes.ip_tainted & (nodes.ip_capacity < cluster.ips.capacity_for(pod.namespace))
+    return bool(pod.unscheduled_reason and others.any() and (others & _seeming_to_fit(nodes, pod)).any())
 
 
 def _could_preempt(cluster: Cluster, pod: Pod) -> bool:

@@ -154,6 +154,15 @@ class Unit(_Open):
         identity = [self.resource, self.node_selector, self.labels, self.pod_annotations]
         return hashlib.sha256(orjson.dumps(identity, option=orjson.OPT_SORT_KEYS)).hexdigest()[:10]
 
+    @cached_property
+    def can_take_pods(self) -> bool:
+        """Not if it is closed, or selects by what no label can be, which the API server would refuse as affinity."""
+        try:
+            _valid_values(_valid_keys(self.node_selector))
+        except ValueError:
+            return False
+        return self.count != 0
+
     def takes_node(self, labels: Mapping[str, str], is_virtual: bool) -> bool:
         right_kind = self.resource is None or self.is_virtual == is_virtual
         return right_kind and self.node_selector.items() <= labels.items()

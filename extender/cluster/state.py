@@ -163,7 +163,7 @@ class Cluster:
         if old and pod.node and not old.node:
             self.about_to_bind.emit(old, pod.node, now)
         if pod.finished or (old and old.node and old.node != pod.node):  # only in files can a pod change its node
-            self.remove_pod(pod.uid, now)
+            self.remove_pod(pod.uid, now, was_rejected=pod.failed and not pod.has_ip)
         if not pod.finished:
             self._put(pod, self.pods.get(pod.uid), now)
         self.inventory.observe(pod, old is not None, now)
@@ -200,7 +200,7 @@ class Cluster:
         self.policies.seat(pod, promised.stamp if promised else None, now)
         self.seated.emit(pod)
 
-    def remove_pod(self, uid: str, now: float) -> None:
+    def remove_pod(self, uid: str, now: float, *, was_rejected: bool = False) -> None:
         self.claims.release(uid)
         if pod := self.pods.pop(uid, None):
             self._withdraw(pod)
@@ -209,7 +209,8 @@ class Cluster:
                 self.usage.remove(pod, now)
                 self.losses.note(pod, now)
                 self.departed.emit(pod)
-                if pod.needs_ip:
+                # A pod may have its IP long before its status shows it.
+                if pod.needs_ip and (pod.has_ip or not (was_rejected or uid in self.ips.events.failures)):
                     self.cooldowns.start(pod.row, now, self.ips.cooldown_on(pod.node))
                 self._release_if_unused(pod.row)
             elif self.is_watched:

@@ -23,6 +23,8 @@ def check_ips(cluster: Cluster) -> Iterator[Finding]:
         limit = f"{len(sizes):,} with a limit of {span} IPs" if sizes else "None has a limit now"
         text = f"{source} on {counted(len(names), 'node')} ({some(names)}): {evidence.rstrip('.')}. {limit}"
         yield Finding("ips", Level.OK if is_clear else Level.NOTE, text)
+    if not cluster.config.ip.is_auto:
+        yield Finding("ips", Level.NOTE, "ip.sources is set, so no node's CNI is detected. Remove it for that")
     if rest := sum(len(names) for _, names in largest[_GROUPS_SHOWN:]):
         yield Finding("ips", Level.NOTE, f"Not shown: {counted(rest, 'node')} in smaller groups")
 
@@ -30,8 +32,10 @@ def check_ips(cluster: Cluster) -> Iterator[Finding]:
 def check_autoscalers(cluster: Cluster) -> Iterator[Finding]:
     autoscalers = cluster.autoscalers
     if not autoscalers.are_detected:
-        said = "true, so one is steered" if autoscalers.are_steered else "false, so none is steered"
-        yield Finding("autoscaler", Level.OK, f"autoscaling.enabled is {said}")
+        said = "true, so one is steered" if autoscalers.are_steered else "false, so none hears of the pods we refuse"
+        yield Finding(
+            "autoscaler", Level.OK if autoscalers.are_steered else Level.NOTE, f"autoscaling.enabled is {said}"
+        )
     elif autoscalers.are_ruled_out:
         yield Finding(
             "autoscaler", Level.OK, f"None shows a sign of running, so no pod waits for a new node. {_IF_MISSED}"

@@ -12,7 +12,7 @@ from extender.doctor import detection, workloads
 from extender.doctor.findings import CHART, Finding, Level, Report, Shell
 from extender.doctor.installations import Installation, find_installations
 from extender.doctor.registrations import check_crd, check_webhook
-from extender.doctor.replicas import check_lease, check_replicas
+from extender.doctor.replicas import check_lease, check_replicas, check_version
 from extender.doctor.rights import check_rights, own_user
 from extender.explain.installed import USUAL_NAME, config_in, for_this_machine
 from extender.kube.client import ApiError, Client, connect
@@ -26,8 +26,9 @@ def _not_installed(refusal: ApiError | None, shell: Shell) -> Finding:
     if refusal:
         return Finding("install", Level.PROBLEM, f"No pod of the chart runs. Its Deployment is not known: {refusal}")
     install = shell.helm("install", USUAL_NAME, CHART, f"--namespace={USUAL_NAME}", "--create-namespace")
+    text = "The chart is not installed. This installs it in shadow mode, which places no pod"
     image = '--set=image.repository="${IMAGE:?set IMAGE to the repository that you pushed the image to}"'
-    return Finding("install", Level.PROBLEM, "The chart is not installed", f"{install} {image}")
+    return Finding("install", Level.NOTE, text, f"{install} --set=shadow.enabled=true --wait {image}")
 
 
 def _of_the_model(
@@ -46,6 +47,7 @@ def _of_the_model(
         yield workloads.check_use(cluster, names[0], ours, shell, has_webhook=has_webhook)
     yield from workloads.check_policies(cluster, names[0] if names else None, ours, shell)
     if names:
+        yield from workloads.check_typos(cluster, names[0], ours, shell)
         yield from workloads.check_pending(cluster, ours, shell, now)
     yield from workloads.check_objects(cluster)
 
@@ -57,7 +59,11 @@ async def _of_a_live_cluster(client: Client, given: Config | None, shell: Shell)
     if main is None:
         yield _not_installed(refusal, shell)
     for one in installations:
-        for finding in [*check_replicas(one, shell), *await check_lease(client, one, shell)]:
+        for finding in [
+            *check_replicas(one, shell),
+            *check_version(one, shell),
+            *await check_lease(client, one, shell),
+        ]:
             yield finding
         own = given if one is main else None
         try:
@@ -67,19 +73,20 @@ async def _of_a_live_cluster(client: Client, given: Config | None, shell: Shell)
             yield Finding("config", Level.PROBLEM if error.status == 404 else Level.UNCHECKED, text)
         except ValueError as error:
             yield Finding("config", Level.PROBLEM, f"The ConfigMap {one.key} is not valid: {error}", one.upgrade(shell))
-        if own:
+        if own and not one.other_version:  # whose rights would be others
             yield await check_rights(client, one, own, shell, is_us=one.user == user)
         config = own if one is main else config
         if not one.is_shadow:
-            yield await check_webhook(client, one, shell)
             lease = one.object_in("--follow-lease")
-            names += filter(None, [(own and own.scheduler_name) or (lease and lease[1])])
+            names.append((own and own.scheduler_name) or (lease[1] if lease else USUAL_NAME))
+            yield await check_webhook(client, one, names[-1], shell)
     if main is None and given and given.scheduler_name:
         names.append(given.scheduler_name)
     if main and main.user == user and not shell.kubeconfig:
         where = f"deployment/{main.name}", f"--namespace={main.namespace}", "--container=extender"
         shell = replace(shell, launcher=("kubectl", "exec", *where, "--", _IN_THE_IMAGE))
-    yield await check_crd(client, shell)
+    if main or given:  # otherwise the install adds it
+        yield await check_crd(client, shell)
     config = config or Config()
     cluster = Cluster(given or for_this_machine(config))
     for loss in await read_once(client, cluster):

@@ -1,7 +1,9 @@
 """Finds what the chart has installed: by its Deployments, or with only the chart's own rights by its pods."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
+from importlib.metadata import version
 
 import msgspec
 
@@ -18,6 +20,7 @@ _HELMS_MARK = "checksum/config"  # which the plain manifests lack
 
 class _Container(objects.Struct):
     name: str = ""
+    image: str = ""
     args: tuple[str, ...] = ()
 
 
@@ -89,6 +92,13 @@ class Installation:
     @property
     def is_shadow(self) -> bool:
         return "--shadow" in self.template.arguments
+
+    @property
+    def other_version(self) -> str | None:
+        """Its image's tag, if that names another release than this one."""
+        images = (one.image for one in self.template.spec.containers if one.name == "extender")
+        found = re.search(r":v?(\d+\.\d+\.\d+)(@|$)", next(images, ""))
+        return found[1] if found and found[1] != version("scheduler-extender") else None
 
     @property
     def account(self) -> str:

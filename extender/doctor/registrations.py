@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from extender.cluster.pods import PROBE
 from extender.doctor.findings import CHART, Finding, Level, Shell
 from extender.doctor.installations import Installation
-from extender.kube.client import ApiError, Client
-from extender.kube.resources import POLICIES, Resource
+from extender.kube import objects
+from extender.kube.client import ApiError, Client, decode
+from extender.kube.resources import PODS, POLICIES, Resource
 
 _CRDS = Resource("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions")
 _WEBHOOKS = Resource("MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
@@ -49,7 +51,20 @@ async def check_crd(client: Client, shell: Shell) -> Finding:
     )
 
 
-async def check_webhook(client: Client, one: Installation, shell: Shell) -> Finding:
+async def _is_answering(client: Client, namespace: str, scheduler: str) -> bool:
+    """By a dry run, with a pod that the restricted Pod Security level admits. Raises ApiError."""
+    security = {"runAsNonRoot": True, "allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    security["seccompProfile"] = {"type": "RuntimeDefault"}
+    container = {"name": "probe", "image": "probe.invalid/never-runs:1", "securityContext": security}
+    pod = {
+        "metadata": {"generateName": "probe-", "labels": {PROBE: "sent"}},
+        "spec": {"schedulerName": scheduler, "containers": [container]},
+    }
+    answer = await client.send("create", PODS.at(namespace).asking(dryRun="All"), pod)
+    return decode(answer, objects.Object).metadata.labels.get(PROBE) == "answered"
+
+
+async def check_webhook(client: Client, one: Installation, scheduler: str, shell: Shell) -> Finding:
     name = f"{one.name}-webhook"
     if not one.flag("--webhook-listen"):
         text = f"The webhook is switched off, so {_WITHOUT_WEBHOOK}"
@@ -66,4 +81,13 @@ async def check_webhook(client: Client, one: Installation, shell: Shell) -> Find
     if not all(hook["clientConfig"].get("caBundle") for hook in hooks):
         text = f"The webhook {name} has no caBundle, so the API server skips it; is cert-manager running?"
         return Finding("webhook", Level.PROBLEM, text, one.upgrade(shell, "webhook.certManager=false"))
-    return Finding("webhook", Level.OK, f"The webhook {name} is registered")
+    try:
+        if await _is_answering(client, one.namespace, scheduler):
+            return Finding("webhook", Level.OK, f"The webhook {name} is registered, and answers")
+    except ApiError as error:
+        return Finding("webhook", Level.UNCHECKED, f"The webhook {name} is registered, but cannot be tried: {error}")
+    text = (
+        f"The webhook {name} does not answer, so {_WITHOUT_WEBHOOK}. If a replica of this version is ready, the API "
+        "server cannot reach it: open webhook.port in the firewall, or on an overlay network use the host's"
+    )
+    return Finding("webhook", Level.PROBLEM, text, one.upgrade(shell, "hostNetwork=true"))

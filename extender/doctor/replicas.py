@@ -62,6 +62,15 @@ def check_replicas(one: Installation, shell: Shell) -> Iterator[Finding]:
         yield Finding("install", Level.NOTE if ready else Level.PROBLEM, text, command)
 
 
+def check_version(one: Installation, shell: Shell) -> Iterator[Finding]:
+    if one.other_version:
+        text = (
+            f"{one.key} runs {one.other_version}. What follows is what this version would do, and its rights are not "
+            "checked. CHANGELOG.md has the steps to upgrade"
+        )
+        yield Finding("install", Level.NOTE, text, one.upgrade(shell, "image.tag="))
+
+
 async def _holder(client: Client, namespace: str, name: str) -> str | None:
     """A renewal that looks old is waited for, as this machine's clock may be wrong. Raises ApiError."""
     spec = (await client.get(LEASES.at(namespace, name), _Lease)).spec

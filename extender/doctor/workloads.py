@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator
+from difflib import get_close_matches
 from itertools import islice
 
 import msgspec
@@ -46,9 +47,23 @@ def check_use(cluster: Cluster, name: str, ours: Container[str], shell: Shell, *
         return Finding("pods", Level.PROBLEM, f"{text}; set it as a workload's schedulerName")
     if labelled := sorted(key for key, labels in cluster.namespaces.items() if labels.get(_OPT_IN) == "true"):
         return Finding("pods", Level.NOTE, f"{text} yet. New pods in {some(labelled)} will")
-    namespace = min((one.namespace for one in cluster.policies.sources.values()), default="default")
-    text += "; set it as a workload's schedulerName, or label a namespace for its new pods"
-    return Finding("pods", Level.PROBLEM, text, _opt_in(shell, namespace))
+    text += " yet; set it as a workload's schedulerName, or label a namespace for its new pods"
+    namespace = min((one.namespace for one in cluster.policies.sources.values()), default="NAME")
+    return Finding("pods", Level.NOTE, text, _opt_in(shell, namespace))
+
+
+def check_typos(cluster: Cluster, name: str, ours: Container[str], shell: Shell) -> Iterator[Finding]:
+    for namespace, labels in sorted(cluster.namespaces.items()):
+        if (value := labels.get(_OPT_IN, "false")) not in ("true", "false"):
+            text = f"The namespace {namespace} has {_OPT_IN}={value}, and only true counts"
+            yield Finding("pods", Level.PROBLEM, text, _opt_in(shell, namespace))
+    untried = {pod.scheduler: pod for pod in _tenants(cluster) if not (pod.node or pod.unscheduled_reason)}
+    for other in untried.keys() & {pod.scheduler for pod in _tenants(cluster) if pod.node}:
+        del untried[other]
+    for other, pod in sorted(untried.items())[:_SHOWN]:
+        if other not in ours and get_close_matches(other, [name], cutoff=0.8):
+            text = f"{pod.key} waits for the scheduler {other}; did you mean {name}?"
+            yield Finding("pods", Level.PROBLEM, text, shell.explain(pod.key))
 
 
 def _edit(shell: Shell, key: str) -> str:

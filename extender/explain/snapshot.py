@@ -14,7 +14,6 @@ import msgspec
 from extender.cluster import nodes, pods
 from extender.cluster.datasets import REFERENCE_SCHEME
 from extender.cluster.ips.events import NO_IP_ANNOTATION
-from extender.cluster.ips.limits import SNAPSHOT_ANNOTATION, Noted
 from extender.cluster.state import Cluster
 from extender.config import Config
 from extender.kube import objects
@@ -147,11 +146,9 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
 
 
 def _note_ip_limits(cluster: Cluster, manifests: list[dict[str, Any]]) -> None:
-    limits = cluster.ips.in_force()
     for metadata in (one["metadata"] for one in manifests if one["kind"] == "Node"):
-        if found := limits.get(metadata["name"]):
-            noted = msgspec.json.encode(Noted(found[1].pods, found[0], found[1].basis)).decode()
-            metadata.setdefault("annotations", {})[SNAPSHOT_ANNOTATION] = noted
+        if noted := cluster.ips.annotations_for(metadata["name"]):
+            metadata.setdefault("annotations", {}).update(noted)
 
 
 def _readings(cluster: Cluster) -> list[dict[str, Any]]:

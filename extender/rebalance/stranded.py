@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from extender.cluster.pods import Pod
+from extender.cluster.pods import IGNORE_LABEL, Pod
 from extender.cluster.state import Cluster
 from extender.jit import Ints
 from extender.kube import objects
@@ -18,6 +18,8 @@ _SETTLED_AFTER = 5  # seconds, for the replica that serves the webhook to hear o
 
 def is_outdated(cluster: Cluster, pod: Pod) -> bool:
     if pod.scheduler not in cluster.schedulers or pod.terminating or not pod.pending:
+        return False
+    if pod.labels.get(IGNORE_LABEL) == "true":  # the webhook would leave its replacement as it is
         return False
     may_differ = pod.pending.unit_affinity or pod.spec.hard_spread
     return bool(may_differ) and unit_affinity.due(cluster, pod) != unit_affinity.given(pod)
@@ -42,8 +44,9 @@ def is_stranded(cluster: Cluster, pod: Pod, now: float) -> bool:
     due = unit_affinity.due(cluster, pod)
     passing, then_passing = (_passing(cluster, one, now) for one in (pod, unit_affinity.noted(pod, due)))
     if fit.not_evaluated(cluster, pod.namespace, pod.spec):  # kube-scheduler has refused those that seem to pass
-        return due.reaches_beyond(unit_affinity.given(pod)) or bool(len(np.setdiff1d(then_passing, passing)))
-    if len(passing) or len(then_passing):
+        if len(np.setdiff1d(then_passing, passing)):
+            return True
+    elif len(passing) or len(then_passing):
         return not len(passing)
     may_gain_a_node = not (cluster.autoscalers.are_ruled_out or _awaits_growth(cluster, pod))
     return may_gain_a_node and due.reaches_beyond(unit_affinity.given(pod))

@@ -13,7 +13,7 @@ from aiohttp import web
 
 from extender import metrics
 from extender.autoscaling.waiting import stays_hidden
-from extender.cluster.pods import AWAITING_NODE, reduce_pod
+from extender.cluster.pods import AWAITING_NODE, PROBE, reduce_pod
 from extender.cluster.state import Cluster
 from extender.kube import objects
 from extender.kube.convert import convert
@@ -44,6 +44,9 @@ class _Review(objects.Struct):
 
 
 def _for_new_pod(cluster: Cluster, review: _Request) -> list[Json]:
+    match review.object:
+        case {"metadata": {"labels": dict(labels)}} if review.dry_run and PROBE in labels:
+            return [{"op": "add", "path": "/metadata/labels", "value": labels | {PROBE: "answered"}}]
     return patch_for(cluster, review.namespace, review.object) if review.operation == "CREATE" else []
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from extender.cluster.nodes import IP_TAINT, VIRTUAL_TAINT
-from extender.cluster.pods import IGNORE_LABEL, UNIT_AFFINITY, Pod, reduce_pod
+from extender.cluster.pods import IGNORE_LABEL, STEERED, UNIT_AFFINITY, Pod, reduce_pod
 from extender.cluster.state import Cluster
 from extender.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 from extender.kube import objects
@@ -54,12 +54,14 @@ def _changes(cluster: Cluster, pod: Pod, raw_pod: Json) -> Iterator[Json]:
     if tolerations:
         yield _add("/spec/tolerations", [*(raw_spec.get("tolerations") or ()), *tolerations])
     node_affinity = spec.affinity.node_affinity
+    notes = {STEERED: "true"} if is_ours and cluster.autoscalers.are_steered and (policy or needs.required) else {}
     if is_ours and (note := unit_affinity.due(cluster, pod)) != unit_affinity.given(pod):
         node_affinity = msgspec.structs.replace(node_affinity, required=note.required())
-        annotations = (raw_pod.get("metadata") or {}).get("annotations") or {}
-        yield _add("/metadata/annotations", annotations | {UNIT_AFFINITY: msgspec.json.encode(note).decode()})
+        notes[UNIT_AFFINITY] = msgspec.json.encode(note).decode()
     elif not is_ours and _wants_fluid_affinity(pod):
         node_affinity = with_cache_affinity(cluster, needs, node_affinity)
+    if notes:
+        yield _add("/metadata/annotations", ((raw_pod.get("metadata") or {}).get("annotations") or {}) | notes)
     if node_affinity != spec.affinity.node_affinity:
         affinity = raw_spec.get("affinity") or {}
         yield _add("/spec/affinity", affinity | {"nodeAffinity": msgspec.to_builtins(node_affinity)})

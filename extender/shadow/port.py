@@ -22,6 +22,7 @@ def summary_app(summary: Callable[[], Summary]) -> web.Application:
 
 
 async def fetch_summary(url: str) -> Summary:
+    url = url if "://" in url else f"http://{url}"
     try:
         async with aiohttp.request("GET", url.rstrip("/") + _PATH, timeout=aiohttp.ClientTimeout(30)) as response:
             response.raise_for_status()

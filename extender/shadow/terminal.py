@@ -39,7 +39,8 @@ def _headline(since: str, total: Counts) -> str:
     if not total.pods:
         return f"No pod has been bound since {since}. Pods that were running before are not judged."
     return (
-        f"{total.pods:,} pods have been bound since {since}. We would have picked the same node for {total.agreed:,}, "
+        f"{total.pods:,} {'pod has' if total.pods == 1 else 'pods have'} been bound since {since}. "
+        f"We would have picked the same node for {total.agreed:,}, "
         f"allowed it for {total.allowed:,}, and refused it for {total.refused:,}.\n"
         f"{total.ran_hot:,} were then on a hot node, and {total.got_no_ip:,} got no IP."
     )

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from extender.cluster.ips.limits import SNAPSHOT_ANNOTATION
+from extender.cluster.ips.noted import LIMIT_ANNOTATION
 from extender.cluster.state import Cluster
 from extender.kube import objects
 from extender.sim.snapshot import Snapshot
@@ -35,7 +35,7 @@ def supplies_in(snapshot: Snapshot, cluster: Cluster) -> dict[str, Supply]:
 
 
 def before_it_ran_out(node: objects.Node, condition: str) -> objects.Node:
-    annotations = {key: value for key, value in node.metadata.annotations.items() if key != SNAPSHOT_ANNOTATION}
+    annotations = {key: value for key, value in node.metadata.annotations.items() if key != LIMIT_ANNOTATION}
     conditions = tuple(one for one in node.status.conditions if one.type != condition)
     return msgspec.structs.replace(
         node,

@@ -54,8 +54,15 @@ def test_it_sees_our_pods_anywhere_and_any_pod_in_a_labelled_namespace_once(plan
         assert [calls(namespace, one) for one in schedulers] == [1, 1, 0, 0]
     assert [calls("opted-in", one) for one in schedulers] == [1, 1, 1, 1]
     assert [calls(one, NAME, {"scheduler-extender/ignore": "true"}) for one in ("default", "opted-in")] == [0, 0]
-    assert status_calls("ours", schedulerName=f"{NAME}-sampled") == ["/mutate-status"]
-    assert status_calls("theirs") == status_calls("bound", schedulerName=NAME, on="a") == []
+    steered = {"meta": {"annotations": {"scheduler-extender/steered": "true"}}}
+    assert status_calls("ours", schedulerName=f"{NAME}-sampled", **steered) == ["/mutate-status"]
+    assert status_calls("theirs", **steered) == status_calls("bound", schedulerName=NAME, on="a", **steered) == []
+    # Or a webhook that cannot be reached would cost kube-scheduler a second for each pod that fits nowhere.
+    assert status_calls("plain", schedulerName=NAME) == []
+    path, hidden = "/api/v1/namespaces/default/pods/plain/status", [{"type": "PodScheduled", "reason": "AwaitingNode"}]
+    assert recorder.calls_for("PATCH", f"{path}?dryRun=All", {"status": UNSCHEDULABLE}) == ["/mutate-status"]
+    assert recorder.calls_for("PATCH", path, {"status": {"conditions": hidden}}) == []
+    assert recorder.calls_for("PATCH", path, {"status": UNSCHEDULABLE}) == ["/mutate-status"]
 
     register("--kube-version=v1.33.5-gke.1080000")
     until(lambda: [calls(one, NAME) for one in ("kube-system", "default", "opted-in")] == [0, 1, 1])

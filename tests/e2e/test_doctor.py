@@ -6,6 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
+from tests.e2e.scaling import Scaling
 from tests.support import build
 from tests.support.autoscalers import remove_signs, status
 from tests.support.build import node, pod, policy, pool, unit
@@ -36,13 +37,16 @@ def about(name, found):
     return one
 
 
-def test_it_says_what_is_detected_and_why(plane, rig):
+def test_it_says_what_is_detected_and_why(plane, rig, tmp_path):
     agent = aws_node("eks")
     plane.create(ec2_node("eks"), agent, node("ack", ips=7), node("plain"))
     rig.callback(plane.delete, agent), rig.callback(remove_signs, plane)
     ips = findings(plane.kubeconfig, "ips")
     assert "aws-node" in about("(eks)", ips)["text"] and "limit of 15 IPs" in about("(eks)", ips)["text"]
     assert "limit of 7 IPs" in about("(ack)", ips)["text"] and "None has a limit" in about("(plain)", ips)["text"]
+    extender_command("snapshot", "--kubeconfig", plane.kubeconfig, "-o", tmp_path / "s.json")
+    from_file = json.loads(extender_command("doctor", "--cluster", tmp_path / "s.json", "--json", check=False).stdout)
+    assert [one for one in from_file["findings"] if one["check"] == "ips"] == ips
     assert "None shows a sign" in findings(plane.kubeconfig, "autoscaler")[0]["text"]
     assert "metrics-server" in findings(plane.kubeconfig, "load")[0]["command"]
     plane.create(status(time.time()))
@@ -70,8 +74,27 @@ def test_it_names_a_mistyped_unit_a_stray_workload_and_the_pods_that_we_keep_pen
     stray = pod("stray", {"app": "web"}, on="a-0", meta=build.owned_by("StatefulSet", "db"))
     plane.create(*pool("a", 1), policy(unit("a", 1), unit("tpyo")), stray, pod("p", {"app": "web"}, schedulerName=OURS))
     plane.patch(pod("p"), {"status": refused}, "/status")
+    labels = {"scheduler-extender/enabled": "True"}
+    plane.create(typo := {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "typo", "labels": labels}})
+    rig.callback(plane.patch, typo, {"metadata": {"labels": dict.fromkeys(labels)}})
+    plane.create(pod("lost", schedulerName="scheduler-extendr"))
     extender_command("snapshot", "--kubeconfig", plane.kubeconfig, "-o", tmp_path / "s.json")
     result = extender_command("doctor", "--cluster", tmp_path / "s.json", check=False)
-    for said in ("pool=tpyo", "of the StatefulSet db", "We keep default/p Pending", "-- default/p"):
+    for said in (
+        "did you mean scheduler-extender?",
+        "enabled=True",
+        "pool=tpyo",
+        "of the StatefulSet db",
+        "We keep default/p Pending",
+        "-- default/p",
+    ):
         assert said in result.stdout
     assert result.returncode == 1
+
+
+def test_it_tries_the_webhook(plane, rig):
+    (site := Scaling(rig, None)).start(has_controllers=False)
+    name = f"{site.release.name}-webhook "
+    until(lambda: about(name, findings(plane.kubeconfig, "webhook"))["level"] == "ok")
+    site.extender.kill()
+    assert "does not answer" in about(name, findings(plane.kubeconfig, "webhook"))["text"]

@@ -70,6 +70,8 @@ CASES = {
     "azure, not yet filled in": ([ranged(), network_config("n", 0), OWN_RANGE], "azure", None),
     "azure by label": ([ranged({"kubernetes.azure.com/podnetwork-type": "overlay"}), OWN_RANGE], "azure", None),
     "eks with cilium": ([EKS, aws_node("n"), OWN_RANGE, cilium_config()], "aws", 15),
+    "aws-node left running": ([EKS, aws_node("n"), OWN_RANGE, cilium_config(), holder("10.0.0.2")], "cilium", 4),
+    "cilium left running": ([EKS, aws_node("n"), OWN_RANGE, cilium_config(), holder("192.168.0.1")], "aws", 15),
     "cilium on ec2": ([EKS, aws_node("other"), POOL, cilium_config("eni")], "cilium", 7),
     "cluster-pool": ([ranged(), OWN_RANGE, cilium_config(cni_chaining_mode="portmap")], "cilium", 4),
     "cluster-pool with no range yet": ([ranged(), cilium_node("n"), cilium_config()], "cilium", None),
@@ -247,3 +249,23 @@ def test_a_bound_pod_stays_a_peer_of_its_pending_twin_although_binding_adds_topo
     site = Site(node("n"), pod("bound", {"run": "x"} | added, on="n"))
     peers = site.cluster.pods["default/bound"].peers
     assert site.record(pod("twin", {"run": "x"})).peers == peers != site.record(pod("other", {"run": "y"})).peers
+
+
+def test_a_limit_that_the_node_has_passed_is_none_until_the_settings_give_another():
+    running = pods("web", 19, on="n", status={"phase": "Running"})
+    site = Site(ec2_node("n", "m5.large"), aws_node("n", ENABLE_POD_ENI="true"), *running[:18], pod("stuck", on="n"))
+    assert site.found() == ("aws", 18)
+    site.add(running[18])  # all its interfaces were attached before a trunk was asked for
+    assert site.found() == ("aws", None)
+    site.remove(*running)
+    site.add(ec2_node("n", "m5.large"))
+    assert site.found() == ("aws", None)
+    site.add(aws_node("n"))
+    assert site.found() == ("aws", 27)
+
+
+@pytest.mark.parametrize(("status", "cools"), [({"reason": "OutOfcpu"}, False), ({"podIP": "10.0.0.1"}, True)])
+def test_a_pod_that_the_kubelet_rejected_cools_no_ip(status, cools):
+    site = Site(ec2_node("n", "t3.micro"), aws_node("n"), *pods("p", 2, on="n"))
+    site.add(*pods("p", 2, on="n", status={"phase": "Failed"} | status))
+    assert site.passing(pod("next")) == ([] if cools else ["n"])

@@ -89,9 +89,10 @@ def test_a_try_that_fails_doubles_the_rest():
 
 def test_the_limit_rises_at_once_when_a_stuck_pod_starts():
     scene = exhausted()
-    scene.fail("stuck")
+    scene.add(pod("stays", on="n"))
+    scene.fail("stuck", "stays")
     scene.start("stuck")
-    assert scene.limit() == 5
+    assert scene.limit() == 6  # the four that run, the one that is stuck, and a try
 
 
 def test_a_limit_does_not_shrink_as_pods_leave_and_is_tried_beside_a_pod_that_stays_stuck():
@@ -364,3 +365,25 @@ def test_a_pod_that_is_told_of_only_every_five_minutes_is_evicted_once_room_appe
     scene.fail("web", seconds=400)
     scene.wait(200)
     assert [one.name for one in Rescue(scene.cluster, scene.now).pods()] == ["web"]
+
+
+def test_a_fault_that_has_passed_leaves_no_limit():
+    scene = Scene(node("n"), *pods("old", 3, on="n", status=RUNNING), *pods("stuck", 2, on="n"), sources="auto")
+    scene.fail("stuck-0", "stuck-1")
+    scene.start("stuck-0", "stuck-1")
+    assert (scene.limit(), scene.place_all(pods("burst", 20))) == (None, {"n": 20})
+
+
+def test_a_try_is_no_ground_for_a_taint_or_a_preemption():
+    scene = exhausted()
+    scene.fail("stuck")
+    scene.delete("stuck")
+    assert (scene.limit(after=120), scene.place(pod("try")), scene.passing(pod("p"))) == (4, "n", [])
+    assert not scene.cluster.nodes.out_of_ips().any()
+
+
+def test_nodes_with_no_zone_share_one_subnet():
+    stuck = [pod(f"s{n}", on=f"n{n}") for n in range(3)]
+    scene = Scene(*(node(f"n{n}") for n in range(4)), *stuck, sources="auto")
+    scene.fail("s0", "s1", "s2", message=MESSAGES["calico"])
+    assert "n3" in scene.cluster.nodes.named(scene.cluster.nodes.in_empty_subnet)

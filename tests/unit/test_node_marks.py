@@ -14,6 +14,7 @@ from extender.kube.convert import convert
 from extender.rebalance.candidate import Candidate
 from tests.support import build
 from tests.support.build import node, owned_by, pod, pods, policy, pool, stamp, unit
+from tests.support.cni import failure
 from tests.support.world import START, World
 
 WEB = {"app": "web"}
@@ -247,3 +248,17 @@ def test_each_pod_of_an_operator_is_planned_with_its_own_volume_and_spec(tie):
         scene.add(build.pvc(zone) | {"spec": {"volumeName": f"pv-{zone}"}}, served[f"db-{zone}"])
     asyncio.run(KeptNodes(scene.cluster, SimpleNamespace(get=get), None)._survey())
     assert scene.cluster.nodes.named(scene.cluster.nodes.spare) == {"x1"}
+
+
+@pytest.mark.parametrize(("most", "kept"), [(13, set()), (110, {"n"})])
+def test_a_node_is_not_kept_for_ips_that_its_max_pods_already_tells_of(most, kept):
+    host = pod("proxy", on="n", hostNetwork=True, meta=owned_by("DaemonSet", "proxy"))
+    assert Scene(node("n", ips=12, extra={"pods": most}), host, *pods("web", 6, on="n")).kept() == kept
+
+
+def test_a_taint_on_one_namespaces_word_bars_no_other():
+    scene = Scene(node("n", taints=OURS), pod("old", on="n", status={"phase": "Running"}), pod("stuck", on="n"))
+    for seconds in (0, 30):
+        scene.wait(seconds), scene.add(failure("default/stuck", scene.now)), scene.wait(0)
+    waiting = (scene.record(pod("p", meta={"namespace": one}, status=FAILED)) for one in ("default", "other"))
+    assert [must_pass(scene.cluster, one) for one in waiting] == [False, True]

@@ -87,11 +87,23 @@ def test_a_note_that_is_not_about_the_pod_never_loosens_its_own_affinity(note):
         (policy(unit("a"), unit("empty")), True, True),
     ],
 )
-def test_a_pod_is_stranded_only_if_a_new_one_could_do_better(edit, autoscaler, strands):
+@pytest.mark.parametrize("pvcs", [[], ["data"]])
+def test_a_pod_is_stranded_only_if_a_new_one_could_do_better(edit, autoscaler, strands, pvcs):
     world = World(*pool("a", 1, zone="z", cpu=1), *pool("b", 1, zone="z"), policy(unit("a")))
     world.cluster.autoscalers.assume([Running("Karpenter", "")] * autoscaler)
-    new = pod("p", WEB, cpu=2, meta={"creationTimestamp": stamp(START)}, status=REFUSED, **SPREAD)
+    new = pod("p", WEB, cpu=2, pvcs=pvcs, meta={"creationTimestamp": stamp(START)}, status=REFUSED, **SPREAD)
     world.add(admitted(world, new), edit)
     world.wait(5)
     (waiting,) = world.cluster.pending.values()
     assert (is_outdated(world.cluster, waiting) and is_stranded(world.cluster, waiting, world.now)) == strands
+
+
+def test_a_pod_that_the_webhook_ignores_is_never_outdated():
+    world = pools(policy(unit("a")), pod("p", WEB | {"scheduler-extender/ignore": "true"}, **SPREAD))
+    assert not is_outdated(world.cluster, *world.cluster.pending.values())
+
+
+@pytest.mark.parametrize("typo", [{"type": "m5.large,m5.xlarge"}, {"a b": "c"}])
+def test_a_selector_that_no_label_can_meet_stays_out_of_the_affinity(typo):
+    world, new = pools(policy(unit("a"), {"nodeSelector": typo})), pod("p", WEB, **SPREAD)
+    assert admitted(world, new) == admitted(pools(policy(unit("a"))), new)

@@ -24,6 +24,7 @@ securityContext: {{- include "extender.overlaid" (list $defaults .Values.podSecu
 {{- define "extender.image" -}}
 {{- $image := index . 1 }}
 {{- $name := $image.repository }}
+{{- if regexMatch "[:@][^/]*$" $name }}{{ fail (printf "the repository %s has a tag or digest; set that apart" $name) }}{{ end }}
 {{- with ((index . 0).Values.global).imageRegistry }}
   {{- $name = printf "%s/%s" (trimSuffix "/" .) (regexReplaceAll "^(localhost|[^/]*[.:][^/]*)/" $name "") }}
 {{- end }}

@@ -107,5 +107,12 @@ webhooks:
         expression: >-
           has(object.status.conditions) &&
           object.status.conditions.exists(one, has(one.reason) && one.reason == 'Unschedulable')
+      # Only a webhook that has answered leads to these, so one that cannot be reached holds up no queue.
+      - name: steered-or-hidden-or-our-probe
+        expression: >-
+          (has(object.metadata.annotations) && 'scheduler-extender/steered' in object.metadata.annotations) ||
+          (has(oldObject.status.conditions) &&
+          oldObject.status.conditions.exists(one, has(one.reason) && one.reason == 'AwaitingNode')) ||
+          (has(request.dryRun) && request.dryRun)
   {{- end }}
 {{- end }}

@@ -1,6 +1,7 @@
 """Which CNI hands out a node's IPs. The first sign that fits decides, and an unclear one sets no limit."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, NamedTuple
@@ -54,6 +55,9 @@ class Detector:
         self._last_agents: dict[str, tuple[aws.Settings, float]] = {}  # with when they went
         self.awaiting_agent: dict[str, float] = {}  # until when
         self._uses: dict[str, RangeUse] = {}
+        self._served = Counter[str]()  # by node, the pods that have an IP
+        self._aws_limits: dict[str, int] = {}
+        self._disproved: dict[str, int] = {}  # those of them that the node has passed
 
     def set_node(self, node: objects.Node) -> None:
         said = node.metadata.annotations
@@ -61,7 +65,14 @@ class Detector:
         self.signs[node.metadata.name] = signs
 
     def remove_node(self, name: str) -> None:
-        for by_node in (self.signs, self._last_agents, self.awaiting_agent, self._uses):
+        for by_node in (
+            self.signs,
+            self._last_agents,
+            self.awaiting_agent,
+            self._uses,
+            self._aws_limits,
+            self._disproved,
+        ):
             by_node.pop(name, None)
 
     def remove_agent(self, key: str, now: float) -> None:
@@ -72,11 +83,16 @@ class Detector:
 
     def count_pod(self, pod: Pod, sign: int) -> bool:
         """Returns whether that may change the finding."""
+        if pod.needs_ip and pod.has_ip and not pod.terminating:
+            self._served[pod.node] += sign
+            if not self._served[pod.node]:
+                del self._served[pod.node]
+        is_over = self._served[pod.node] > self._aws_limits.get(pod.node, math.inf)
         if not (use := self._uses.get(pod.node)):
-            return False
+            return is_over
         before = use.is_kept
         use.count(pod, sign)
-        return use.is_kept != before
+        return is_over or use.is_kept != before
 
     def _details(self, name: str) -> Node:
         return self._nodes.details[self._nodes.row_of[name]]
@@ -103,11 +119,12 @@ class Detector:
         return None
 
     def find(self, name: str, agent: aws.Settings | None) -> Finding:
+        self._aws_limits.pop(name, None)
         if self.signs[name].has_terway:
             return Finding("terway", f"the annotation {self._config.capacity_annotation}")
         return (
             self._azure(name)
-            or (self._aws(name, agent, "an aws-node pod") if self.agents.on(name) else None)
+            or (self._beside_agent(name, agent) if self.agents.on(name) else None)
             or self._cilium(name)
             or self._host_local(name)
             or self._aws(name, agent, "an aws-node pod is due")
@@ -124,10 +141,26 @@ class Detector:
             return Finding("azure", evidence, is_clear=False, has_own_range=True)
         return None
 
+    def _beside_agent(self, name: str, agent: aws.Settings | None) -> Finding | None:
+        """aws-node may have been left running when Cilium took over. The pods' IPs tell."""
+        supply, mode = self.cilium.get(name), self.cilium_configs.mode
+        if supply and mode in (cilium.CLUSTER_POOL, cilium.KUBERNETES):
+            cidrs = supply.cidrs if mode == cilium.CLUSTER_POOL else self.signs[name].cidrs
+            found = self._by_ranges(name, "cilium", f"a CiliumNode, in {mode} mode", cidrs, needs_proof=True)
+            if found.is_clear:
+                return found
+        return self._aws(name, agent, "an aws-node pod")
+
     def _aws(self, name: str, agent: aws.Settings | None, evidence: str) -> Finding | None:
         if agent is None:
             return None
-        but = aws.obstacle(self.labels(name).get(aws.TYPE_LABEL, ""), agent)
+        instance_type = self.labels(name).get(aws.TYPE_LABEL, "")
+        but = aws.obstacle(instance_type, agent)
+        if limit := aws.limit_of(instance_type, agent, self.has_trunk(name)):
+            if self._served[name] > limit.pods or self._disproved.get(name) == limit.pods:
+                self._disproved[name], but = limit.pods, "more pods have had an IP than its settings allow"
+            else:
+                self._aws_limits[name] = limit.pods
         return Finding("aws", f"{evidence}, but {but}" if but else evidence, not but, agent.cooldown, agent.is_ipv6)
 
     def _cilium(self, name: str) -> Finding | None:

@@ -194,7 +194,7 @@ class Events:
             watch.lesson = self._learnt(len(pods) - len(failing), watch.lesson, now)
             for one in failing.values():
                 one.has_taught = True
-        lesson = watch.lesson = watch.lesson and self._revised(watch.lesson, served, now)
+        lesson = watch.lesson = watch.lesson and self._revised(watch.lesson, served, bool(failing), now)
         watch.witnesses = (
             watch.witnesses | {(pod.namespace, failing[pod].pool) for pod in watch.stuck} if lesson else set()
         )
@@ -230,8 +230,10 @@ class Events:
         rests = min(earlier.rests * (2 if earlier.trying else 1), _LONGEST_REST) if earlier else 1
         return _Lesson(pods, now + rests * self._config.learnt_for, rests)
 
-    def _revised(self, lesson: _Lesson, served: int, now: float) -> _Lesson | None:
+    def _revised(self, lesson: _Lesson, served: int, has_failing: bool, now: float) -> _Lesson | None:
         """A limit that has expired is tried with one pod more, then two, four and eight, and then dropped."""
+        if served > lesson.pods and not (lesson.trying or has_failing):  # its stuck pods have started after all
+            return None
         until = now + _LONGEST_TRY * self._config.learnt_for
         if served >= lesson.pods + max(lesson.trying, 1):
             return _Lesson(served, until, 1, max(2 * lesson.trying, 1)) if lesson.trying < _LARGEST_TRY else None
@@ -243,7 +245,8 @@ class Events:
 def _limit(lesson: _Lesson, stuck: int) -> Limit:
     """A try is made beside the stuck pods, as they may be stuck for a reason of their own."""
     if lesson.trying:
-        return Limit(lesson.pods + stuck + lesson.trying, f"pods failed to get an IP; trying {lesson.trying} more")
+        basis = f"pods failed to get an IP; trying {lesson.trying} more"
+        return Limit(lesson.pods + stuck + lesson.trying, basis, is_disputed=not stuck)
     return Limit(lesson.pods, "pods have failed to get an IP")
 
 
@@ -255,4 +258,6 @@ def _for_whom(limit: Limit, witnesses: Collection[tuple[str, Pool]], pods: Colle
     only_for = tuple(sorted({namespace for namespace, _ in witnesses}))
     serves_others = any(pod.has_ip and pod.is_tenant and pod.namespace not in only_for for pod in pods)
     basis = f"{limit.basis}, in namespace {', '.join(only_for)}"
-    return Limit(limit.pods, basis, only_for=only_for, is_disputed=serves_others or not of_the_node)
+    return Limit(
+        limit.pods, basis, only_for=only_for, is_disputed=limit.is_disputed or serves_others or not of_the_node
+    )

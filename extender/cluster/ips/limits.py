@@ -14,8 +14,6 @@ from extender.config import IpConfig
 from extender.jit import Ints
 from extender.kube import objects
 
-SNAPSHOT_ANNOTATION = noted.LIMIT_ANNOTATION
-Noted = noted.Noted
 _SNAPSHOT = "snapshot"
 
 

@@ -26,7 +26,8 @@ class Subnets:
         if not (self.has_an_empty_one or 0 < self._enough <= len(exhausted)):
             return
         subnets = nodes.labels.codes(self._label)
-        shares = (subnets > 0) & ~nodes.virtual & ~(nodes.has_own_range & self.spares_own_ranges)
+        is_placed = (subnets > 0) | self.spares_own_ranges  # as on one's own metal, where no node has a zone
+        shares = is_placed & nodes.present & ~nodes.virtual & ~(nodes.has_own_range & self.spares_own_ranges)
         witnesses: dict[int, list[Collection[str]]] = defaultdict(list)
         for name, namespaces in exhausted.items():
             if shares[row := nodes.row_of.get(name, 0)]:
