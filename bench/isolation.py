@@ -101,7 +101,7 @@ def _behind_hidden(outer: Rig, plane: ControlPlane, release: WebhookRelease, is_
             rig.callback(plane.delete, registration)
             wiring = release.scheduler_config(extender.url)
         rig.enter_context(plane.scheduler(wiring | {"leaderElection": {"leaderElect": False}}))
-        plane.create(*build.pods("stuck", HIDDEN, WEB, cpu="10", schedulerName=OURS))
+        plane.create(*build.pods("stuck", HIDDEN, WEB, cpu="11", schedulerName=OURS))
         reason = "AwaitingNode" if is_ours else "Unschedulable"
         until(lambda: time.sleep(5) or all(reason in str(one["status"]) for one in plane.pods("stuck")), 300)
         time.sleep(30)  # for the stand-ins
