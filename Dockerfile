@@ -14,7 +14,7 @@ COPY README.md ./
 COPY extender extender
 RUN uv pip install --no-deps .
 # -P, or the kernels would be built into the sources here and not into the installed package.
-RUN /opt/extender/bin/python -P -c "from extender.jit import build_in; build_in('extender.cli')"
+RUN /opt/extender/bin/python -P -c "from extender.base.jit import build_in; build_in('extender.app.cli')"
 
 FROM $BASE
 COPY --from=build /opt/extender /opt/extender

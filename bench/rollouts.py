@@ -9,10 +9,10 @@ import numpy as np
 from bench.report import Section
 from bench.rig import Rig
 from bench.simulation import recorded_usage
-from extender.sim.compare import compare
-from extender.sim.scenario import Scenario
-from extender.sim.setting import Setting
-from extender.sim.traces import read_traces
+from extender.tools.simulate.compare import compare
+from extender.tools.simulate.scenario.scenario import Scenario
+from extender.tools.simulate.scenario.setting import Setting
+from extender.tools.simulate.scenario.traces import read_traces
 
 NODES, CORES, GIB_A_CORE = 60, 32, 4
 POD_CORES = range(2, 13, 2)  # what 100% of a trace stands for

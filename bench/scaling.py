@@ -15,13 +15,13 @@ import orjson
 from bench.report import Section, ratio
 from bench.rig import Rig
 from bench.world import CONFIG, World
-from extender.cluster.state import Cluster
-from extender.config import Config
-from extender.jit import compile_kernels
-from extender.placement.placer import Placer
+from extender.base.jit import compile_kernels
+from extender.scheduling.placer import Placer
 from extender.server.binder import MemoryBinder
 from extender.server.verbs import Verbs
-from extender.sources.feeds import feeds
+from extender.state.cluster import Cluster
+from extender.state.config import Config
+from extender.state.feeds import feeds
 
 ROUNDS, EVENTS = 5, 200
 BASE = World(nodes=500, pods=15_000, policies=100, datasets=100)

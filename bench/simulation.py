@@ -7,11 +7,11 @@ from statistics import mean
 
 from bench.report import Section, spread
 from bench.rig import HERE, Rig
-from extender.documents import read_model
-from extender.sim import plots
-from extender.sim.compare import compare
-from extender.sim.scenario import Scenario, Usage
-from extender.sim.setting import Setting
+from extender.base.documents import read_model
+from extender.tools.simulate.compare import compare
+from extender.tools.simulate.report import plots
+from extender.tools.simulate.scenario.scenario import Scenario, Usage
+from extender.tools.simulate.scenario.setting import Setting
 from tests.support.processes import MissingProgram, extender_command
 
 SEEDS = range(1, 11)

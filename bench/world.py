@@ -8,9 +8,9 @@ from typing import Any
 
 import orjson
 
-from extender.cluster.policies import parse_policy
 from extender.kube import objects
 from extender.kube.convert import convert
+from extender.state.units.policies import parse_policy
 from tests.support import build
 
 Json = dict[str, Any]

@@ -1,3 +1,3 @@
-from extender.cli import main
+from extender.app.cli import main
 
 main()

@@ -3,9 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-import extender.cli
-import extender.sim.compare  # noqa: F401
-from extender.jit import compile_kernels
+import extender.app.cli
+import extender.tools.simulate.compare  # noqa: F401
+from extender.base.jit import compile_kernels
 from tests.support.processes import MissingProgram, program
 
 settings.register_profile(

@@ -15,7 +15,7 @@ import msgspec
 import orjson
 from yarl import URL
 
-from extender.documents import InputError
+from extender.base.documents import InputError
 from extender.kube.credentials import Credentials, load_credentials
 from extender.kube.nesting import pruned
 from extender.kube.objects import Struct

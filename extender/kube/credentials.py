@@ -16,7 +16,7 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 from kubernetes.aio.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 
-from extender.documents import InputError, read_documents
+from extender.base.documents import InputError, read_documents
 from extender.kube import exec_plugin
 from extender.kube.objects import epoch
 from extender.kube.proxies import proxy_for

@@ -12,15 +12,15 @@ import orjson
 from aiohttp import web
 
 from extender import metrics
-from extender.autoscaling.waiting import stays_hidden
-from extender.cluster.pods import AWAITING_NODE, PROBE, reduce_pod
-from extender.cluster.state import Cluster
+from extender.features.autoscaling.scale_up.waiting import stays_hidden
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.pods import FIELD_MANAGER
 from extender.server import wire
 from extender.server.new_pods import Json, patch_for
 from extender.server.routes import Trouble
+from extender.state.cluster import Cluster
+from extender.state.pods.pods import AWAITING_NODE, PROBE, reduce_pod
 
 log = logging.getLogger(__name__)
 

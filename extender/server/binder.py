@@ -9,19 +9,19 @@ from typing import Protocol
 
 import msgspec
 
-from extender.cluster.claims import Claim, Stage
-from extender.cluster.pods import PREVIOUS_LABELS, Pod, noted_labels, reduce_pod
-from extender.cluster.policy import Seat, as_bound, wanted_marks
-from extender.cluster.state import Cluster
-from extender.controllers.autoscaling.jobs import Autoscaling
-from extender.controllers.claim_expiry import record_node
-from extender.controllers.mandate import Mandate
-from extender.controllers.unit_labels import UnitLabels
+from extender.features.autoscaling.controllers.jobs import Autoscaling
+from extender.features.resource_policy.unit_labels import UnitLabels
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
 from extender.kube.pods import pod_binding, pod_patch, read_pod
-from extender.placement.placer import NoRoom, Placer
+from extender.scheduling.placer import NoRoom, Placer
+from extender.server.claim_expiry import record_node
+from extender.server.mandate import Mandate
 from extender.server.wire import Binding
+from extender.state.cluster import Cluster
+from extender.state.pods.pods import PREVIOUS_LABELS, Pod, noted_labels, reduce_pod
+from extender.state.reservations.claims import Claim, Stage
+from extender.state.units.policy import Seat, as_bound, wanted_marks
 
 _MOST_AT_ONCE = 256
 _SEND_SECONDS = 9  # after its httpTimeout, kube-scheduler gives the pod's room to others

@@ -6,11 +6,11 @@ prometheus_client would hold up the verbs for a quarter of a second at 5,000 nod
 import time
 from collections.abc import Iterator
 
-from extender.cluster.occupancy import cap_of, pods_in, waiting_in
-from extender.cluster.state import Cluster
+from extender.features.resource_policy.occupancy import cap_of, pods_in, waiting_in
 from extender.metrics import IP_LIMITS, LONGEST_REFUSAL, REFUSED_PODS, UNIT_CAP, UNIT_PODS, UNIT_WAITING, ScrapedGauge
-from extender.pacing import in_slices
-from extender.placement.refusals import is_refused_by_us
+from extender.runtime.pacing import in_slices
+from extender.scheduling.refusals import is_refused_by_us
+from extender.state.cluster import Cluster
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 

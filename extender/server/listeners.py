@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 from aiohttp import web
 
-from extender.documents import InputError
+from extender.base.documents import InputError
 from extender.server.http import Connection, Handler
 
 log = logging.getLogger(__name__)

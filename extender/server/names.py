@@ -10,8 +10,8 @@ import orjson
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from extender.cluster.rows import UNKNOWN, Rows
-from extender.jit import Bytes, Ints, kernel, unsigned
+from extender.base.jit import Bytes, Ints, kernel, unsigned
+from extender.state.nodes.rows import UNKNOWN, Rows
 
 MAX_NAMES = 100_000
 

@@ -5,15 +5,16 @@ from typing import Any
 
 import msgspec
 
-from extender.cluster.nodes import IP_TAINT, VIRTUAL_TAINT
-from extender.cluster.pods import IGNORE_LABEL, STEERED, UNIT_AFFINITY, Pod, reduce_pod
-from extender.cluster.state import Cluster
-from extender.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
+from extender.features.cache import locality
+from extender.features.cache.affinity import with_cache_affinity
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.resources import DATASETS, POLICIES, PVCS
-from extender.placement import locality, unit_affinity
-from extender.server.affinity import with_cache_affinity
+from extender.scheduling import unit_affinity
+from extender.state.cluster import Cluster
+from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
+from extender.state.nodes.nodes import IP_TAINT, VIRTUAL_TAINT
+from extender.state.pods.pods import IGNORE_LABEL, STEERED, UNIT_AFFINITY, Pod, reduce_pod
 
 Json = dict[str, Any]
 

@@ -8,12 +8,12 @@ import prometheus_client
 from aiohttp import web
 
 from extender import metrics
-from extender.cluster.state import Cluster
-from extender.pacing import Later
+from extender.runtime.pacing import Later
 from extender.server import wire
 from extender.server.gauges import gauge_text
 from extender.server.http import Handler, Response, error
 from extender.server.verbs import Verbs
+from extender.state.cluster import Cluster
 
 Trouble = Callable[[], str | None]  # why we cannot answer now, if we cannot
 Admit = Callable[[], Awaitable[str | None]]  # the same, after a wait for trouble that is about to pass

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from extender.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
-from extender.placement.scoring import WEIGHT
+from extender.scheduling.scoring import WEIGHT
+from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 
 
 def scheduler_config(

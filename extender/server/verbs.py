@@ -11,12 +11,12 @@ import numpy as np
 import orjson
 
 from extender import metrics
-from extender.jit import Ints
+from extender.base.jit import Ints
 from extender.kube import objects
-from extender.pacing import Later
-from extender.placement.evaluation import Evaluation
-from extender.placement.placer import Placer
-from extender.placement.verdict import CODES, VERDICTS
+from extender.runtime.pacing import Later
+from extender.scheduling.evaluation import Evaluation
+from extender.scheduling.placer import Placer
+from extender.scheduling.verdict import CODES, VERDICTS
 from extender.server import wire
 from extender.server.binder import Binder, NotBound
 from extender.server.names import NameTable

@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 import orjson
 
-from extender.cluster.pods import Pod, reduce_pod
-from extender.jit import Bytes, Ints
+from extender.base.jit import Bytes, Ints
 from extender.kube import objects
 from extender.kube.convert import convert
-from extender.placement.scoring import MAX_SCORE
-from extender.placement.verdict import CODES, VERDICTS
+from extender.scheduling.scoring import MAX_SCORE
+from extender.scheduling.verdict import CODES, VERDICTS
 from extender.server.names import MAX_NAMES, Names, NameTable, Template, TooManyNames
 from extender.server.shape import shape_of
+from extender.state.pods.pods import Pod, reduce_pod
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from extender.cluster.autoscalers import LAPSE_SECONDS
+from extender.features.autoscaling.autoscalers import LAPSE_SECONDS
 from tests.e2e.scaling import OURS, TAINT, WEB, Scaling, web
 from tests.support import build
 from tests.support.autoscalers import ClusterAutoscaler, Karpenter, Model, Pool, status

@@ -7,8 +7,8 @@ import pydantic
 import pytest
 import yaml
 
-from extender.config import Config
-from extender.documents import parse_yaml
+from extender.base.documents import parse_yaml
+from extender.state.config import Config
 from tests.support.chart import CHART, NAME, generated_files, helm, only, render
 from tests.support.processes import FIRST_RELEASE, ROOT
 

@@ -4,7 +4,7 @@ import random
 
 import pydantic
 
-from extender.cluster.policy_spec import COMPUTE_CLASS, WAIT_LABEL, PolicySpec
+from extender.state.units.policy_spec import COMPUTE_CLASS, WAIT_LABEL, PolicySpec
 from tests.support.build import policy
 from tests.support.control_plane import collection_of
 

@@ -115,7 +115,7 @@ def test_a_pods_own_token_is_rotated(plane, rig):
     file = plane.folder / "token"
     file.write_text(tokens[0])
     as_in_a_pod = (
-        "from kubernetes.aio.config import incluster_config as pod; from extender.cli import main;"
+        "from kubernetes.aio.config import incluster_config as pod; from extender.app.cli import main;"
         f"pod.SERVICE_TOKEN_FILENAME, pod.SERVICE_CERT_FILENAME = {str(file)!r}, {str(plane.ca_file)!r}; main()"
     )
     address = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": plane.url.rpartition(":")[2]}

@@ -6,10 +6,10 @@ import time
 import pytest
 from aiohttp import web
 
-from extender.cluster.state import Cluster
-from extender.config import Config
-from extender.explain.explanation import explain
-from extender.explain.subject import from_live
+from extender.state.cluster import Cluster
+from extender.state.config import Config
+from extender.tools.explain.explanation import explain
+from extender.tools.explain.subject import from_live
 from tests.support import build
 from tests.support.build import node, pod, pods
 from tests.support.chart import only, render

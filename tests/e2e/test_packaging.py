@@ -15,7 +15,7 @@ from importlib.metadata import packages_distributions
 import pytest
 import yaml
 
-from extender import jit
+from extender.base import jit
 from tests.support.processes import ROOT, TOOLS, Extender
 
 SHIPPED = ["extender", "pyproject.toml", "uv.lock", "README.md"]
@@ -76,7 +76,7 @@ def test_every_imported_package_is_declared(folder):
 def test_serve_imports_neither_the_simulator_nor_matplotlib(tmp_path):
     log = serve_the_demo(tmp_path, [sys.executable, "-X", "importtime", "-m", "extender"])
     modules = set(re.findall(r"^import time:.*\| +(\S+)$", log, re.MULTILINE))
-    assert "extender.service" in modules and not modules & {"extender.sim", "matplotlib"}
+    assert "extender.app.service" in modules and not modules & {"extender.tools.simulate", "matplotlib"}
 
 
 def test_a_plain_install_from_git_has_the_wheels_files_and_serves_and_reports(tmp_path, uv):

@@ -4,12 +4,12 @@ import json
 from random import Random
 from statistics import fmean, stdev
 
-from extender.cluster.pods import reduce_pod
-from extender.sim.census import Census
-from extender.sim.compare import read_setting
-from extender.sim.run import Run
-from extender.sim.schedulers import Stock
-from extender.sim.today import measure_today
+from extender.state.pods.pods import reduce_pod
+from extender.tools.simulate.compare import read_setting
+from extender.tools.simulate.model.census import Census
+from extender.tools.simulate.model.run import Run
+from extender.tools.simulate.model.schedulers import Stock
+from extender.tools.simulate.model.today import measure_today
 from tests.support import build, shop
 from tests.support.build import ZONE, node, pod
 from tests.support.processes import until

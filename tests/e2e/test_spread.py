@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from extender.sim.schedulers import MostAllocated, Stock
+from extender.tools.simulate.model.schedulers import MostAllocated, Stock
 from tests.support import build
 from tests.support.build import deployment, node, owned_by, pod, pods
 from tests.support.processes import until

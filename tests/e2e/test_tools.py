@@ -7,13 +7,13 @@ from collections import Counter
 
 import pytest
 
-from extender.cluster.state import Cluster
-from extender.config import Config
-from extender.explain.explanation import explain
-from extender.explain.snapshot import snapshot
-from extender.explain.subject import from_files
-from extender.sim import manifests as short
-from extender.sim.compare import compare, read_setting
+from extender.state.cluster import Cluster
+from extender.state.config import Config
+from extender.tools.explain.explanation import explain
+from extender.tools.explain.snapshot import snapshot
+from extender.tools.explain.subject import from_files
+from extender.tools.simulate.compare import compare, read_setting
+from extender.tools.simulate.scenario import manifests as short
 from tests.support import build, cni
 from tests.support.build import node, pod, pods, policy, pool, unit
 from tests.support.processes import extender_command, write_yaml

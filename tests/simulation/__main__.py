@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from multiprocessing import Pool
 
-from extender.jit import compile_kernels
+from extender.base.jit import compile_kernels
 from tests.simulation.story import tell
 
 

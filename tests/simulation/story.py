@@ -7,10 +7,10 @@ from random import Random
 
 import orjson
 
-from extender.cluster.state import Cluster
-from extender.config import Config
-from extender.replica import Lease, LiveReplica
+from extender.app.replica import Lease, LiveReplica
 from extender.server.names import PADDING
+from extender.state.cluster import Cluster
+from extender.state.config import Config
 from tests.simulation.api import Api, Faults, Link
 from tests.simulation.checker import Checker
 from tests.simulation.clock import Loop, Process

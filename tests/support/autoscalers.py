@@ -16,12 +16,12 @@ from typing import NamedTuple
 
 import yaml
 
-from extender.cluster.pods import reduce_pod
-from extender.cluster.state import Cluster
-from extender.config import Config
 from extender.kube import objects
 from extender.kube.convert import convert
-from extender.sim.autoscaler import Autoscaler
+from extender.state.cluster import Cluster
+from extender.state.config import Config
+from extender.state.pods.pods import reduce_pod
+from extender.tools.simulate.model.autoscaler import Autoscaler
 from tests.support import build
 from tests.support.background import Background
 from tests.support.control_plane import path_of

@@ -13,8 +13,8 @@ import durationpy
 import yaml
 from pydantic.fields import FieldInfo
 
-from extender.config import CacheConfig, Config, LoadConfig, Resource, Target, Threshold, Weight
-from extender.documents import Model
+from extender.base.documents import Model
+from extender.state.config import CacheConfig, Config, LoadConfig, Resource, Target, Threshold, Weight
 
 _DIGITS = "[0-9]+(_[0-9]+)*"
 _DECIMAL = rf"\s*[-+]?({_DIGITS}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*"

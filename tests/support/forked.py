@@ -32,7 +32,7 @@ class Forked:
 
 
 def _run(arguments, environment, stdout, stderr):
-    from extender.cli import main
+    from extender.app.cli import main
 
     for path, stream in ((stdout, sys.stdout), (stderr, sys.stderr)):
         with open(path, "ab") as file:

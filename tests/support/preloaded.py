@@ -2,8 +2,8 @@
 
 import gc
 
-import extender.cli  # noqa: F401
-from extender.jit import compile_kernels
+import extender.app.cli  # noqa: F401
+from extender.base.jit import compile_kernels
 
 compile_kernels()
 gc.collect()

@@ -5,19 +5,19 @@ from collections import Counter
 import msgspec
 import numpy as np
 
-from extender.cluster.columns import columns_of
-from extender.cluster.pods import reduce_pod
-from extender.cluster.policy import as_bound
-from extender.cluster.state import Cluster
-from extender.config import Config
+from extender.features.load.readings import from_node_metrics, record
+from extender.features.load.sources.pod_usage import Survey
 from extender.kube import objects
 from extender.kube.convert import convert
-from extender.placement.placer import Placer
-from extender.placement.verdict import VERDICTS
-from extender.sources.feeds import feeds
-from extender.sources.manifests import manifests_in
-from extender.sources.pod_usage import Survey
-from extender.sources.readings import from_node_metrics, record
+from extender.scheduling.placer import Placer
+from extender.scheduling.verdict import VERDICTS
+from extender.state.cluster import Cluster
+from extender.state.config import Config
+from extender.state.feeds import feeds
+from extender.state.nodes.columns import columns_of
+from extender.state.pods.pods import reduce_pod
+from extender.state.units.policy import as_bound
+from extender.tools.manifests import manifests_in
 
 START = 1_800_000_000.0
 

@@ -1,0 +1,151 @@
+"""The running service: a replica, its ports, and its start and end."""
+
+import asyncio
+import gc
+import logging
+import signal
+import time
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import orjson
+
+from extender import metrics
+from extender.app.replica import TICK, Lease, LiveReplica, Replica, ShadowReplica
+from extender.base.jit import compile_kernels
+from extender.kube.client import connect
+from extender.runtime.tasks import keep_running
+from extender.server.admission import admission_app
+from extender.server.listeners import Address, Protocols, Tls, listening, serving_app, serving_routes
+from extender.server.routes import status_app, verb_routes
+from extender.state.cluster import Cluster
+from extender.state.config import Config
+from extender.tools.manifests import DEMO_CLUSTER, load_manifests, read_manifests
+from extender.tools.shadow.port import summary_app
+from extender.tools.shadow.store import Store
+
+log = logging.getLogger(__name__)
+
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_COMPILING = "the kernels are compiling"
+
+
+@dataclass(frozen=True)
+class Options:
+    config: Config
+    kubeconfig: Path | None
+    files: list[Path]  # if any, there is no API server
+    listen: Address
+    tls: Tls | None
+    status_listen: Address
+    webhook: tuple[Address, Tls] | None
+    lease: Lease | None
+    is_shadow: bool = False
+    context: str | None = None  # of the kubeconfig
+    summary_at: tuple[str, str] | None = None  # the namespace and name of shadow mode's ConfigMap
+
+
+class Service:
+    def __init__(self, options: Options, replica: Replica) -> None:
+        self._options = options
+        self._replica = replica
+        self._is_compiled = False
+        replica.export_gauges()
+        metrics.READY.set_function(lambda: not self._trouble())
+
+    def _cache_trouble(self) -> str | None:
+        return self._replica.cache_trouble() if self._is_compiled else _COMPILING
+
+    def _trouble(self) -> str | None:
+        return self._replica.trouble() if self._is_compiled else _COMPILING
+
+    async def _admit(self) -> str | None:
+        return await self._replica.admit() if self._is_compiled else _COMPILING
+
+    def _main_port(self) -> AbstractAsyncContextManager[Protocols]:
+        if isinstance(self._replica, ShadowReplica):
+            return serving_app(summary_app(self._replica.observer.summary))
+        return serving_routes(verb_routes(self._replica.verbs, self._admit))
+
+    async def run(self) -> None:
+        options, cluster, verbs = self._options, self._replica.cluster, self._replica.verbs
+        status = status_app(self._trouble, cluster, verbs.later)
+        async with (
+            listening(serving_app(status), options.status_listen) as status_url,
+            AsyncExitStack() as ports,
+        ):
+            url = await ports.enter_async_context(listening(self._main_port(), options.listen, options.tls))
+            if options.webhook:
+                webhook = listening(serving_app(admission_app(cluster, self._cache_trouble)), *options.webhook)
+                log.info("webhook on %s/mutate", await ports.enter_async_context(webhook))
+            log.info("status on %s; loading the kernels", status_url)
+            await asyncio.to_thread(compile_kernels)
+            gc.collect()
+            gc.freeze()  # the libraries' objects, which every full collection would otherwise walk
+            gc.set_threshold(10_000)  # we make next to no cycles, so frequent passes find nothing
+            self._is_compiled = True
+            # The ports close first, so that bindings under way finish while we still watch and lead.
+            async with asyncio.TaskGroup() as tasks, ports:
+                for name, job in (self._replica.jobs() | {"readiness": partial(self._announce, url)}).items():
+                    tasks.create_task(keep_running(name, job))
+                await asyncio.Future()
+
+    async def _announce(self, url: str) -> None:
+        cluster = self._replica.cluster
+        was: str | None = "starting"
+        while True:
+            if (trouble := self._trouble()) != was:
+                nodes, pods = cluster.nodes.present.sum(), len(cluster.pods)
+                log.info(f"not ready: {trouble}" if trouble else f"ready on {url}, with {nodes} nodes and {pods} pods")
+                if not trouble and self._options.files == [DEMO_CLUSTER]:
+                    print(_request_to_try(cluster, url), flush=True)
+                was = trouble
+            await asyncio.sleep(TICK)
+
+
+def _request_to_try(cluster: Cluster, url: str) -> str:
+    pod = {"metadata": {"name": "web-3", "labels": {"app": "web"}}}
+    body = orjson.dumps({"Pod": pod, "NodeNames": cluster.nodes.existing()}).decode()
+    return f"\nAsk where a web pod may go:\n\n  curl -s {url}/filter -d '{body}'\n"
+
+
+def _at_home(config: Config) -> Config:
+    """Stand-ins go to our own namespace unless one is named. Outside a cluster that is `default`, as for kubectl."""
+    if not config.autoscaling.enabled or config.autoscaling.namespace:
+        return config
+    return config.with_autoscaling(
+        namespace=_OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
+    )
+
+
+def _harmless(config: Config) -> Config:
+    """Autoscaling stays as it is, since waits depend on it. A ShadowReplica has none of its controllers."""
+    return config.model_copy(update={"rebalance": config.rebalance.model_copy(update={"dry_run": True})})
+
+
+async def serve(options: Options) -> None:
+    """Runs until SIGTERM or SIGINT."""
+    main = asyncio.current_task()
+    assert main
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signal_number, main.cancel)
+    try:
+        async with AsyncExitStack() as stack:
+            cluster = Cluster(_at_home(_harmless(options.config) if options.is_shadow else options.config))
+            if options.files:
+                load_manifests(cluster, read_manifests(options.files), time.time())
+                replica = Replica(cluster)
+            else:
+                client = await stack.enter_async_context(connect(options.kubeconfig, options.context))
+                if options.is_shadow:
+                    replica = ShadowReplica(cluster, client)
+                    if options.summary_at:
+                        store = Store(client, *options.summary_at, replica.observer.ledger, cluster.problems)
+                        await stack.enter_async_context(store.keeping())
+                else:
+                    replica = LiveReplica(cluster, client, options.lease, has_webhook=bool(options.webhook))
+            await Service(options, replica).run()
+    except asyncio.CancelledError:
+        log.info("stopped")

@@ -1,1 +1,0 @@
-"""What to tell a cluster autoscaler, which sees none of our refusals: stand-ins, taints, and nodes to keep."""

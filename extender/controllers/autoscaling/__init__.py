@@ -1,1 +1,0 @@
-"""Carries out what `extender.autoscaling` decides."""

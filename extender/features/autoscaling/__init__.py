@@ -1,0 +1,1 @@
+"""Steers Cluster Autoscaler and Karpenter, which call no extender."""

@@ -1,0 +1,1 @@
+"""Writes what scale_up and scale_down decide."""

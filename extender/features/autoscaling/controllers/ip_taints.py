@@ -1,0 +1,62 @@
+"""Taints the nodes that are out of IPs, and lets the pods past that must reach them."""
+
+import time
+from functools import partial
+from typing import Any
+
+import msgspec
+from cachetools import TTLCache
+
+from extender.features.autoscaling.controllers.node_marks import IP_TAINTS, Mark, set_ip_taint
+from extender.features.autoscaling.feeds import daemon_sets_feed
+from extender.features.autoscaling.scale_up.ip_taints import IpTaints, must_pass, need_of
+from extender.kube import objects
+from extender.kube.client import Client, Write
+from extender.kube.resources import PODS
+from extender.runtime.informer import Informer
+from extender.runtime.pacing import in_slices, paced
+from extender.runtime.tasks import keep_all_running
+from extender.runtime.writes import WriteQueue
+from extender.state.cluster import Cluster
+from extender.state.nodes.nodes import IP_TOLERATION
+from extender.state.pods.pods import Pod
+
+_INTERVAL = 0.25
+
+
+async def _toleration(client: Client, pod: Pod) -> Write | None:
+    address, ours = PODS.at(pod.namespace, pod.name), msgspec.to_builtins(IP_TOLERATION)
+    found = await client.get(address, dict[str, Any])
+    tolerations, version = found["spec"].get("tolerations", []), found["metadata"]["resourceVersion"]
+    patch = {"metadata": {"uid": pod.uid, "resourceVersion": version}, "spec": {"tolerations": [*tolerations, ours]}}
+    return None if ours in tolerations or found["spec"].get("nodeName") else Write("patch", address, patch)
+
+
+async def keep_ip_taints(cluster: Cluster, client: Client, writes: WriteQueue) -> None:
+    nodes, api, daemon_sets = cluster.nodes, cluster.config.api, dict[str, objects.DaemonSet]()
+    informer = Informer(client, daemon_sets_feed(daemon_sets), cluster.problems, api.watch_timeout)
+    taints, mark = IpTaints(cluster), Mark(IP_TAINTS, partial(set_ip_taint, cluster, client))
+    let_past: TTLCache[str, bool] = TTLCache(50_000, 5)
+
+    async def taint() -> None:
+        if informer.is_synced or informer.error:  # blind to DaemonSets, we would keep their pods off
+            is_asked = cluster.autoscalers.are_detected and nodes.out_of_ips().any()
+            pending = list(cluster.pending.values()) if is_asked else ()
+            by_need = {need_of(cluster, pod): pod async for pod in in_slices(pending)}
+            is_current = informer.age() <= api.stale_after
+            wanted = taints.wanted(daemon_sets, time.time(), by_need.values()) if is_current else set()
+            mark.keep(wanted, nodes.named(nodes.ip_tainted), writes)
+
+    async def tolerate() -> None:
+        async for pod in in_slices(list(cluster.pending.values()) if nodes.ip_tainted.any() else ()):
+            if pod.uid not in let_past and pod.uid not in cluster.claims.open and must_pass(cluster, pod):
+                let_past[pod.uid] = True
+                writes.add("toleration", pod.uid, partial(_toleration, client, pod), urgent=True)
+
+    await keep_all_running(
+        {
+            "daemonsets": informer.run,
+            "ip-taints": partial(paced, taint, _INTERVAL),
+            "tolerations": partial(paced, tolerate, _INTERVAL),
+        }
+    )

@@ -1,0 +1,78 @@
+"""Annotates the nodes that an autoscaler must keep, and surveys which of them it may remove after all."""
+
+import logging
+import time
+from collections.abc import Hashable
+from functools import partial
+
+from cachetools import TTLCache
+
+from extender.features.autoscaling.controllers.node_marks import KEPT, Mark, set_kept
+from extender.features.autoscaling.feeds import drift_feed
+from extender.features.autoscaling.scale_down.drain_guard import DrainGuard
+from extender.kube.client import ApiError, Client
+from extender.moves.candidate import Candidate
+from extender.moves.pod_details import PodDetails
+from extender.moves.volumes import volumes_of
+from extender.runtime.informer import Informer
+from extender.runtime.pacing import in_slices, paced
+from extender.runtime.tasks import keep_all_running
+from extender.runtime.writes import WriteQueue
+from extender.state.cluster import Cluster
+from extender.state.pods.pods import Pod
+
+log = logging.getLogger(__name__)
+
+_MARK_INTERVAL, _SURVEY_INTERVAL = 1, 2
+_DESCRIBED_SECONDS = 1800
+_OF_ONE_TEMPLATE = "Deployment", "Rollout", "Job"  # for each revision
+
+
+class KeptNodes:
+    def __init__(self, cluster: Cluster, client: Client, writes: WriteQueue) -> None:
+        self._cluster = cluster
+        self._client = client
+        self._writes = writes
+        self._guard = DrainGuard(cluster)
+        self._mark = Mark(KEPT, partial(set_kept, cluster, client))
+        self._drifted: dict[str, str] = {}
+        self._described: TTLCache[Hashable, Candidate] = TTLCache(5000, _DESCRIBED_SECONDS)
+
+    async def run(self) -> None:
+        cluster = self._cluster
+        drift = Informer(self._client, drift_feed(self._drifted), cluster.problems, cluster.config.api.watch_timeout)
+        await keep_all_running(
+            {
+                "nodeclaims": drift.run,
+                "kept-nodes": partial(paced, self._annotate, _MARK_INTERVAL),
+                "spare-nodes": partial(paced, self._survey, _SURVEY_INTERVAL),
+            }
+        )
+
+    async def _annotate(self) -> None:
+        """Karpenter's annotation would also keep it from replacing a node that has drifted."""
+        nodes, wanted = self._cluster.nodes, self._guard.kept(time.time()) - set(self._drifted.values())
+        self._mark.keep(wanted, nodes.named(nodes.kept), self._writes)
+
+    async def _survey(self) -> None:
+        survey = self._guard.start_survey(time.time())
+        async for pod in in_slices(survey.pods()):
+            if candidate := await self._describe(pod):
+                survey.place(candidate)
+        self._guard.finish(survey, time.time())
+
+    async def _describe(self, pod: Pod) -> Candidate | None:
+        """One pod speaks for the others of its template. An operator's may differ in volumes, or in anything else."""
+        is_alike = pod.workload is not None and pod.workload.kind in _OF_ONE_TEMPLATE
+        key = (pod.workload, pod.revision, id(pod.demand)) if is_alike else pod.uid
+        if not (described := self._described.get(key) or self._described.get(pod.uid)):
+            try:
+                if (source := await PodDetails(self._client, 0).scheduled_pod(pod)) is None:
+                    return None
+                volumes = await volumes_of(self._client, self._cluster.holds.pvcs, pod.namespace, source.spec)
+            except ApiError as error:
+                log.debug("%s is not known to be spare: %s", pod.node, error)
+                return None
+            described = Candidate(pod, source, pod.demand.estimate, volumes)
+            self._described[pod.uid if source.spec.pvc_names else key] = described
+        return described._replace(pod=pod)

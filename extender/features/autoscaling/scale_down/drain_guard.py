@@ -1,0 +1,99 @@
+"""Which nodes an autoscaler must keep: it would take their pods to fit where we would refuse them."""
+
+from collections import Counter
+
+from extender.base.jit import Mask
+from extender.features.autoscaling.scale_down.survey import Survey, is_our_concern
+from extender.state.cluster import Cluster
+from extender.state.nodes.nodes import NO_LIMIT
+from extender.state.nodes.rows import UNKNOWN
+from extender.state.pods.pods import Pod, Workload
+
+_SETTLING_SECONDS = 900  # a pod that replaces a drained one is left in peace for this long
+_DRAIN_SECONDS = 300  # for a drain that began while its node was spare
+_FIRST_TURN_SECONDS = 1200  # twice what Cluster Autoscaler takes by default
+
+
+class DrainGuard:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._nodes = cluster.nodes
+        self._spare_since: dict[str, float] = {}
+        # Nodes with a pod that kube-scheduler would offer a node, and we refuse. The last leader's, until surveyed.
+        self._misleading = self._nodes.named(self._nodes.kept)
+        self._exposed: dict[str, tuple[Pod, float]] = {}  # by UID: the pods of spare nodes, and when they last were
+        self._drained_at: dict[Workload, float] = {}
+        self._turns_missed: Counter[str] = Counter()
+
+    def _steered(self) -> Mask:
+        """The nodes that a cheaper or a shared one could not simply replace: for their unit, a cache, or their IPs."""
+        cluster, nodes = self._cluster, self._nodes
+        # Where maxPods is no higher, it tells the autoscaler all that it needs.
+        is_scarce = nodes.ip_capacity - nodes.ips_used < nodes.allocatable["pods"] - nodes.requested["pods"]
+        steered: Mask = is_scarce & (nodes.ips_used > nodes.fullness() * nodes.ip_capacity)
+        for pods in (cluster.policies.seats, cluster.cache_users):
+            steered[[pod.row for pod in pods if pod.is_tenant and is_our_concern(cluster, pod)]] = True
+        steered[[nodes.row_of[name] for name in self._misleading if name in nodes.row_of]] = True
+        return steered | nodes.ip_tainted
+
+    def _occupied(self) -> Mask:
+        cluster, nodes = self._cluster, self._nodes
+        occupied = nodes.tenants > 0
+        if cluster.autoscalers.are_detected:
+            occupied[:] = False
+            occupied[[nodes.row_of[name] for name in cluster.autoscalers.hosts_of(cluster.schedulers)]] = True
+        return nodes.present & ~nodes.virtual & occupied
+
+    def kept(self, now: float) -> set[str]:
+        nodes, settled_by = self._nodes, now - self._cluster.config.autoscaling.grace
+        return nodes.named(self._steered() & self._occupied()) - {
+            name for name, since in self._spare_since.items() if since <= settled_by
+        }
+
+    def start_survey(self, now: float) -> Survey:
+        cluster, nodes = self._cluster, self._nodes
+        self._note_drains(now)
+        self._note_missed_turns(now)
+        # Where IPs are limited, any pod may find none on the nodes that look fit for it.
+        has_limits = (nodes.ip_shortage | (nodes.ip_capacity < NO_LIMIT))[nodes.present].any()
+        worth_trying = self._occupied() & (self._steered() | has_limits)
+        unsettled = {
+            pod.node
+            for workload, drained_at in self._drained_at.items()
+            for pod in cluster.replicas.get(workload, ())
+            if pod.created >= int(drained_at)
+        }
+        fullness = nodes.fullness().tolist()
+
+        def order(name: str) -> tuple[int, bool, float]:
+            # Those that were spare come early, or the autoscaler's own wait would start afresh at each change of mind.
+            return self._turns_missed[name], name not in self._spare_since, fullness[nodes.row_of[name]]
+
+        return Survey(cluster, sorted(sorted(nodes.named(worth_trying) - unsettled), key=order), now)
+
+    def _note_drains(self, now: float) -> None:
+        departing, row_of = self._nodes.departing(), self._nodes.row_of
+        for uid, (pod, seen_at) in list(self._exposed.items()):
+            current = self._cluster.pods.get(uid)
+            has_left = current is None or current.terminating
+            if has_left and pod.workload and departing[row_of.get(pod.node, UNKNOWN)]:
+                self._drained_at[pod.workload] = max(seen_at, self._drained_at.get(pod.workload, 0))
+            if has_left or now > seen_at + _DRAIN_SECONDS:
+                del self._exposed[uid]
+        self._drained_at = {workload: at for workload, at in self._drained_at.items() if now < at + _SETTLING_SECONDS}
+
+    def _note_missed_turns(self, now: float) -> None:
+        """A node that the autoscaler will not remove, whatever the cause, must not keep others for its pods' sake."""
+        for name in self._turns_missed.keys() - self._nodes.row_of.keys():
+            del self._turns_missed[name]
+        for name, since in self._spare_since.items():
+            if now >= since + _FIRST_TURN_SECONDS * 2 ** self._turns_missed[name]:
+                self._turns_missed[name] += 1
+
+    def finish(self, survey: Survey, now: float) -> None:
+        nodes = self._nodes
+        self._spare_since = {name: self._spare_since.get(name, now) for name in survey.spare}
+        self._misleading = (self._misleading - survey.tried) & nodes.named(self._occupied()) | survey.misleading
+        self._exposed |= {pod.uid: (pod, survey.now) for pod in survey.leaving}
+        nodes.spare &= nodes.departing()  # its last pods may yet have to be replaced
+        nodes.spare[[nodes.row_of[name] for name in survey.spare if name in nodes.row_of]] = True

@@ -1,0 +1,21 @@
+"""While a spare node is drained, the other spare nodes come last: a replacement there would keep them from going."""
+
+from typing import ClassVar, Self
+
+import msgspec
+
+from extender.base.jit import Floats, Ints
+from extender.scheduling.view import View
+
+
+class SpareNodes(msgspec.Struct, frozen=True):
+    name: ClassVar[str] = "scale-down"
+    follows_claims: ClassVar[bool] = False
+
+    @classmethod
+    def prepare(cls, view: View) -> Self | None:
+        nodes = view.cluster.nodes
+        return cls() if view.cluster.autoscalers.are_steered and (nodes.spare & nodes.departing()).any() else None
+
+    def score(self, view: View, rows: Ints, costs: Floats) -> None:
+        costs[:] = view.cluster.nodes.spare.take(rows)

@@ -1,0 +1,1 @@
+"""Which stand-ins to ask for, and which nodes to taint."""

@@ -1,0 +1,80 @@
+"""Which pods wait for a node in a way that an autoscaler would misread, and which of them are alike."""
+
+import hashlib
+
+import msgspec
+
+from extender.features.autoscaling.scale_up.obstacles import lasting_obstacle
+from extender.features.cache import locality
+from extender.scheduling.neighbours import shunning
+from extender.state.cluster import Cluster
+from extender.state.pods.pods import Pod
+from extender.state.volumes.pvcs import pvcs_of
+
+_LONGEST_LEAD = 30  # seconds for which a pod may stay hidden while its stand-in is being made
+
+
+def is_steered(cluster: Cluster, pod: Pod) -> bool:
+    """Whether it is ours, and we narrow the nodes that it may take."""
+    if pod.scheduler not in cluster.schedulers or pod.terminating:
+        return False
+    needs_cache = cluster.config.cache.required and locality.needs_of(cluster, pod).required
+    return bool(needs_cache or cluster.policies.governing(pod))
+
+
+def is_stranded(cluster: Cluster, pod: Pod) -> bool:
+    """kube-scheduler has tried it, and no room is on its way. A nomination can outlast the room that it was for."""
+    return pod.unscheduled_reason not in ("", "SchedulingGated") and pod.uid not in cluster.claims.open
+
+
+def is_waiting(cluster: Cluster, pod: Pod) -> bool:
+    return is_stranded(cluster, pod) and is_steered(cluster, pod)
+
+
+def still_waiting(cluster: Cluster, pods: list[Pod]) -> list[Pod]:
+    """The oldest first. Requests are answered between the steps of a round, so any list of pods is soon stale."""
+    current = (cluster.pending.get(pod.uid) for pod in pods)
+    return sorted((pod for pod in current if pod and is_waiting(cluster, pod)), key=lambda pod: (pod.created, pod.name))
+
+
+def kind_of(cluster: Cluster, pod: Pod) -> str:
+    """The same on every replica for all pods that one stand-in could stand for."""
+    spec, policy, pvcs = pod.spec, cluster.policies.governing(pod), cluster.holds.pvcs
+    keys = (f"{pod.namespace}/{name}" for name in pvcs_of(pod))
+    volumes = [pvcs.volume_names.get(key) or pvcs.orders.get(key) for key in keys]
+    minds_its_peers = pod.revision or pod.anti_affinity or spec.topology_spread_constraints
+    identity = (
+        (
+            pod.namespace,
+            pod.workload if minds_its_peers else None,
+            pod.revision,
+            pod.priority,
+            pod.needs_ip,
+            pod.demand.requests,
+            lasting_obstacle(cluster, pod),
+        ),
+        (spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints, volumes),
+        (
+            list(shunning(cluster, pod, pod.namespace, pod.labels)),
+            [one.selector_for(pod.labels) for one in spec.topology_spread_constraints],
+        ),
+        (
+            policy and (policy.key, policy.cohort(pod) if policy.spec.has_shares else policy.group(pod)),
+            [one.key for one in locality.needs_of(cluster, pod).required],
+        ),
+    )
+    return hashlib.sha256(msgspec.json.encode(identity, order="deterministic")).hexdigest()[:16]
+
+
+def stays_hidden(cluster: Cluster, pod: Pod, was: Pod, now: float) -> bool:
+    """For kube-scheduler's write of `Unschedulable`. The leader settles within a round which pods are hidden.
+
+    A first refusal is hidden ahead of its stand-in, as an autoscaler may look at that very moment.
+    """
+    if was.is_unschedulable or not is_steered(cluster, pod):
+        return False
+    if not was.is_hidden:
+        return not pod.nominated_node  # autoscalers pass over such a pod anyway
+    if any(one.is_unschedulable for one in cluster.stand_ins.by_kind.get(kind_of(cluster, pod), ())):
+        return True
+    return was.pending is not None and now < was.pending.unscheduled_since + _LONGEST_LEAD

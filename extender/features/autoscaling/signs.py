@@ -1,0 +1,200 @@
+"""The feeds by which every replica and tool knows whether an autoscaler runs."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from extender.features.autoscaling.autoscalers import Running, Sign
+from extender.kube import objects
+from extender.kube.resources import CONFIG_MAPS, EVENTS, LEASES, NODE_POOLS, Address, Resource
+from extender.runtime.feed import Feed, Optional, T
+from extender.state.cluster import Cluster
+
+CLUSTER_AUTOSCALER, KARPENTER, GOATSCALER = "Cluster Autoscaler", "Karpenter", "ACK GOATScaler"
+FINDING = Resource("DetectedAutoscalers", "scheduler-extender/v1alpha1", "detectedautoscalers")  # only in snapshots
+
+_LOSS = "an autoscaler may go unnoticed"
+_LAST_UPDATED = "cluster-autoscaler.kubernetes.io/last-updated"
+_GO_TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(?:\.\d+)? ([-+]\d{4})(?: |$)")  # a zone's name may follow
+_KARPENTER_LEASE = "karpenter-leader-election"
+_EKS_AUTO_MODE = "eks.amazonaws.com"
+_AUTHORS = {  # of events on pods, by reason
+    "TriggeredScaleUp": CLUSTER_AUTOSCALER,
+    "NotTriggerScaleUp": CLUSTER_AUTOSCALER,
+    "Nominated": KARPENTER,
+    "ProvisionNode": GOATSCALER,
+    "ProvisionNodeFailed": GOATSCALER,
+}
+_NOMINATION = "Pod should schedule on"  # the reason alone could be any scheduler's
+# A selector cannot list alternatives, so this leaves out the bulk: one watch costs the API server less than five.
+_RARE_EVENTS = "involvedObject.kind=Pod,source!=kubelet,reason!=Scheduled,reason!=FailedScheduling"
+
+
+class _ConfigMap(objects.Object):
+    data: dict[str, str] = {}
+
+
+class _LeaseSpec(objects.Struct):
+    renew_time: datetime | None = None
+
+
+class _Lease(objects.Object):
+    spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
+
+
+class _ClassRef(objects.Frozen, frozen=True):
+    group: str = ""
+
+
+class _ClaimSpec(objects.Frozen, frozen=True):
+    node_class_ref: _ClassRef = _ClassRef()
+
+
+class _ClaimTemplate(objects.Frozen, frozen=True):
+    spec: _ClaimSpec = _ClaimSpec()
+
+
+class _PoolSpec(objects.Frozen, frozen=True):
+    template: _ClaimTemplate = _ClaimTemplate()
+
+
+class _PoolStatus(objects.Struct):
+    conditions: tuple[objects.Condition, ...] = ()
+
+
+class _NodePool(objects.Object):
+    spec: _PoolSpec = _PoolSpec()
+    status: _PoolStatus = msgspec.field(default_factory=_PoolStatus)
+
+
+class _Source(objects.Frozen, frozen=True):
+    component: str = ""
+
+
+class _Event(objects.Object):
+    reason: str = ""
+    message: str = ""
+    source: _Source = _Source()
+    last_timestamp: datetime | None = None
+    event_time: datetime | None = None
+
+
+def last_updated(text: str) -> float:
+    """Cluster Autoscaler writes its local time as Go prints it. Raises ValueError."""
+    if not (match := _GO_TIME.match(text)):
+        raise ValueError(f"{_LAST_UPDATED}: expected a time such as 2026-03-02 09:00:00 +0000 UTC, got {text!r:.60}")
+    return datetime.strptime(" ".join(match.groups()), "%Y-%m-%d %H:%M:%S %z").timestamp()
+
+
+def _of_status(status: objects.Object) -> Sign | None:
+    if (text := status.metadata.annotations.get(_LAST_UPDATED)) is None:
+        return None
+    at = last_updated(text)
+    return Sign(CLUSTER_AUTOSCALER, f"the ConfigMap {status.key} was updated at {objects.timestamp(at)}", at)
+
+
+def _of_lease(autoscaler: str, lease: _Lease) -> Sign | None:
+    """With or without a holder: one that stops gives up its Lease, and the next is then about to take it."""
+    at = objects.epoch(lease.spec.renew_time)
+    return Sign(autoscaler, f"the Lease {lease.key} was renewed at {objects.timestamp(at)}", at) if at else None
+
+
+def _of_node_pool(pool: _NodePool) -> Sign | None:
+    """Only Karpenter makes one ready, and a managed Karpenter may show nothing else."""
+    ready = objects.condition(pool.status.conditions, "Ready")
+    if not ready.holds:
+        return None
+    at = max(objects.epoch(one.last_transition_time) for one in pool.status.conditions)
+    lease = "" if pool.spec.template.spec.node_class_ref.group == _EKS_AUTO_MODE else _KARPENTER_LEASE
+    return Sign(KARPENTER, f"the NodePool {pool.metadata.name} is ready", at, lapses=False, yields_to=lease)
+
+
+def _of_ack_settings(settings: _ConfigMap) -> Sign | None:
+    if settings.namespace != "kube-system" or settings.data.get("scaler-type") != "goatscaler":
+        return None
+    return Sign(GOATSCALER, f"the ConfigMap {settings.key} selects it", 0, lapses=False)
+
+
+def _signs(
+    cluster: Cluster, resource: Resource, kind: type[T], read: Callable[[T], Sign | None], name: str = ""
+) -> Feed[T]:
+    """Of the objects with that name, in any namespace, or else of all."""
+    autoscalers, source = cluster.autoscalers, name or resource.plural
+
+    def put(item: T, now: float) -> None:
+        if name in ("", item.metadata.name):  # files hold others too
+            if sign := read(item):
+                autoscalers.see(source, item.key, sign, now)
+            else:
+                autoscalers.lose(source, item.key, now)
+
+    part = resource.at().asking(fieldSelector=f"metadata.name={name}") if name else resource.at()
+    return _feed(cluster, source, part, kind, put)
+
+
+def _feed(cluster: Cluster, source: str, part: Address, kind: type[T], put: Callable[[T, float], None]) -> Feed[T]:
+    autoscalers = cluster.autoscalers
+    autoscalers.expect(source)
+    return Feed(
+        part.resource,
+        kind,
+        put,
+        partial(autoscalers.lose, source),
+        partial(autoscalers.held, source),
+        part=part,
+        optional=Optional(_LOSS, partial(autoscalers.set_readable, source), is_probe=True),
+        is_saved=False,
+        label=source,
+    )
+
+
+def _events(cluster: Cluster) -> Feed[_Event]:
+    """For an autoscaler whose other signs are renamed or switched off. The latest event stands for all."""
+    source = "scale-up-events"
+
+    def put(event: _Event, now: float) -> None:
+        author = _AUTHORS.get(event.reason)
+        if author and (author != KARPENTER or event.message.startswith(_NOMINATION)):
+            author = GOATSCALER if event.source.component.lower() == "goatscaler" else author
+            at = objects.epoch(event.last_timestamp or event.event_time)
+            evidence = f"a pod in {event.namespace} got a {event.reason} event at {objects.timestamp(at)}"
+            cluster.autoscalers.see_once(source, Sign(author, evidence, at), now)
+
+    return _feed(cluster, source, EVENTS.at().asking(fieldSelector=_RARE_EVENTS), _Event, put)
+
+
+def sign_feeds(cluster: Cluster) -> list[Feed[Any]]:
+    if not cluster.autoscalers.are_detected:
+        return []
+    return [
+        _signs(cluster, CONFIG_MAPS, objects.Object, _of_status, "cluster-autoscaler-status"),
+        _signs(cluster, LEASES, _Lease, partial(_of_lease, CLUSTER_AUTOSCALER), "cluster-autoscaler"),
+        _signs(cluster, LEASES, _Lease, partial(_of_lease, KARPENTER), _KARPENTER_LEASE),
+        _signs(cluster, NODE_POOLS, _NodePool, _of_node_pool),
+        _signs(cluster, CONFIG_MAPS, _ConfigMap, _of_ack_settings, "autoscaler-meta"),
+        _events(cluster),
+    ]
+
+
+class _Found(objects.Struct):
+    name: str
+    evidence: str = ""
+
+
+class Finding(objects.Object):
+    """What the signs came to when a snapshot was taken. The signs themselves would have lapsed when it is opened."""
+
+    running: tuple[_Found, ...] = ()
+    are_signs_read: bool = False
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> "Finding":
+        running = tuple(_Found(*one) for one in cluster.autoscalers.running)
+        return cls(objects.Metadata("autoscalers"), running, cluster.autoscalers.are_signs_read)
+
+    def restore(self, cluster: Cluster) -> None:
+        cluster.autoscalers.assume([Running(one.name, one.evidence) for one in self.running], self.are_signs_read)

@@ -1,0 +1,1 @@
+"""Pods go where their Fluid datasets are cached."""

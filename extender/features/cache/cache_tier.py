@@ -1,0 +1,35 @@
+"""A pod goes to the best tier of its datasets' caches."""
+
+from typing import ClassVar, Self
+
+import msgspec
+import numpy as np
+
+from extender.base.jit import Floats, Ints
+from extender.features.cache import locality
+from extender.features.cache.datasets import Dataset
+from extender.features.load.real_load import MOST_BUSYNESS
+from extender.scheduling.view import View
+
+
+class CacheTier(msgspec.Struct, frozen=True):
+    name: ClassVar[str] = "cache"
+    follows_claims: ClassVar[bool] = False
+
+    datasets: tuple[Dataset, ...]
+
+    @classmethod
+    def prepare(cls, view: View) -> Self | None:
+        datasets = locality.needs_of(view.cluster, view.pod).datasets
+        return cls(datasets) if datasets else None
+
+    def score(self, view: View, rows: Ints, costs: Floats) -> None:
+        cluster = view.cluster
+
+        def tiers() -> Floats:
+            """Points so close that load can outweigh them are one tier, and left to the load scorer."""
+            levels, level_of = np.unique(-locality.points(cluster, self.datasets), return_inverse=True)
+            is_step = np.diff(levels, prepend=levels[0]) >= MOST_BUSYNESS * cluster.config.load.rank_weight
+            return np.cumsum(is_step, dtype=np.float64)[level_of]
+
+        cluster.nodes.labels.memo(("tiers", self.datasets), tiers).take(rows, out=costs)

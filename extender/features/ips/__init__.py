@@ -1,0 +1,1 @@
+"""No pod goes to a node that has no IP for it."""

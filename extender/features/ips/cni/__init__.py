@@ -1,0 +1,1 @@
+"""What each CNI says of a node, and which of them a node has."""

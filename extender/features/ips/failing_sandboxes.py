@@ -1,0 +1,32 @@
+"""A node whose pods fail to get an IP looks idle, and would draw every new pod. It comes last among equals.
+
+That holds from the first failure, before any limit is learnt, and for namespaces that a limit does not bind.
+"""
+
+from typing import ClassVar, Self
+
+import msgspec
+
+from extender.base.jit import Floats, Ints
+from extender.features.ips.limit import ANYONE, code_of
+from extender.scheduling.view import View
+from extender.state.reservations.claims import POSSIBLE
+
+
+class FailingSandboxes(msgspec.Struct, frozen=True):
+    name: ClassVar[str] = "pods that got no IP"
+    follows_claims: ClassVar[bool] = False
+
+    @classmethod
+    def prepare(cls, view: View) -> Self | None:
+        return cls() if view.pod.needs_ip and view.cluster.ips.events.has_doubts else None
+
+    def score(self, view: View, rows: Ints, costs: Floats) -> None:
+        nodes = view.cluster.nodes
+        pods = nodes.ips_used[rows] + view.claimed.ips[rows, POSSIBLE]
+        is_shunned = nodes.has_ip_doubt[rows] & (pods >= nodes.ips_trusted[rows])
+        doubters = nodes.ips_doubted_by[rows]
+        is_hearsay = is_shunned & (doubters != ANYONE) & (doubters != code_of([view.pod.namespace]))
+        if 2 * is_hearsay.sum() > len(rows):  # one namespace must not herd the others' pods onto a few nodes
+            is_shunned &= ~is_hearsay
+        costs[:] = is_shunned

@@ -1,0 +1,125 @@
+"""The feeds that tell which CNI a node has, and how many IPs."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from extender.features.ips import events
+from extender.features.ips.cni import aws, azure, cilium
+from extender.features.ips.limits import IpLimits
+from extender.kube import objects, resources
+from extender.kube.resources import Resource
+from extender.runtime.feed import Feed, Optional, T
+from extender.state.cluster import Cluster
+from extender.state.config import IpSource
+
+
+class _Source(objects.Frozen, frozen=True):
+    host: str = ""
+
+
+class _KubeletEvent(objects.Event):
+    source: _Source = _Source()
+
+
+def _by_node_name(
+    resource: Resource,
+    kind: type[T],
+    put: Callable[[T, float], None],
+    drop: Callable[[str, float], None],
+    held: Collection[str],
+) -> Feed[T]:
+    """One that cannot be read counts as an empty one, which sets no limit."""
+    return Feed(
+        resource,
+        kind,
+        put,
+        drop,
+        lambda: held,
+        key=lambda item: item.metadata.name,
+        salvage=lambda raw: kind(msgspec.json.decode(raw, type=objects.Object).metadata),
+    )
+
+
+def failure_reports_feed(hear: Callable[[events.Report, float], None]) -> Feed[Any]:
+    """`hear` gets each event that says that a pod got no IP, and the time now."""
+
+    def put(event: _KubeletEvent, now: float) -> None:
+        if event.reason == events.REASON and (pool := events.pool_in(event.message)):
+            last = objects.epoch(event.last_timestamp, now)
+            first = objects.epoch(event.first_timestamp, last)
+            hear(events.Report(event.involved_object.uid, event.namespace, event.source.host, pool, first, last), now)
+
+    failures = resources.EVENTS.at().asking(fieldSelector=f"reason={events.REASON}")
+    return Feed(resources.EVENTS, _KubeletEvent, put, lambda *_: None, tuple, part=failures, is_saved=False)
+
+
+def sandbox_failures_feed(record: Callable[[str, float, float, float], None]) -> Feed[Any]:
+    return failure_reports_feed(lambda report, now: record(report.uid, report.first, report.last, now))
+
+
+def _cilium_nodes(ips: IpLimits) -> Feed[cilium.CiliumNode]:
+    def put(node: cilium.CiliumNode, now: float) -> None:
+        is_empty = node == cilium.CiliumNode(node.metadata)
+        ips.set_cilium(node.metadata.name, None if is_empty else cilium.supply_of(node), now)
+
+    return _by_node_name(resources.CILIUM_NODES, cilium.CiliumNode, put, ips.remove_cilium, ips.detector.cilium)
+
+
+def _cilium_configs(ips: IpLimits) -> Feed[cilium.ConfigMap]:
+    change = ips.change_cilium_configs
+    return Feed(
+        resources.CONFIG_MAPS,
+        cilium.ConfigMap,
+        lambda config, _: change(lambda configs: configs.put(config)),
+        lambda key, _: change(lambda configs: configs.known.pop(key, None)),
+        ips.detector.cilium_configs.known.keys,
+        part=resources.CONFIG_MAPS.at().asking(fieldSelector=f"metadata.name={cilium.CONFIG_MAP}"),
+        optional=Optional(
+            "Cilium's mode is unknown, and it sets a limit only where the pods' IPs show its range in use",
+            lambda is_readable: change(lambda configs: configs.set_readable(is_readable)),
+            is_probe=True,
+        ),
+        is_saved=False,
+        label=cilium.CONFIG_MAP,
+    )
+
+
+def _network_configs(ips: IpLimits) -> Feed[azure.NodeNetworkConfig]:
+    def put(config: azure.NodeNetworkConfig, now: float) -> None:
+        ips.set_azure(config.metadata.name, azure.supply_of(config), now)
+
+    return _by_node_name(resources.NETWORK_CONFIGS, azure.NodeNetworkConfig, put, ips.remove_azure, ips.detector.azure)
+
+
+def _aws_agents(ips: IpLimits) -> Feed[aws.AgentPod]:
+    return Feed(
+        resources.PODS,
+        aws.AgentPod,
+        lambda pod, now: ips.set_agent(pod.key, pod, now),
+        lambda key, now: ips.set_agent(key, None, now),
+        ips.detector.agents.node_of.keys,
+        part=resources.PODS.at(aws.NAMESPACE).asking(labelSelector=f"{aws.LABEL}={aws.AGENT}"),
+        label=aws.AGENT,
+    )
+
+
+def ip_feeds(cluster: Cluster) -> list[Feed[Any]]:
+    ips, config = cluster.ips, cluster.config.ip
+    by_source: dict[IpSource, Feed[Any]] = {
+        "cilium": _cilium_nodes(ips),
+        "azure": _network_configs(ips),
+        "aws": _aws_agents(ips),
+        "events": failure_reports_feed(ips.events.hear),
+    }
+
+    def optional(source: IpSource) -> Optional:
+        is_listed, set_readable = source in config.sources, partial(ips.set_readable, source)
+        return Optional(f"{source} sets no limit", set_readable, is_asked_for=is_listed, is_probe=not is_listed)
+
+    wanted = (source for source in by_source if config.reads(source))
+    feeds = [replace(by_source[source], optional=optional(source), is_saved=False) for source in wanted]
+    return [_cilium_configs(ips), *feeds] if config.is_auto else feeds

@@ -1,0 +1,1 @@
+"""Nodes are ranked by what they really use."""

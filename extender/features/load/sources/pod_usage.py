@@ -1,0 +1,79 @@
+"""What pods really use, from metrics.k8s.io. It sharpens the estimates, and nothing depends on it."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+import msgspec
+
+from extender.features.load.readings import load_of_pod
+from extender.kube import objects
+from extender.kube.client import ApiError, Client
+from extender.kube.resources import POD_METRICS
+from extender.runtime.pacing import in_slices
+from extender.state.cluster import Cluster
+from extender.state.pods.pods import Pod, Workload
+
+log = logging.getLogger(__name__)
+
+_MOST_PODS_A_SECOND = 500  # on average: a large cluster is polled less often, as each poll lists all its pods
+
+
+class Survey:
+    """One pass over the pods' metrics."""
+
+    def __init__(self, cluster: Cluster, now: float) -> None:
+        self._cluster = cluster
+        self._fresh_after = cluster.usage.fresh_after(now)
+        self._now = now
+        self._uids: dict[str, dict[str, str]] = {}  # by namespace and name, which is all that a reading carries
+        self._totals: dict[Workload, tuple[float, float, int]] = {}
+
+    def expect(self, pod: Pod) -> None:
+        self._uids.setdefault(pod.namespace, {})[pod.name] = pod.uid
+
+    def record(self, item: objects.PodMetrics) -> None:
+        """Raises ValueError."""
+        pod = self._cluster.pods.get(self._uids.get(item.namespace, {}).get(item.metadata.name, ""))
+        read_at = objects.epoch(item.timestamp, self._now)
+        if not (pod and pod.node and item.containers) or read_at <= self._fresh_after or read_at < pod.created:
+            return
+        cpu, memory = load = load_of_pod(item)
+        self._cluster.usage.record_pods(pod.usage_slot, load, self._now)
+        if pod.workload and pod.ready and not pod.terminating:  # the others do not serve, and so look idle
+            total = self._totals.get(pod.workload, (0, 0, 0))
+            self._totals[pod.workload] = total[0] + cpu, total[1] + memory, total[2] + 1
+
+    def finish(self) -> None:
+        means = {workload: (cpu / count, memory / count) for workload, (cpu, memory, count) in self._totals.items()}
+        self._cluster.estimates.learn(means, self._now)
+
+
+class PodUsagePoller:
+    def __init__(self, client: Client, cluster: Cluster) -> None:
+        self._client = client
+        self._cluster = cluster
+        self._is_failing = False
+
+    async def run(self) -> None:
+        cluster = self._cluster
+        while True:
+            await self.poll()
+            await asyncio.sleep(max(cluster.config.load.pod_poll_interval, len(cluster.pods) / _MOST_PODS_A_SECOND))
+
+    async def poll(self) -> None:
+        survey = Survey(self._cluster, time.time())
+        async for pod in in_slices(list(self._cluster.pods.values())):
+            survey.expect(pod)
+        try:
+            async for item in self._client.stream(POD_METRICS.at()):
+                with suppress(ValueError):  # that pod is left out
+                    survey.record(msgspec.convert(item, objects.PodMetrics))
+        except ApiError as error:
+            if not self._is_failing:
+                log.info("no pod metrics (%s); pods are estimated from their requests and limits", error)
+            self._is_failing = True
+        else:
+            self._is_failing = False
+            survey.finish()

@@ -1,0 +1,1 @@
+"""Chooses the pods that relieve a hot node, or return to an earlier unit."""

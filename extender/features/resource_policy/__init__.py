@@ -1,0 +1,1 @@
+"""A policy's status, and the order in which its pods are scaled in."""

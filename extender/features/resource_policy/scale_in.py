@@ -1,0 +1,71 @@
+"""Deletion costs under a policy with shares or `balanceBy`: one for each place in the order of scale-in."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from extender.features.resource_policy.scale_in_order import Cell, evenly_over, order_of
+from extender.state.cluster import Cluster
+from extender.state.pods.pods import Pod
+from extender.state.units.policy import FIRST_PLACE_COST, Policy
+from extender.state.units.shares import Cohort
+
+
+class Lineup(NamedTuple):
+    """The pods that one controller sorts when it scales in."""
+
+    policy: Policy
+    cohort: Cohort
+
+
+def lineup_of(cluster: Cluster, pod: Pod) -> Lineup | None:
+    policy = cluster.policies.governing(pod)
+    return Lineup(policy, policy.cohort(pod)) if policy and policy.orders(pod) else None
+
+
+def cells_of(cluster: Cluster, lineup: Lineup) -> dict[Pod, Cell]:
+    (policy, cohort), nodes, cells = lineup, cluster.nodes, {}
+    for pod in cluster.replicas.get(cohort.workload, ()) if cohort.workload else ():
+        is_there = pod.node and nodes.present[pod.row] and not pod.terminating
+        seat = cluster.policies.scale_in_seat(pod) if is_there else None
+        if seat and seat.policy is policy and policy.cohort(pod) == cohort:
+            labels = {} if nodes.virtual[pod.row] else nodes.details[pod.row].labels
+            cells[pod] = Cell(labels.get(policy.spec.balance_by or "", ""), policy.share_holders[seat.position])
+    return cells
+
+
+def _written_cost(pod: Pod) -> int:
+    text = pod.marks.cost or ""
+    return (
+        int(text) if pod.marks.stamp and text.removeprefix("-").isdecimal() and len(text) < 12 else FIRST_PLACE_COST + 1
+    )
+
+
+def costs_of(policy: Policy, cells: Mapping[Pod, Cell], planned: Mapping[str, int]) -> dict[str, int]:
+    """By UID. As many pods as possible keep the cost that was planned for them, or else the one that they have."""
+    pods, holders = sorted(cells, key=lambda pod: (pod.created, pod.name)), dict[int, Pod]()
+    for pod in pods:
+        holders.setdefault(FIRST_PLACE_COST - planned.get(pod.uid, _written_cost(pod)), pod)
+    present = {place: cells[pod] for place, pod in holders.items() if 0 <= place < len(pods)}
+    places_of, pods_of = defaultdict[Cell, list[int]](list), defaultdict[Cell, list[Pod]](list)
+    for place, cell in sorted(order_of(Counter(cells.values()), policy.spec.units, present).items()):
+        places_of[cell].append(place)
+    for pod in pods:
+        pods_of[cells[pod]].append(pod)
+    costs: dict[str, int] = {}
+    for cell, places in places_of.items():
+        held = {place: holders[place] for place in places if present.get(place) == cell}
+        costs |= {pod.uid: FIRST_PLACE_COST - place for pod, place in _seated(pods_of[cell], places, held).items()}
+    return costs
+
+
+def _seated(pods: list[Pod], places: list[int], holders: Mapping[int, Pod]) -> dict[Pod, int]:
+    """Within one cell. With costs that all differ, a ReplicaSet no longer looks at which pods share a node."""
+    present = {place: pod.node for place, pod in holders.items()}
+    seated, free = {}, defaultdict[str, list[int]](list)
+    for place, node in sorted(evenly_over(places, Counter(pod.node for pod in pods), present).items(), reverse=True):
+        if present.get(place) == node:
+            seated[holders[place]] = place
+        else:
+            free[node].append(place)
+    return seated | {pod: free[pod.node].pop() for pod in pods if pod not in seated}

@@ -1,0 +1,109 @@
+"""Writes each ResourcePolicy's status: pods per unit, and what is wrong with it."""
+
+import asyncio
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from cachetools import TTLCache
+
+from extender.features.autoscaling.scale_up.growth import Growth, growth_of
+from extender.features.resource_policy.occupancy import cap_of, pods_in
+from extender.kube import objects
+from extender.kube.client import Write
+from extender.kube.resources import POLICIES
+from extender.runtime.pacing import in_slices
+from extender.runtime.writes import WriteQueue
+from extender.scheduling.units import unit_nodes
+from extender.state.cluster import Cluster
+from extender.state.units.policy import Policy
+
+_INTERVAL = 1
+_COMPLAINT_SECONDS = 3600  # as long as the event on the pod lasts
+_LONGEST_MESSAGE = 4096
+_COUNTS_A_ROUND = 2  # a write costs the API server as much as several bindings, and only people read the counts
+
+
+def _unit_status(policy: Policy, index: int) -> dict[str, Any]:
+    has_share = policy.spec.units[index].share is not None
+    return {"pods": pods_in(policy, index)} | ({"max": cap_of(policy, index)} if has_share else {})
+
+
+def _likely_typos(cluster: Cluster, policy: Policy) -> Iterator[str]:
+    """No fault, as a mistyped selector looks just like a pool that an autoscaler has emptied."""
+    for number, unit in enumerate(policy.spec.units, 1):
+        if not (unit_nodes(cluster.nodes, unit) & cluster.nodes.present).any():
+            yield f"unit {number} ({unit}) matches no node: check its selector, unless its pool is scaled to zero"
+    if (label := policy.spec.scale_in.balance_by) and label not in cluster.nodes.labels.values:
+        yield f"scaleIn.balanceBy: no node has the label {label}"
+
+
+def status_of(cluster: Cluster, source: objects.ResourcePolicy, growth: Iterable[Growth] = ()) -> dict[str, Any]:
+    policy, fault = (
+        cluster.policies.valid.get(source.key),
+        cluster.problems.get(("ResourcePolicy", source.key)),
+    )
+    if policy and time.time() < policy.complaint[1] + _COMPLAINT_SECONDS:
+        fault = "; ".join(filter(None, (fault, policy.complaint[0])))
+    units = [_unit_status(policy, seat.position) for seat in policy.seats] if policy else []
+    counts = [unit["pods"] for unit in units]
+    for one in growth:
+        if one.seat and one.seat.policy is policy:
+            asked = {"standIns": one.stand_ins, "since": objects.timestamp(one.since), "next": one.next}
+            units[one.seat.position]["growth"] = asked
+    remarks = [fault, *(_likely_typos(cluster, policy) if policy else ())]
+    ready = {
+        "type": "Ready",
+        "status": "False" if fault else "True",
+        "reason": "Invalid"
+        if policy is None or policy.source.spec != source.spec
+        else "NotFullyHonoured"
+        if fault
+        else "InForce",
+        "message": "; ".join(filter(None, remarks))[:_LONGEST_MESSAGE],
+        "observedGeneration": source.metadata.generation,
+    }
+    # As text, since a merge patch would leave in an object the keys that an edit has removed.
+    last_valid = {"lastValidSpec": msgspec.json.encode(policy.source.spec).decode()} if policy else {}
+    return last_valid | {
+        "observedGeneration": source.metadata.generation,
+        "pods": sum(counts),
+        "split": " / ".join(map(str, counts)),
+        "units": units,
+        "conditions": [ready],
+    }
+
+
+def _dated(status: dict[str, Any], stored: Any) -> dict[str, Any]:
+    """A condition keeps its transition time for as long as its status is the same."""
+    ready = status["conditions"][0]
+    since = objects.timestamp(time.time())
+    match stored:
+        case {"conditions": [{"status": was, "lastTransitionTime": then}]} if was == ready["status"]:
+            since = then
+    return status | {"conditions": [ready | {"lastTransitionTime": since}]}
+
+
+async def keep_statuses(cluster: Cluster, writes: WriteQueue) -> None:
+    # Where ACK owns the CRD, the server drops our fields; without this we would write them for ever.
+    sent: TTLCache[str, dict[str, Any]] = TTLCache(100_000, 3600)
+    recounted: dict[str, None] = {}  # the policies whose counts alone have changed, the longest waiting first
+    while True:
+        due = list(recounted)[:_COUNTS_A_ROUND]
+        for key in due:
+            del recounted[key]
+        growth = growth_of(cluster, (one for _, one in cluster.stand_ins))
+        async for source in in_slices(list(cluster.policies.sources.values())):
+            status = status_of(cluster, source, growth)
+            dated = _dated(status, source.status)
+            last = sent.get(source.metadata.uid)
+            if dated == source.status or status == last:
+                continue
+            if last and last["conditions"] == status["conditions"] and source.key not in due:
+                recounted[source.key] = None
+            else:
+                sent[source.metadata.uid] = status
+                write = Write("patch", POLICIES.at(source.namespace, source.metadata.name, "status"), {"status": dated})
+                writes.add("status", source.key, write)
+        await asyncio.sleep(_INTERVAL)

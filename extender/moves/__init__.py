@@ -1,0 +1,1 @@
+"""Carries out the moves that features propose."""

@@ -1,0 +1,30 @@
+"""The labels and annotations, ours and other programs', by which a pod asks not to be evicted."""
+
+from extender.kube import objects
+from extender.state.config import seconds
+
+EVICT = "scheduler-extender/evict"
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+_DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+_BY_VALUE = {
+    EVICT: ("false",),
+    SAFE_TO_EVICT: ("false", "on-completion"),
+    "scheduling.koordinator.sh/eviction-cost": ("2147483647",),
+}
+_BY_PRESENCE = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+OPT_OUT_KEYS = (*_BY_VALUE, _DO_NOT_DISRUPT, _BY_PRESENCE)
+
+
+def _is_undisruptable(value: str, pod: objects.Pod, now: float) -> bool:
+    """Karpenter takes `true`, or a duration from the pod's start. Whoever wrote anything else meant to protect it."""
+    try:
+        return now < objects.epoch(pod.status.start_time, now) + seconds(value)
+    except ValueError:
+        return value != "false"
+
+
+def has_opted_out(pod: objects.Pod, now: float) -> bool:
+    said = {key: value.lower() for key, value in (pod.metadata.labels | pod.metadata.annotations).items()}
+    if _BY_PRESENCE in said or any(said.get(key) in values for key, values in _BY_VALUE.items()):
+        return True
+    return _DO_NOT_DISRUPT in said and _is_undisruptable(said[_DO_NOT_DISRUPT], pod, now)

@@ -1,0 +1,71 @@
+"""What the caches leave out about a bound pod, its spec and its usage, fetched when the rebalancer asks."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from extender.features.load.readings import load_of_pod
+from extender.kube import objects
+from extender.kube.client import ApiError, Client, decode
+from extender.kube.resources import POD_METRICS, PODS
+from extender.runtime.pacing import in_slices
+from extender.state.pods.demand import Load
+from extender.state.pods.pods import REVISION_LABEL, Pod
+
+
+class _Author(objects.Struct):
+    manager: str = ""
+    fields_v1: dict[str, dict[str, Any]] = {}
+
+
+class _Authors(objects.Struct):
+    managed_fields: tuple[_Author, ...] = ()
+
+
+class _Authored(objects.Struct):
+    metadata: _Authors
+
+
+class PodDetails:
+    """Keeps what it fetched, so make one for each round."""
+
+    def __init__(self, client: Client, fresh_after: float) -> None:
+        self._client = client
+        self._fresh_after = fresh_after
+        self._usage: dict[tuple[str, str], dict[str, tuple[float, Load]]] = {}
+
+    async def scheduled_pod(self, pod: Pod) -> objects.Pod | None:
+        """None if it is gone, or if its template names the node, so that a replacement would land there too."""
+        try:
+            raw = await self._client.get(PODS.at(pod.namespace, pod.name), msgspec.Raw)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+        source = decode(raw, objects.Pod)
+        is_pinned = any(
+            author.manager == "kube-controller-manager" and "f:nodeName" in author.fields_v1.get("f:spec", ())
+            for author in decode(raw, _Authored).metadata.managed_fields
+        )
+        return source if source.uid == pod.uid and not is_pinned else None
+
+    async def usage(self, pod: Pod) -> Load | None:
+        """Asked for by label, which brings the pod's siblings too but never a whole large namespace."""
+        revision = pod.labels.get(REVISION_LABEL)
+        labels = {REVISION_LABEL: revision} if revision else pod.labels
+        key = pod.namespace, ",".join(f"{name}={value}" for name, value in labels.items())
+        if key not in self._usage:
+            self._usage[key] = await self._list_usage(*key)
+        read_at, load = self._usage[key].get(pod.name, (0.0, None))
+        # Readings carry no UID, so an older one may be of another pod with this name.
+        return load if read_at > self._fresh_after and read_at >= pod.created else None
+
+    async def _list_usage(self, namespace: str, selector: str) -> dict[str, tuple[float, Load]]:
+        found = {}
+        async for raw in in_slices(await self._client.items(POD_METRICS.at(namespace), labelSelector=selector)):
+            with suppress(ValueError):  # a pod whose usage cannot be read stays where it is
+                item = msgspec.json.decode(raw, type=objects.PodMetrics)
+                if item.containers:
+                    found[item.metadata.name] = objects.epoch(item.timestamp), load_of_pod(item)
+        return found

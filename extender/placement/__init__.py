@@ -1,1 +1,0 @@
-"""The evaluation: where a pod may go, and where it should. No I/O; the time is always an argument."""

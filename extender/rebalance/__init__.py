@@ -1,1 +1,0 @@
-"""Chooses which pods to move, and where to. It has no I/O: a controller or the simulator evicts them."""

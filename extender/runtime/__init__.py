@@ -1,0 +1,1 @@
+"""What controllers run on: informers, leadership, the write queue and events."""

@@ -1,0 +1,1 @@
+"""The one evaluation, and all that is read off it. It does no I/O."""

@@ -1,0 +1,167 @@
+"""Nobody is killed for nothing: victims only where the pod can then go, and only if no room is coming anyway."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+
+from extender.base.jit import Ints
+from extender.kube.resources import BUDGETS
+from extender.scheduling.evaluation import Evaluation, evaluate
+from extender.scheduling.refusals import Refusal, Refusals
+from extender.scheduling.view import View
+from extender.state.cluster import Cluster
+from extender.state.nodes.rows import UNKNOWN
+from extender.state.pods.pods import Pod
+from extender.state.reservations.claims import LIKELY, Claim, Stage
+
+_CYCLE_SECONDS = 5  # preemption follows its own cycle's filter call at once; an older refusal is from another cycle
+_NOMINATION_SECONDS = 5  # for our watch to show which candidate kube-scheduler took
+_RETURN_SECONDS = 15  # for a pod to be woken, and to sit out kube-scheduler's longest back-off
+_PATIENCE_SECONDS = 120  # beyond the cool-down; then the room that we expected is taken not to be coming
+_MOST_ADDED = 100  # nodes that are looked at beside kube-scheduler's candidates
+
+Victims = dict[str, list[str]]  # UIDs, by node
+
+
+class Preemption:
+    def __init__(self, cluster: Cluster, refusals: Refusals) -> None:
+        self._cluster = cluster
+        self._refusals = refusals
+
+    def candidates(self, pod: Pod, offer: Victims, now: float, violations: Mapping[str, int] | None = None) -> Victims:
+        """Those that the pod could really use, all in one unit. Failing any, one where more victims free an IP.
+
+        As for kube-scheduler, the fewest budget violations come before all else. It has counted those of its offer.
+        """
+        if not self._cluster.awaits_a_node(pod.uid):
+            return {}
+        refusal = self._refusals.by_uid.get(pod.uid)
+        refusal = refusal if refusal and now - refusal.at < _CYCLE_SECONDS else None
+        if refusal and self._awaits_room(pod, refusal, self._refusals.next_offer(refusal), now):
+            return {}
+        for choices, is_ours in self._gentlest_first(pod, offer, violations or {}, refusal):
+            if choices and (kept := self._serving(pod, choices, refusal, now, only_one=is_ours)):
+                return kept
+        self._drop_idle_hold(pod, now)
+        return {}
+
+    def _gentlest_first(
+        self, pod: Pod, offer: Victims, violations: Mapping[str, int], refusal: Refusal | None
+    ) -> Iterator[tuple[Victims, bool]]:
+        """Sets of candidates with equally many violations, and whether we have added victims to them."""
+
+        def offered_with(count: int) -> Victims:
+            return {name: victims for name, victims in offer.items() if violations.get(name, 0) == count}
+
+        yield offered_with(0), False
+        for_an_ip = self._also_for_an_ip(pod, offer, refusal)
+        has_room_elsewhere = refusal is not None and refusal.preempt_before is not None
+        counts = {0} if has_room_elsewhere else {0, *violations.values(), *(count for count, _, _ in for_an_ip)}
+        for count in sorted(counts):
+            if count:
+                yield offered_with(count), False
+            yield {name: victims for its_count, name, victims in for_an_ip if its_count == count}, True
+
+    def _serving(
+        self, pod: Pod, offer: Victims, refusal: Refusal | None, now: float, only_one: bool = False
+    ) -> Victims:
+        names = list(offer)
+        rows = np.array([self._cluster.nodes.row_of.get(name, UNKNOWN) for name in names], np.int64)
+        evaluation = self._once_gone(pod, rows, (uid for on_node in offer.values() for uid in on_node), now)
+        if not _serves(evaluation, refusal):
+            return {}
+        passing = evaluation.ranking.offers[:1] if only_one else evaluation.ranking.offers
+        kept = {names[index]: offer[names[index]] for index in passing.tolist()}
+        # Held from now on, as our watch may show the victim gone before it shows the nomination.
+        claim = self._hold(evaluation, rows[passing], now + _NOMINATION_SECONDS)
+        claim.victims = frozenset(uid for on_node in kept.values() for uid in on_node)
+        return kept
+
+    def _also_for_an_ip(self, pod: Pod, offer: Victims, refusal: Refusal | None) -> list[tuple[int, str, list[str]]]:
+        """The candidates, and the nodes that filter was offered, with victims for an IP. The cheapest come first.
+
+        Each comes as its budget violations, its name and its victims.
+        """
+        cluster, nodes = self._cluster, self._cluster.nodes
+        if not (cluster.config.ip.preempt and pod.needs_ip) or BUDGETS in cluster.unread:
+            return []
+        fitting = self._refusals.offer_of(refusal) if refusal else np.empty(0, np.int64)
+        fitting = fitting[nodes.lowest_priority[fitting] < pod.priority][:_MOST_ADDED]
+        unharmed: Victims = {nodes.names[row]: [] for row in fitting.tolist()}
+        found = []
+        for name, uids in (unharmed | offer).items():
+            victims = [victim for victim in map(cluster.pods.get, uids) if victim]
+            if added := self._ip_holders(pod, nodes.row_of.get(name, UNKNOWN), victims):
+                everyone = victims + added
+                cost = max(-math.inf if one.terminating else one.priority for one in everyone), len(everyone)
+                found.append((len(cluster.budgets.split(everyone)[1]), cost, name, uids + [one.uid for one in added]))
+        return [(violations, name, uids) for violations, _, name, uids in sorted(found)]
+
+    def _ip_holders(self, pod: Pod, row: int, victims: list[Pod]) -> list[Pod]:
+        """Those that must go beside the victims for the pod to have an IP. Any that a budget protects come last."""
+        cluster, nodes = self._cluster, self._cluster.nodes
+        holders = [one for one in nodes.details[row].pods if one.needs_ip and one not in victims]
+        lacking = len(holders) + int(cluster.claims.held.ips[row, LIKELY]) + 1 - int(nodes.ip_capacity[row])
+        if lacking <= 0:
+            return []
+        able = (one for one in holders if one.priority < pod.priority and not one.is_tied_to_its_node)
+        cheapest_first = sorted(able, key=lambda one: (not one.terminating, one.priority, -one.placed_at))
+        allowed, violating = cluster.budgets.split(victims + cheapest_first)
+        return [one for one in allowed + violating if one not in victims][:lacking]
+
+    def review_hold(self, refusal: Refusal, offer: Ints) -> None:
+        """For a refused pod: the room that is held for it is on its way, or is held for nothing."""
+        claim = self._cluster.claims.nominated.get(refusal.pod.uid)
+        if claim is None or len(held := np.intersect1d(claim.rows, offer)) == 0:
+            self._drop_idle_hold(refusal.pod, refusal.at)
+        elif not self._awaits_room(refusal.pod, refusal, held, refusal.at, in_any_unit=True):
+            self._cluster.claims.release(refusal.pod.uid)
+
+    def _drop_idle_hold(self, pod: Pod, now: float) -> None:
+        """kube-scheduler may keep a nomination long after another pod has taken that node."""
+        cluster, claim = self._cluster, self._cluster.claims.nominated.get(pod.uid)
+        if claim and claim.lasts_until <= now:
+            there = cluster.nodes.details[claim.rows[0]].pods
+            if not any(other.terminating or other.uid in claim.victims for other in there):
+                cluster.claims.release(pod.uid)
+
+    def _awaits_room(self, pod: Pod, refusal: Refusal, rows: Ints, now: float, *, in_any_unit: bool = False) -> bool:
+        """Whether one of these nodes will take the pod once IPs have cooled and its own victims are gone."""
+        cluster, since = self._cluster, refusal.patient_since or now
+        cooldown, own = cluster.ips.longest_cooldown, cluster.claims.nominated.get(pod.uid)
+        if len(rows) == 0 or now > since + cooldown + _PATIENCE_SECONDS:
+            return False
+        # Other preemptors' holds count against the pod, so their victims must count as gone too.
+        others = (one.victims for one in cluster.claims.nominated.values() if own and len(one.rows) == 1)
+        evaluation = self._once_gone(pod, rows, frozenset[str]().union(own.victims if own else (), *others), now)
+        if not _serves(evaluation, None if in_any_unit else refusal):
+            return False
+        passing = evaluation.ranking.rows
+        held = np.intersect1d(passing, own.rows) if own else passing[:0]
+        claim = self._hold(evaluation, (held if len(held) else passing)[:1], now + cooldown + _RETURN_SECONDS)
+        claim.victims, refusal.patient_since = own.victims if own else frozenset(), since
+        return True
+
+    def _once_gone(self, pod: Pod, rows: Ints, victims: Iterable[str], now: float) -> Evaluation:
+        """A victim may be bound, or on its way to its node."""
+        cluster, by_row = self._cluster, defaultdict[int, list[Pod]](list)
+        for uid in set(victims):
+            if (claim := cluster.claims.open.get(uid)) and len(claim.rows) == 1:
+                by_row[int(claim.rows[0])].append(claim.pod)
+            elif victim := cluster.pods.get(uid):
+                by_row[victim.row].append(victim)
+        by_offer = [by_row.get(row, ()) for row in rows.tolist()]
+        return evaluate(View(cluster, pod, rows, now, limits_only=True, victims=by_offer))
+
+    def _hold(self, evaluation: Evaluation, rows: Ints, until: float) -> Claim:
+        view = evaluation.view
+        claim = Claim(view.pod, rows.copy(), evaluation.choice.seat, view.load, view.now, Stage.NOMINATED, until)
+        self._cluster.claims.put(claim)
+        return claim
+
+
+def _serves(evaluation: Evaluation, refusal: Refusal | None) -> bool:
+    seat, limit = evaluation.choice.seat, refusal.preempt_before if refusal else None
+    return not evaluation.is_refused and (limit is None or (seat.position if seat else 0) < limit)

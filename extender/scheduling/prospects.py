@@ -1,0 +1,67 @@
+"""Whether a unit that has no room for a pod could come to have some."""
+
+import re
+
+import numpy as np
+
+from extender.base.jit import Mask
+from extender.kube.objects import NodeSelectorTerm, PodSpec, Toleration
+from extender.kube.selectors import satisfies
+from extender.scheduling import fit
+from extender.scheduling.view import View
+from extender.state.nodes.nodes import HOSTNAME_LABEL, ZONE_LABEL, Nodes
+from extender.state.units.policy import Seat
+from extender.state.units.policy_spec import Unit
+
+# The taints of a node that is starting, unwell or being drained. They say nothing of whom its pool is for.
+_PASSING_TAINT = re.compile(
+    r"node\.(cloudprovider\.)?kubernetes\.io/|karpenter\.sh/|cluster-?autoscaler|not-ready", re.IGNORECASE
+)
+
+
+def rules_out(spec: PodSpec, unit: Unit) -> bool:
+    """Whether the pod's own selector or affinity contradicts the unit's, so that no new node could do either."""
+    labels, required = unit.node_selector, spec.affinity.node_affinity.required
+
+    def allows(term: NodeSelectorTerm) -> bool:
+        return all(satisfies(labels[one.key], one) for one in term.match_expressions if one.key in labels)
+
+    if any(labels.get(key, value) != value for key, value in spec.node_selector.items()):
+        return True
+    return required is not None and not any(map(allows, required.node_selector_terms))
+
+
+def _passing_tolerations(nodes: Nodes) -> tuple[Toleration, ...]:
+    keys = (taint.partition(" ")[2] for taint in nodes.taints.values)
+    return tuple(Toleration(key, "Exists") for key in keys if _PASSING_TAINT.search(key))
+
+
+def _fit_once_empty(view: View) -> Mask:
+    nodes, spec = view.cluster.nodes, view.pod.spec
+    barred = nodes.untolerated(spec.tolerations + _passing_tolerations(nodes), "NoSchedule", "NoExecute")
+    fitting = ~barred & ~fit.unselected(nodes, spec)
+    for resource, amount in view.pod.demand.requests.items():
+        if resource != "pods" and not fit.is_delegated(view.cluster, resource):
+            fitting &= nodes.allocatable[resource] >= amount
+    # The offer shows to which domains its spread and its volumes confine it.
+    keys = {one.topology_key for one in spec.hard_spread} | ({ZONE_LABEL} if spec.pvc_names else set())
+    for key in keys - {HOSTNAME_LABEL}:
+        if (on_offer := nodes.labels.sharing(key, view.rows)).any():
+            fitting &= on_offer
+    return fitting
+
+
+def could_take(view: View, seat: Seat, members: Mask) -> bool:
+    """On one of its nodes, once others have left, or on a new one."""
+    cluster, members = view.cluster, members & view.cluster.nodes.present
+    if rules_out(view.pod.spec, seat.unit):
+        return False
+    if seat.unit.is_virtual or not may_grow(view, seat):
+        return bool(np.any(members & _fit_once_empty(view)))
+    # An autoscaler that we do not steer adds no node for a pod that seems to fit elsewhere, so what is there decides.
+    return cluster.autoscalers.are_steered or not members.any() or bool(np.any(members & _fit_once_empty(view)))
+
+
+def may_grow(view: View, seat: Seat) -> bool:
+    autoscalers = view.cluster.autoscalers
+    return not (autoscalers.are_ruled_out or seat.stamp in autoscalers.will_not_grow.get(view.pod.uid, ()))

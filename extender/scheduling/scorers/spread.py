@@ -1,0 +1,44 @@
+"""A workload's replicas spread over zones and nodes, weighed as in kube-scheduler's default spreading."""
+
+import math
+from typing import ClassVar, Self
+
+import msgspec
+import numpy as np
+
+from extender.base.jit import Floats, Ints, kernel, unsigned
+from extender.scheduling.view import View
+from extender.state.nodes.nodes import ZONE_LABEL
+
+
+@kernel
+def _crowding(rows: Ints, peers: Ints, zones: Ints, zone_count: int, counts_nodes: bool, costs: Floats) -> None:
+    in_zone, offered_in = np.zeros(zone_count, np.int64), np.zeros(zone_count, np.int64)
+    for every in range(len(peers)):
+        if peers[every]:
+            in_zone[zones[every]] += peers[every]
+    zones_offered = 0
+    for offered in rows:
+        zone = unsigned(zones[unsigned(offered)])
+        zones_offered += offered_in[zone] == 0
+        offered_in[zone] += 1
+    # Zones are kept even as long as each has a node to spare. A zone of one node does not get a full share.
+    zone_weight, node_weight = math.log(zones_offered + 2), math.log(len(rows) + 2) * counts_nodes
+    for index in range(len(rows)):
+        row = unsigned(rows[index])
+        costs[index] = zone_weight * in_zone[unsigned(zones[row])] + node_weight * peers[row]
+
+
+class ReplicaSpread(msgspec.Struct, frozen=True):
+    name: ClassVar[str] = "spread"
+    follows_claims: ClassVar[bool] = True
+
+    counts_nodes: bool  # packing keeps replicas apart only where that opens no node
+
+    @classmethod
+    def prepare(cls, view: View) -> Self | None:
+        return cls(view.cluster.config.load.strategy == "spread") if view.pod.peers else None
+
+    def score(self, view: View, rows: Ints, costs: Floats) -> None:
+        zones = view.cluster.nodes.labels.codes(ZONE_LABEL)
+        _crowding(rows, view.peers_by_row(), zones, int(zones.max()) + 1, self.counts_nodes, costs)

@@ -1,0 +1,151 @@
+"""Makes kube-scheduler try a refused pod again once our reason has ended.
+
+Left alone, it waits for a cluster event or five minutes. A change to an annotation wakes it at once.
+"""
+
+import asyncio
+import heapq
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from cachetools import TTLCache
+
+from extender.features.cache import locality
+from extender.kube.client import Write
+from extender.kube.pods import pod_touch
+from extender.runtime.pacing import in_slices
+from extender.runtime.writes import WriteQueue
+from extender.scheduling import fit
+from extender.scheduling.placer import Placer
+from extender.scheduling.refusals import MOST_REMEMBERED, Refusal, is_refused_by_us
+from extender.state.cluster import Cluster
+from extender.state.pods.pods import Pod
+from extender.state.reservations.claims import Claim
+from extender.state.units.inventory import compute_class
+
+_INTERVAL = 0.5
+_MOST_PER_ROUND = 32
+_EXPECTED_BACK_WITHIN = 3  # so long, the room that a touched pod was woken for is not offered to another
+_UNSEEN_POD_SECONDS = 30
+_REGROUP_SECONDS = 30
+
+
+class _Touch(NamedTuple):
+    at: float
+    times: int
+
+
+class _Queued(NamedTuple):
+    place: int
+    group: int
+    uid: str
+
+
+def _in_turns(refusals: Iterable[Refusal]) -> list[Refusal]:
+    """In kube-scheduler's order, but that within one priority the namespaces take turns."""
+    turns = defaultdict[tuple[int, str], Iterator[int]](itertools.count)
+    oldest_first = sorted(refusals, key=lambda one: one.pod.created)
+    return sorted(oldest_first, key=lambda one: (-one.pod.priority, next(turns[one.pod.priority, one.pod.namespace])))
+
+
+class Retries:
+    def __init__(self, placer: Placer, writes: WriteQueue) -> None:
+        self._placer = placer
+        self._cluster = placer.cluster
+        self._refusals = placer.refusals
+        self._writes = writes
+        self._touches: TTLCache[str, _Touch] = TTLCache(MOST_REMEMBERED, 120, time.time)
+        self._groups: list[list[_Queued]] = []
+        self._kinds: dict[Pod, Hashable] = {}
+        self._era: Hashable = None  # the kinds hold for one
+        self._grouped_version = 0
+
+    async def run(self) -> None:
+        await self._recall_refusals()
+        while True:
+            await asyncio.sleep(_INTERVAL)
+            await self._regroup()
+            await self._wake()
+
+    async def _recall_refusals(self) -> None:
+        """Pods that a previous process refused carry our reasons in their condition."""
+        async for pod in in_slices(list(self._cluster.pending.values())):
+            if pod.uid not in self._refusals.by_uid and is_refused_by_us(pod):
+                self._refusals.remember(pod, fit.feasible_rows(self._cluster, pod), time.time())
+
+    async def _regroup(self) -> None:
+        """Pods that get the same answer, so that an idle round asks once for them all."""
+        cluster, refusals, now = self._cluster, self._refusals, time.time()
+        era = cluster.policies.version, now // _REGROUP_SECONDS
+        if (era, refusals.version) == (self._era, self._grouped_version):
+            return
+        known, self._kinds = self._kinds if era == self._era else {}, {}
+        self._era, self._grouped_version = era, refusals.version
+        groups: dict[Hashable, list[tuple[int, str]]] = {}
+        async for place, refusal in in_slices(enumerate(_in_turns(refusals.by_uid.values()))):
+            pod, uid = refusal.pod, refusal.pod.uid
+            if uid in cluster.claims.open:  # room may be held for it alone
+                groups[uid] = [(place, uid)]
+            elif uid in cluster.pending or (uid not in cluster.pods and now < refusal.at + _UNSEEN_POD_SECONDS):
+                kind = self._kinds[pod] = known.get(pod) or _kind_of(cluster, pod)
+                groups.setdefault((kind, refusal.history, refusal.offer_bits), []).append((place, uid))
+            elif refusals.by_uid.get(uid) is refusal:
+                del refusals.by_uid[uid]
+        self._groups = [
+            [_Queued(place, number, uid) for place, uid in group] for number, group in enumerate(groups.values())
+        ]
+
+    def _is_due(self, refusal: Refusal, now: float) -> bool:
+        """Once for each refusal, and ever more slowly for a pod that keeps coming back."""
+        touch = self._touches.get(refusal.pod.uid)
+        return touch is None or (refusal.at > touch.at and now >= touch.at + min(2 ** (touch.times - 1), 30))
+
+    def _waiting_pod(self, refusal: Refusal, now: float) -> Pod | None:
+        """None if it is not to be woken now."""
+        uid = refusal.pod.uid
+        pod, touch = self._cluster.pending.get(uid), self._touches.get(uid)
+        is_awaited = touch is not None and now < touch.at + _EXPECTED_BACK_WITHIN
+        is_refused = pod is not None and not pod.terminating and uid in self._refusals.by_uid
+        return pod if is_refused and (is_awaited or self._is_due(refusal, now)) else None
+
+    async def _wake(self) -> None:
+        """Touch as many as would pass together. Waits end first for the oldest of a group, so it ends at a refusal."""
+        trials, ended, touched = list[Claim](), set[int](), 0
+
+        def members(number: int) -> Iterator[_Queued]:
+            return itertools.takewhile(lambda _: number not in ended, self._groups[number])
+
+        async for _, number, uid in in_slices(heapq.merge(*map(members, range(len(self._groups))))):
+            now, refusal = time.time(), self._refusals.by_uid.get(uid)
+            if refusal is None or (pod := self._waiting_pod(refusal, now)) is None:
+                continue
+            evaluation = self._placer.consider(pod, self._refusals.next_offer(refusal), now, trials)
+            if evaluation.is_refused:
+                ended.add(number)
+                continue
+            if evaluation.view.own_claim is None:
+                best = evaluation.ranking.rows[evaluation.ranking.best(1)]
+                trials.append(Claim(pod, best, evaluation.choice.seat, evaluation.view.load, now))
+            if self._is_due(refusal, now):
+                self._touches[uid] = _Touch(now, self._touches.get(uid, _Touch(0, 0)).times + 1)
+                self._writes.add("retry", f"{pod.namespace}/{uid}", partial(self._touch, uid), urgent=True)
+                if (touched := touched + 1) == _MOST_PER_ROUND:
+                    return
+
+    async def _touch(self, uid: str) -> Write | None:
+        pod = self._cluster.pending.get(uid)
+        return pod_touch(pod) if pod and uid in self._refusals.by_uid else None
+
+
+def _kind_of(cluster: Cluster, pod: Pod) -> Hashable:
+    """All of a pod that a refusal can rest on, but for its age."""
+    policy, needs = cluster.policies.governing(pod), locality.needs_of(cluster, pod)
+    seating = policy and (policy, policy.group(pod), compute_class(pod.labels), pod.revision)
+    own = pod.namespace, pod.workload, pod.priority, id(pod.demand), pod.needs_ip
+    spec = pod.spec
+    reach = frozenset(spec.node_selector.items()), spec.affinity.node_affinity.required, spec.tolerations
+    return own, reach, seating, needs.required, needs.unseen_pvcs

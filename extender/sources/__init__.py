@@ -1,1 +1,0 @@
-"""Everything that feeds the cluster model: informers, load pollers and manifest files."""

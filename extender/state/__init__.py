@@ -1,0 +1,1 @@
+"""The model of the cluster, which informers keep current. It does no I/O."""

@@ -1,0 +1,288 @@
+"""The cluster as a whole: takes each event and keeps every table in step with it."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+from cachetools import LRUCache
+
+from extender.base.problems import Problems
+from extender.base.signals import Signal
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.autoscaling.scale_up.stand_ins import StandIns
+from extender.features.cache.datasets import Datasets, requires_a_cache
+from extender.features.ips.cooldowns import Cooldowns
+from extender.features.ips.limits import IpLimits
+from extender.kube import objects
+from extender.kube.resources import Resource
+from extender.moves.recent import Move, Moves
+from extender.state.budgets import Budgets
+from extender.state.config import Config
+from extender.state.nodes.nodes import Nodes
+from extender.state.nodes.rows import UNKNOWN, Rows
+from extender.state.pods.losses import Losses
+from extender.state.pods.pods import Pod, Workload
+from extender.state.pods.spread import Spread
+from extender.state.reservations.claims import POSSIBLE, Claims
+from extender.state.reservations.holds import Holds
+from extender.state.schedulers import Schedulers
+from extender.state.units.inventory import Inventory
+from extender.state.units.policies import Invalid, Policies, intended_selector, policy_in_force
+from extender.state.units.policy import Policy, Seat
+from extender.state.usage.estimates import Estimates
+from extender.state.usage.usage import Usage
+from extender.state.volumes.storage import Storage
+
+K = TypeVar("K")
+
+_GUEST_SECONDS = 60
+_MOST_GUESTS = 10_000
+_MOST_WITHDRAWN = 4096
+
+
+def _take_out(index: dict[K, set[Pod]], key: K, pod: Pod) -> None:
+    index[key].remove(pod)
+    if not index[key]:
+        del index[key]
+
+
+def _repulsion(pod: Pod) -> tuple[str, bytes]:
+    return pod.namespace, msgspec.json.encode(pod.anti_affinity)
+
+
+class Cluster:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.rows = Rows()
+        self.nodes = Nodes(config, self.rows)
+        self.usage = Usage(config.load, self.rows)
+        self.cooldowns = Cooldowns(self.rows)
+        self.estimates = Estimates()
+        self.spread = Spread()
+        self.claims = Claims(self.rows, self.spread)
+        self.schedulers = Schedulers(config.scheduler_name)
+        self.policies = Policies(self.nodes, self.schedulers, config.policy.virtual_node_selector.keys())
+        self.inventory = Inventory(config.policy, self.nodes)
+        self.datasets = Datasets()
+        self.storage = Storage()
+        self.device_classes: dict[str, set[str]] = {}  # the extended resources that each supplies
+        self.moves = Moves(config.rebalance.replacement_grace + config.load.window)
+        self.losses = Losses(self.nodes)
+        self.budgets = Budgets()
+        self.problems = Problems()
+        self.pods: dict[str, Pod] = {}  # unfinished pods, by UID
+        self.ips = IpLimits(config.ip, self.nodes, self.pods)
+        self.pods_in: dict[str, set[Pod]] = {}  # the bound ones, by namespace
+        self.pending: dict[str, Pod] = {}
+        self.holds = Holds(self.claims, self.nodes, self.policies, self.pending)
+        self.is_watched = False  # so a node that we lack is on its way
+        self.unread: set[Resource] = set()  # the optional kinds whose cache is missing or stale
+        self.limits_in_doubt: set[str] = set()  # those that a binding by the last leader could still count against
+        self.replicas: dict[Workload, set[Pod]] = {}
+        self.repellers: dict[tuple[str, bytes], set[Pod]] = {}  # bound pods, by namespace and required anti-affinity
+        self.cache_users: set[Pod] = set()  # bound pods that require a dataset's cache
+        self.stand_ins = StandIns(config.autoscaling.namespace)
+        self.autoscalers = Autoscalers(config.autoscaling)
+        self.namespaces: dict[str, dict[str, str]] = {}  # their labels
+        self.seated: Signal[[Pod]] = Signal()  # a bound pod has appeared or changed, or its policy has
+        self.about_to_bind: Signal[[Pod, str, float]] = Signal()  # a pending pod and its node, before any change
+        self.departed: Signal[[Pod]] = Signal()  # a bound pod has gone
+        self._withdrawn: LRUCache[str, bool] = LRUCache(_MOST_WITHDRAWN)  # the UIDs of pods deleted while pending
+        self._guests: dict[str, float] = {}
+        self._claimed_rows: set[int] = set()  # those that only a claim keeps
+
+    def advance(self, now: float) -> None:
+        """End whatever only time ends."""
+        self.cooldowns.advance(now)
+        self.ips.advance(now)
+        self.autoscalers.advance(now)
+        self.holds.advance(now)
+        for name in [name for name, until in self._guests.items() if until <= now]:
+            self.remove_node(name, now)
+        for row in list(self._claimed_rows):
+            self._release_if_unused(row)
+        self.moves.advance(now)
+        self.inventory.advance(now)
+
+    def _release_if_unused(self, row: int) -> None:
+        """A node has a row while it exists, and also while pods or claims name it."""
+        self._claimed_rows.discard(row)
+        if self.nodes.present[row] or self.nodes.details[row].pods:
+            return
+        if self.claims.held.pods[row, POSSIBLE]:
+            self._claimed_rows.add(row)
+        else:
+            self.rows.release(row)
+
+    def awaits_a_node(self, uid: str) -> bool:
+        """For all we know. kube-scheduler may ask about a pod that our watch has shown bound or deleted."""
+        known = self.pods.get(uid)
+        return not (known.node or known.terminating) if known else uid not in self._withdrawn
+
+    def move_for(self, pod: Pod) -> Move | None:
+        """The eviction that the pod makes up for. Replicas that hold a claim have taken the earlier ones."""
+        if not (awaited := self.moves.awaiting(pod)):
+            return None
+        others = (claim.pod for uid, claim in self.claims.open.items() if uid != pod.uid)
+        ahead = sum(other.workload == pod.workload and bool(self.moves.awaiting(other)) for other in others)
+        return awaited[ahead] if ahead < len(awaited) else None
+
+    def set_node(self, node: objects.Node, now: float) -> None:
+        name = node.metadata.name
+        known_row = self.nodes.row_of.get(name)
+        old_labels = self.nodes.details[known_row].labels if known_row else {}
+        self.problems.note("Node", name, "; ".join(self.nodes.update(node) + self.ips.set_node(node, now)))
+        self._guests.pop(name, None)
+        details = self.nodes.details[self.nodes.row_of[name]]
+        changed = (key for key, _ in details.labels.items() ^ old_labels.items())
+        if not old_labels or any(map(self.policies.deciding_labels.get, changed)):
+            self._reseat(details.pods, now)
+
+    def host_node(self, node: objects.Node, now: float) -> None:
+        """Take a request's word for a node that the watch has not shown, for a short while."""
+        if len(self._guests) >= _MOST_GUESTS and node.metadata.name not in self._guests:
+            return
+        self.set_node(node, now)
+        self._guests[node.metadata.name] = now + _GUEST_SECONDS
+
+    def lacks_node(self, name: str) -> bool:
+        return name in self._guests or not self.nodes.present[self.nodes.row_of.get(name, UNKNOWN)]
+
+    def remove_node(self, name: str, now: float) -> None:
+        self._guests.pop(name, None)
+        self.problems.note("Node", name, "")
+        self.ips.remove_node(name)
+        if row := self.nodes.row_of.get(name):
+            self.nodes.clear(row)
+            self.usage.forget(row)
+            self._reseat(self.nodes.details[row].pods, now)
+            self._release_if_unused(row)
+
+    def set_pod(self, pod: Pod, now: float) -> None:
+        old = self.pods.get(pod.uid)
+        if old and pod.node and not old.node:
+            self.about_to_bind.emit(old, pod.node, now)
+        if pod.finished or (old and old.node and old.node != pod.node):  # only in files can a pod change its node
+            self.remove_pod(pod.uid, now, was_rejected=pod.failed and not pod.has_ip)
+        if not pod.finished:
+            self._put(pod, self.pods.get(pod.uid), now)
+        self.inventory.observe(pod, old is not None, now)
+
+    def _put(self, pod: Pod, old: Pod | None, now: float) -> None:
+        seat = self._withdraw(old) if old else None
+        self.pods[pod.uid] = pod
+        if pod.workload:
+            self.replicas.setdefault(pod.workload, set()).add(pod)
+        if not pod.node:
+            self.pending[pod.uid] = pod
+            self.stand_ins.add(pod)
+            self.policies.add_waiting(pod)
+            if pod.terminating and (claim := self.claims.open.get(pod.uid)) and not claim.is_committed:
+                self.claims.release(pod.uid)
+            if pod.nominated_node != (old.nominated_node if old else "") and pod.scheduler in self.schedulers:
+                self.holds.follow_nomination(pod, now)
+            return
+        earlier = old if old and old.node else None
+        if not earlier:
+            self.moves.land(pod, now)
+        claim = self.claims.land(pod.uid, now)
+        pod.row = self.nodes.row_for(pod.node)
+        self._count(pod, 1)
+        if pod.terminating and earlier and not earlier.terminating:
+            self.losses.note(pod, now)
+        self.usage.add(pod, self.estimates.of(pod, now), earlier)
+        self.pods_in.setdefault(pod.namespace, set()).add(pod)
+        if pod.anti_affinity:
+            self.repellers.setdefault(_repulsion(pod), set()).add(pod)
+        if self.config.autoscaling.enabled and requires_a_cache(pod.labels):
+            self.cache_users.add(pod)
+        promised = claim.seat if claim else seat
+        self.policies.seat(pod, promised.stamp if promised else None, now)
+        self.seated.emit(pod)
+
+    def remove_pod(self, uid: str, now: float, *, was_rejected: bool = False) -> None:
+        self.claims.release(uid)
+        if pod := self.pods.pop(uid, None):
+            self._withdraw(pod)
+            self.moves.depart(pod, now)
+            if pod.node:
+                self.usage.remove(pod, now)
+                self.losses.note(pod, now)
+                self.departed.emit(pod)
+                # A pod may have its IP long before its status shows it.
+                if pod.needs_ip and (pod.has_ip or not (was_rejected or uid in self.ips.events.failures)):
+                    self.cooldowns.start(pod.row, now, self.ips.cooldown_on(pod.node))
+                self._release_if_unused(pod.row)
+            elif self.is_watched:
+                self._withdrawn[uid] = True
+
+    def _count(self, pod: Pod, sign: int) -> None:
+        self.nodes.count(pod, sign)
+        self.ips.count_pod(pod, sign)
+        self.autoscalers.count(pod, sign)
+        if pod.peers and not pod.terminating:
+            self.spread.count(pod.peers, pod.row, sign)
+
+    def _withdraw(self, pod: Pod) -> Seat | None:
+        if pod.workload:
+            _take_out(self.replicas, pod.workload, pod)
+        if not pod.node:
+            del self.pending[pod.uid]
+            self.stand_ins.remove(pod)
+            self.policies.remove_waiting(pod)
+            return None
+        self._count(pod, -1)
+        self.inventory.forget(pod)
+        if pod.anti_affinity:
+            _take_out(self.repellers, _repulsion(pod), pod)
+        self.cache_users.discard(pod)
+        _take_out(self.pods_in, pod.namespace, pod)
+        return self.policies.unseat(pod)
+
+    def set_pvc(self, pvc: objects.PersistentVolumeClaim, _now: float) -> None:
+        self.datasets.set_pvc(pvc)
+        self.holds.set_pvc(pvc)
+
+    def remove_pvc(self, key: str, _now: float) -> None:
+        self.datasets.pvcs.pop(key, None)
+        self.holds.pvcs.remove_pvc(key)
+
+    def set_policy(self, source: objects.ResourcePolicy, now: float) -> None:
+        self.policies.sources[source.key] = source
+        known = self.policies.valid.get(source.key)
+        policy, fault = policy_in_force(source, known)
+        self.problems.note("ResourcePolicy", source.key, fault)
+        self.policies.note_invalid(source.key, None if policy else Invalid(intended_selector(source), fault))
+        if policy is not known:
+            self._replace_policy(source.key, policy, now)
+
+    def remove_policy(self, key: str, now: float) -> None:
+        self.policies.sources.pop(key, None)
+        self.problems.note("ResourcePolicy", key, "")
+        self.policies.note_invalid(key, None)
+        self._replace_policy(key, None, now)
+
+    def _replace_policy(self, key: str, policy: Policy | None, now: float) -> None:
+        # Not just the old one's members: a pod that lacks its unit's labels has no seat, and still has our marks.
+        versions = [one for one in (self.policies.replace(key, policy), policy) if one]
+        namespace = key.partition("/")[0]
+        neighbours = self.pods_in.get(namespace, set())
+        label_sets = {id(pod.labels): pod.labels for pod in neighbours}  # replicas share one
+        selected = {at for one in versions for at, labels in label_sets.items() if one.selects(labels)}
+        concerned = [pod for pod in neighbours if id(pod.labels) in selected]
+        for pod in concerned:  # so that the first to be seated already meet the share of them all
+            self.policies.add_waiting(pod)
+        self._reseat(concerned, now)
+        for pod in concerned:
+            self.policies.remove_waiting(pod)
+        for pod in (pod for pod in self.pending.values() if pod.namespace == namespace):
+            self.policies.remove_waiting(pod)
+            self.policies.add_waiting(pod)
+        self.holds.reseat(namespace)
+
+    def _reseat(self, pods: Iterable[Pod], now: float) -> None:
+        # Where units overlap, stamped pods keep their seats and the others fill what is left, oldest first.
+        in_order = sorted(pods, key=lambda pod: (pod.marks.stamp is None, pod.created, pod.name))
+        for pod, seat in [(pod, self.policies.unseat(pod)) for pod in in_order]:
+            self.policies.seat(pod, seat.stamp if seat else None, now)
+            self.seated.emit(pod)

@@ -1,0 +1,1 @@
+"""Pods, as small records."""

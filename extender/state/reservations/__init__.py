@@ -1,0 +1,1 @@
+"""Room held for the pods that are on their way to a node."""

@@ -1,0 +1,1 @@
+"""ResourcePolicies, and the pods in their units."""

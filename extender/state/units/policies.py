@@ -1,0 +1,184 @@
+"""All ResourcePolicies: which one governs a pod, and in which unit each bound pod sits."""
+
+from collections import Counter
+from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+import pydantic
+
+from extender.base.documents import describe
+from extender.kube import objects
+from extender.state.nodes.nodes import Nodes
+from extender.state.pods.pods import Pod
+from extender.state.units.policy import Policy, Seat, carries_marks_of
+from extender.state.units.policy_spec import PolicySpec
+
+# A pod bound this recently may still be waiting for its unit's labels, from us or from a previous process.
+STAMPING_WINDOW = 300
+
+_Shelf = tuple[str, tuple[str, str] | None]  # a namespace, and one label of a selector
+
+
+class Invalid(NamedTuple):
+    """A policy that has never been valid."""
+
+    selector: objects.LabelSelector  # as far as it can be read
+    fault: str
+
+
+def parse_policy(source: objects.ResourcePolicy) -> Policy:
+    """Raises ValueError with what is wrong."""
+    try:
+        spec = PolicySpec.model_validate(source.spec or {})
+    except pydantic.ValidationError as error:
+        raise ValueError(describe(error)) from None
+    metadata = source.metadata
+    return Policy(source.namespace, metadata.name, objects.epoch(metadata.creation_timestamp), spec, source)
+
+
+def _last_valid(source: objects.ResourcePolicy, known: Policy | None) -> Policy | None:
+    """The later of the one that we have seen, and the one that the status holds."""
+    match source.status:
+        case {"lastValidSpec": str(text), "observedGeneration": int(generation)}:
+            if known is None or known.source.metadata.generation < generation:
+                with suppress(ValueError, RecursionError):
+                    spec = msgspec.json.decode(text)
+                    is_known = known is not None and known.source.spec == spec
+                    return known if is_known else parse_policy(msgspec.structs.replace(source, spec=spec))
+    return known
+
+
+def policy_in_force(source: objects.ResourcePolicy, known: Policy | None) -> tuple[Policy | None, str]:
+    """And its fault. A bad edit must not free the pods of their caps, so the last valid spec then stays."""
+    known = known if known and known.source.metadata.uid == source.metadata.uid else None
+    try:
+        policy = known if known and known.source.spec == source.spec else parse_policy(source)
+        return policy, "; ".join(policy.spec.not_honoured())
+    except ValueError as error:
+        last = _last_valid(source, known)
+        return last, f"{'the last valid spec stays in force' if last else 'the policy is ignored'}: {error}"
+
+
+def intended_selector(source: objects.ResourcePolicy) -> objects.LabelSelector:
+    match source.spec:
+        case {"selector": {"matchLabels": dict(labels)}} | {"selector": dict(labels)}:
+            return objects.LabelSelector(labels)
+    return objects.LabelSelector()
+
+
+def _node_labels_of(policy: Policy) -> list[str]:
+    balance_by = policy.spec.balance_by
+    return [key for unit in policy.spec.units for key in unit.node_selector] + ([balance_by] if balance_by else [])
+
+
+class Policies:
+    def __init__(self, nodes: Nodes, schedulers: Container[str], virtual_labels: Iterable[str]) -> None:
+        self.version = 0  # rises whenever a policy comes, goes or changes
+        self._schedulers = schedulers
+        self._nodes = nodes
+        self._shelves: dict[_Shelf, list[Policy]] = {}
+        self._shelf_of: dict[str, _Shelf] = {}
+        self.sources: dict[str, objects.ResourcePolicy] = {}  # broken ones too, for their status
+        self.valid: dict[str, Policy] = {}
+        self.invalid: dict[str, dict[str, Invalid]] = {}  # by namespace and name
+        self.seats: dict[Pod, Seat] = {}
+        self._waiting: dict[Pod, Policy] = {}
+        self.deciding_labels = Counter(virtual_labels)  # the node labels that can move a pod to another unit or domain
+
+    def replace(self, key: str, policy: Policy | None) -> Policy | None:
+        """Returns the policy that had the key before."""
+        self.version += 1
+        if old := self.valid.pop(key, None):
+            self.deciding_labels.subtract(_node_labels_of(old))
+            shelf = self._shelf_of.pop(key)
+            self._shelves[shelf].remove(old)
+            if not self._shelves[shelf]:
+                del self._shelves[shelf]
+        if policy:
+            self.deciding_labels.update(_node_labels_of(policy))
+            # Filed under its rarest label, so that a look-up meets few policies however many there are.
+            choices: list[_Shelf] = [(policy.namespace, pair) for pair in policy.spec.selector.items()]
+            shelf = min(choices or [(policy.namespace, None)], key=lambda one: len(self._shelves.get(one, ())))
+            self._shelves.setdefault(shelf, []).append(policy)
+            self.valid[key], self._shelf_of[key] = policy, shelf
+        return old
+
+    def note_invalid(self, key: str, invalid: Invalid | None) -> None:
+        namespace, _, name = key.partition("/")
+        others = {other: one for other, one in self.invalid.pop(namespace, {}).items() if other != name}
+        if now_invalid := others | ({name: invalid} if invalid else {}):
+            self.invalid[namespace] = now_invalid
+
+    def matching(self, namespace: str, labels: Mapping[str, str]) -> list[Policy]:
+        """The winner comes first."""
+        found = [
+            policy
+            for pair in (None, *labels.items())
+            for policy in self._shelves.get((namespace, pair), ())
+            if policy.selects(labels)
+        ]
+        return sorted(found, key=lambda policy: policy.precedence) if len(found) > 1 else found
+
+    def governing(self, pod: Pod) -> Policy | None:
+        """A unit's labels do not hand a pod over to another policy, or the first one's cap would never fill."""
+        if not self.valid or pod.is_tied_to_its_node:
+            return None
+        found = self.matching(pod.namespace, pod.labels)
+        for policy in found[1:]:
+            if pod.marks.stamp in policy.stamps:
+                own_labels = policy.own_labels(policy.stamps.index(pod.marks.stamp), pod.labels)
+                return next(iter(self.matching(pod.namespace, own_labels)), policy)
+        return found[0] if found else None
+
+    def add_waiting(self, pod: Pod) -> None:
+        if not pod.terminating and (policy := self.governing(pod)):
+            self._waiting[pod] = policy
+            policy.count_waiting(pod, 1)
+
+    def remove_waiting(self, pod: Pod) -> None:
+        if policy := self._waiting.pop(pod, None):
+            policy.count_waiting(pod, -1)
+
+    def unseat(self, pod: Pod) -> Seat | None:
+        if seat := self.seats.pop(pod, None):
+            seat.policy.count_member(seat.position, pod, -1)
+        return seat
+
+    def seat(self, pod: Pod, promised: str | None, now: float) -> None:
+        """`promised` is the stamp of the unit that we chose for the pod, if we remember one."""
+        policy = self.governing(pod)
+        if policy and (index := self._unit_of(policy, pod, promised, now)) is not None:
+            self.seats[pod] = policy.seats[index]
+            policy.count_member(index, pod, 1)
+
+    def scale_in_seat(self, pod: Pod) -> Seat | None:
+        """For scale-in order: its seat, or if it lacks every unit's labels, the first unit on its node."""
+        if pod in self.seats or not (policy := self.governing(pod)):
+            return self.seats.get(pod)
+        return next((policy.seats[index] for index in self.units_on(policy, pod.row)), None)
+
+    def units_on(self, policy: Policy, row: int) -> list[int]:
+        labels, is_virtual = self._nodes.details[row].labels, bool(self._nodes.virtual[row])
+        return [index for index, unit in enumerate(policy.spec.units) if unit.takes_node(labels, is_virtual)]
+
+    def _unit_of(self, policy: Policy, pod: Pod, promised: str | None, now: float) -> int | None:
+        units, stamp = policy.spec.units, pod.marks.stamp
+        if not self._nodes.present[pod.row]:
+            return next((index for index, one in enumerate(policy.stamps) if one == (stamp or promised)), None)
+        on_node = self.units_on(policy, pod.row)
+        for index in on_node:
+            if policy.stamps[index] == (stamp or promised):
+                return index
+        carried = [index for index in on_node if carries_marks_of(pod, units[index])]
+        unmarked_since = now - STAMPING_WINDOW if pod.scheduler in self._schedulers else 0  # we mark only our own
+        if not carried and not stamp and (pod.scheduled or 0) >= max(policy.created, unmarked_since, 1):
+            carried = [
+                index
+                for index in on_node
+                if all(pod.labels.get(key, value) == value for key, value in units[index].labels.items())
+            ]
+        elif not stamp and len(carried) > 1:
+            carried = [index for index in carried if units[index].labels.items() <= pod.labels.items()] or carried
+        return policy.first_with_room(carried, pod)

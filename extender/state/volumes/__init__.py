@@ -1,0 +1,1 @@
+"""PVCs, and where volumes can be made."""

@@ -1,0 +1,169 @@
+"""A live cluster as manifests, cut down to the fields that we use."""
+
+import logging
+import math
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from extender.features.autoscaling.signs import FINDING, Finding
+from extender.features.cache.datasets import REFERENCE_SCHEME
+from extender.features.ips.events import NO_IP_ANNOTATION
+from extender.features.ips.feeds import sandbox_failures_feed
+from extender.features.load.readings import load_of_pod
+from extender.features.load.sources.node_usage import LoadPoller
+from extender.kube import objects
+from extender.kube.client import ApiError, Client, connect
+from extender.kube.resources import NODE_METRICS, POD_METRICS, Resource
+from extender.moves.opt_outs import OPT_OUT_KEYS
+from extender.runtime.feed import Feed
+from extender.state.cluster import Cluster
+from extender.state.config import Config
+from extender.state.feeds import feeds
+from extender.state.nodes import nodes
+from extender.state.pods import pods
+
+log = logging.getLogger(__name__)
+
+_HAS_SANDBOX = "PodReadyToStartContainers"
+_ANNOTATIONS = {
+    nodes.THRESHOLDS_ANNOTATION,
+    nodes.RAW_ALLOCATABLE_ANNOTATION,
+    nodes.OUT_OF_STOCK_ANNOTATION,
+    pods.POD_ENI,
+    pods.STAND_IN,
+    pods.UNIT_AFFINITY,
+    *pods.Marks(None, None, None).as_annotations(),
+    *OPT_OUT_KEYS,
+}
+
+
+def _trimmed(item: objects.Object, annotations: Collection[str], conditions: Collection[str]) -> objects.Object:
+    """Decoding has already dropped every field that our objects lack. These can still hold anything."""
+    metadata = item.metadata
+    metadata.resource_version, metadata.generation = "", 0
+    metadata.annotations = {key: value for key, value in metadata.annotations.items() if key in annotations}
+    if isinstance(item, objects.Node | objects.Pod):
+        item.status.conditions = tuple(one for one in item.status.conditions if one.type in conditions)
+        for condition in item.status.conditions:
+            condition.message = condition.message if condition.type == "PodScheduled" else ""
+        if isinstance(item, objects.Pod):
+            item.status.pod_ip = ""
+        else:
+            item.status.addresses = ()
+    elif isinstance(item, objects.Dataset):  # a storage URL may carry credentials
+        item.spec.mounts = tuple(one for one in item.spec.mounts if one.mount_point.startswith(REFERENCE_SCHEME))
+    elif isinstance(item, objects.ResourcePolicy):
+        status = item.status if isinstance(item.status, dict) else {}
+        kept = {key: status[key] for key in ("lastValidSpec", "observedGeneration") if key in status}
+        item.status = kept if "lastValidSpec" in kept else None
+    return item
+
+
+def _manifest(resource: Resource, item: objects.Object) -> dict[str, Any]:
+    return {"apiVersion": resource.api_version, "kind": resource.kind, **msgspec.json.decode(msgspec.json.encode(item))}
+
+
+async def _listed(client: Client, cluster: Cluster, feed: Feed[Any]) -> list[msgspec.Raw]:
+    """Raises ApiError for a kind without which the service would have pods wait, as a file cannot say that."""
+    items, refusal = [], None
+    try:
+        items = await client.items(feed.address)
+    except ApiError as error:
+        refusal = None if error.status == 404 and feed.resource.optional else error
+    if feed.optional:
+        feed.optional.set_readable(refusal is None)
+    if refusal:
+        if not feed.optional or feed.resource in cluster.unread:
+            raise refusal
+        is_excused = feed.optional.is_probe and refusal.status == 403
+        log.log(logging.INFO if is_excused else logging.WARNING, "%s, so %s", refusal, feed.optional.loss)
+    return items
+
+
+def _lacks_ip(item: objects.Object) -> bool:
+    if not (isinstance(item, objects.Pod) and item.spec.node_name):
+        return False
+    return not (item.status.pod_ip or objects.condition(item.status.conditions, _HAS_SANDBOX).holds)
+
+
+async def _pod_usage(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
+    """Expired readings are left out, as a file's count as fresh, and so are those of an earlier pod of that name."""
+    created, found = {pod.key: pod.created for pod in cluster.pods.values() if pod.node}, []
+    now = time.time()
+    try:
+        async for listed in client.stream(POD_METRICS.at()):
+            with suppress(ValueError):  # or the snapshot would not open
+                item = msgspec.convert(listed, objects.PodMetrics)
+                load_of_pod(item)
+                read_at = objects.epoch(item.timestamp, now)
+                if read_at >= created.get(item.key, math.inf) and read_at > cluster.usage.fresh_after(now):
+                    item.metadata = objects.Metadata(item.metadata.name, item.namespace)
+                    found.append(_manifest(POD_METRICS, item))
+    except ApiError as error:
+        if error.status != 404:
+            log.warning("the pods' usage is left out: %s", error)
+        return []
+    return found
+
+
+async def snapshot(kubeconfig: Path | None, config: Config, context: str | None = None) -> dict[str, Any]:
+    cluster, manifests = Cluster(config.with_autoscaling(enabled="auto")), []  # it may be opened with any config
+    annotations, conditions = (
+        {*_ANNOTATIONS, config.ip.capacity_annotation},
+        {"PodScheduled", "PodResizePending", _HAS_SANDBOX, "Ready", config.ip.condition},
+    )
+    wanted = feeds(cluster) + ([] if config.ip.reads("events") else [sandbox_failures_feed(cluster.ips.events.record)])
+    without_ip: dict[str, dict[str, Any]] = {}  # the metadata of such pods, by UID
+    async with connect(kubeconfig, context) as client:
+        for feed in wanted:
+            for raw in await _listed(client, cluster, feed):
+                try:
+                    item = feed.read(raw)
+                    feed.put(item, time.time())
+                except ValueError as error:
+                    log.warning("a %s is left out: %s", feed.resource.kind, error)
+                    continue
+                if feed.is_saved and (not isinstance(item, objects.Pod) or item.uid in cluster.pods):
+                    lacks_ip = _lacks_ip(item)  # before it is trimmed away
+                    manifests.append(_manifest(feed.resource, _trimmed(item, annotations, conditions)))
+                    if lacks_ip:
+                        without_ip[item.metadata.uid] = manifests[-1]["metadata"]
+            for policy in cluster.policies.valid.values():  # units recognise their pods by these
+                annotations.update(key for unit in policy.spec.units for key in unit.pod_annotations)
+        await LoadPoller(client, cluster).poll()
+        pod_usage = await _pod_usage(client, cluster)
+    for uid in without_ip.keys() & cluster.ips.events.failures.keys():
+        without_ip[uid].setdefault("annotations", {})[NO_IP_ANNOTATION] = "true"
+    cluster.advance(time.time())
+    manifests.append(_manifest(FINDING, Finding.of(cluster)))
+    _note_ip_limits(cluster, manifests)
+    return {"apiVersion": "v1", "kind": "List", "items": manifests + _readings(cluster) + pod_usage}
+
+
+def _note_ip_limits(cluster: Cluster, manifests: list[dict[str, Any]]) -> None:
+    for metadata in (one["metadata"] for one in manifests if one["kind"] == "Node"):
+        if noted := cluster.ips.annotations_for(metadata["name"]):
+            metadata.setdefault("annotations", {}).update(noted)
+
+
+def _readings(cluster: Cluster) -> list[dict[str, Any]]:
+    """In metrics-server's form, whatever their source. Expired ones are left out, as a file's count as fresh."""
+    usage, found = cluster.usage, []
+    for name in cluster.nodes.existing():
+        row = cluster.nodes.row_of[name]
+        if (read_at := usage.read_at[row]) > usage.fresh_after(time.time()):
+            cpu, memory = usage.latest[row]
+            reading = objects.NodeMetrics(
+                objects.Metadata(name),
+                datetime.fromtimestamp(read_at, UTC),
+                f"{read_at - usage.covered_from(row):.0f}s",
+                {"cpu": f"{cpu:.0f}m", "memory": f"{memory:.0f}"},
+            )
+            found.append(_manifest(NODE_METRICS, reading))
+    return found

@@ -1,0 +1,81 @@
+"""An explanation, for a person."""
+
+from collections.abc import Iterable, Sequence
+
+from rich.padding import Padding
+from rich.table import Table
+
+from extender.base.terminal import Terminal
+from extender.tools.explain.explanation import Explanation, RankedNode, UnitState
+
+_NODES_SHOWN = 3
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Padding:
+    table = Table(box=None, pad_edge=False)
+    for title in header:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    return Padding(table, (0, 0, 0, 2), expand=False)
+
+
+def _unit_row(unit: UnitState) -> list[object]:
+    pods = f"{unit.pods}" if unit.max is None else f"{unit.pods} of {unit.max}"
+    pods += f" ({unit.share} of {unit.share_of})" if unit.share else ""
+    counts = ", ".join([pods, *(f"{name} {used}" for name, used in unit.resources.items())])
+    return [unit.number, unit.selects, unit.nodes, counts, unit.outcome]
+
+
+def _node_row(node: RankedNode) -> list[object]:
+    shares = (f"{share:+.1f}" for share in (node.total, node.cache, node.load, node.cache_node))
+    use = f"{node.cpu_percent:.0f}%, {node.memory_percent:.0f}%" + ("" if node.has_reading else " (estimated)")
+    score, replicas = "-" if node.score is None else node.score, f"{node.replicas_in_zone}, {node.replicas_on_node}"
+    return [node.rank, node.name, score, node.behind_on or "", replicas, node.pods, *shares, use]
+
+
+def _headline(one: Explanation) -> str:
+    where = f" is on {one.current_node}. Placed now, it" if one.current_node else ""
+    if one.cause:
+        return f"{one.pod}{where} would stay Pending: {one.cause}."
+    unit = f", in unit {one.unit}" if one.unit else ""
+    return f"{one.pod}{where} could go to {one.passing} of {one.nodes} nodes{unit}. The best is {one.best[0].name}."
+
+
+def print_explanation(one: Explanation) -> None:
+    console = Terminal()
+    console.print(_headline(one), style="bold")
+    console.print(f"\nResourcePolicy: {one.policy or 'none'}")
+    if one.units:
+        console.print(_table(["Unit", "Selects", "Nodes", "Pods", "Outcome"], map(_unit_row, one.units)))
+    if one.datasets:
+        console.print(f"Datasets: {', '.join(one.datasets)}")
+    basis = (
+        "what its workload's replicas use"
+        if one.estimate.source == "replicas"
+        else "its spec, as no ready replica is measured"
+    )
+    console.print(f"Estimated use: {one.estimate.cpu} of CPU and {one.estimate.memory} of memory, from {basis}")
+    if one.best:
+        console.print("\nBest nodes, but for that" if one.cause else "\nBest nodes")
+        header = ["", "Node", "Score", "Behind on", "Replicas in zone, on node", "Pods"]
+        header += ["Total", "= cache", "+ load", "+ cache node", "CPU, memory in use"]
+        console.print(_table(header, map(_node_row, one.best)))
+        if limits := [ips for ips in one.ip_limits if any(ips.node == node.name for node in one.best)]:
+            rows = ([ips.node, f"{ips.used} of {ips.limit}", f"{ips.source}: {ips.basis}"] for ips in limits)
+            console.print("", _table(["Node", "IPs in use", "Source"], rows), sep="\n")
+    if one.refused:
+        console.print("\nRefused")
+    for group in one.refused:
+        console.print(f"  {group.count} {group.reason} [{group.rule}]")
+        for node in group.nodes[:_NODES_SHOWN]:
+            console.print(f"      {node.name}{': ' if node.figures else ''}{node.figures}")
+        if group.count > _NODES_SHOWN:
+            console.print(f"      and {group.count - _NODES_SHOWN} more")
+    for title, lines in (
+        ("What would have to change", one.would_have_to_change),
+        ("Asked of the autoscaler", [asked.summary for asked in one.asked_to_grow]),
+        ("Notes", one.notes),
+    ):
+        if lines:
+            console.print("\n".join(["", title, *(f"  - {line}" for line in lines)]))

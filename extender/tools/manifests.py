@@ -1,0 +1,175 @@
+"""A cluster from manifest files, as `kubectl get -o yaml` or a person writes them."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from extender.base.documents import InputError, read_documents
+from extender.features.autoscaling.signs import FINDING, Finding
+from extender.features.cache.datasets import pvc_of
+from extender.features.load.readings import Reading, from_node_metrics, record
+from extender.features.load.sources import koordinator
+from extender.features.load.sources.pod_usage import Survey
+from extender.kube import objects, resources
+from extender.kube.convert import convert
+from extender.kube.resources import Resource
+from extender.runtime.feed import Feed
+from extender.state.cluster import Cluster
+from extender.state.config import LoadConfig
+from extender.state.feeds import feeds
+from extender.tools.scope import is_listed_at
+
+log = logging.getLogger(__name__)
+T = TypeVar("T", bound=objects.Object)
+
+DEMO = Path(str(files("extender") / "demo"))
+DEMO_CLUSTER = DEMO / "cluster.yaml"
+DEMO_SCENARIOS = {path.stem: path for path in sorted((DEMO / "scenarios").glob("*.yaml"))}
+_WITHOUT_A_FEED = FINDING, resources.NODE_METRICS, resources.KOORDINATOR_METRICS, resources.POD_METRICS
+
+
+class Manifest(NamedTuple):
+    origin: str  # the file, and the place in it
+    kind: str
+    body: dict[str, Any]
+
+    def is_a(self, resource: Resource) -> bool:
+        """Other projects have kinds called Node and Dataset too."""
+        group = str(self.body.get("apiVersion") or resource.api_version).rpartition("/")[0]
+        return (self.kind, group) == (resource.kind, resource.group)
+
+    def enters_by(self, feed: Feed[Any]) -> bool:
+        return self.is_a(feed.resource) and (feed.part is None or is_listed_at(feed.part, self.body))
+
+    def read_as(self, kind: type[T]) -> T:
+        """Raises ValueError."""
+        item = convert(self.body, kind)
+        if not item.metadata.name:
+            raise ValueError("metadata.name: this key is required")
+        return item
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Turns a ValueError into a message that names this manifest."""
+        try:
+            yield
+        except ValueError as error:
+            metadata = self.body.get("metadata")
+            name = metadata.get("name") or "" if isinstance(metadata, dict) else ""
+            raise InputError(f"{self.origin}: {f'{self.kind} {name!s:.253}'.strip()}: {error}") from None
+
+
+def manifests_in(document: Any, origin: str, implied_kind: str = "") -> Iterator[Manifest]:
+    if isinstance(document, list):
+        document = {"kind": "List", "items": document}
+    if not isinstance(document, dict):
+        raise InputError(f"{origin}: expected a Kubernetes object, got {document!r:.60}")
+    kind = document.get("kind") or implied_kind
+    if not kind or not isinstance(kind, str):
+        raise InputError(f"{origin}: kind: expected a kind such as Node or Pod")
+    if not (kind.endswith("List") and "items" in document):
+        yield Manifest(origin, kind, document)
+        return
+    if not isinstance(document["items"] or [], list):
+        raise InputError(f"{origin}: items: expected a list")
+    for index, item in enumerate(document["items"] or []):
+        if isinstance(item, list):
+            raise InputError(f"{origin}, items[{index}]: expected a Kubernetes object, got a list")
+        yield from manifests_in(item, f"{origin}, items[{index}]", kind.removesuffix("List"))
+
+
+def read_manifests(paths: Iterable[Path]) -> list[Manifest]:
+    found: list[Manifest] = []
+    for path in paths:
+        documents = read_documents(path)
+        if not documents:
+            log.warning("%s: the file is empty", path)
+        for number, document in enumerate(documents, 1):
+            found += manifests_in(document, f"{path}, document {number}" if len(documents) > 1 else str(path))
+    return found
+
+
+def pvcs_in(manifests: list[Manifest]) -> list[objects.PersistentVolumeClaim]:
+    """Those that are written, and for each Dataset the one that Fluid makes, which nobody keeps in a file."""
+    implied, written = {}, {}
+    for manifest in manifests:
+        if manifest.is_a(resources.PVCS):
+            with manifest.blamed():
+                pvc = manifest.read_as(objects.PersistentVolumeClaim)
+            written[pvc.key] = pvc
+        elif manifest.is_a(resources.DATASETS):
+            with manifest.blamed():
+                dataset = manifest.read_as(objects.Dataset)
+            implied[dataset.key] = pvc_of(dataset)
+    return [pvc for pvc in (implied | written).values() if pvc]
+
+
+def load_objects(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
+    """Through the feeds of a live cluster, each of which is then fully read. Of two like objects, the later wins."""
+    for pvc in pvcs_in(manifests):
+        cluster.set_pvc(pvc, now)
+    for feed in feeds(cluster):
+        for manifest in manifests if feed.resource is not resources.PVCS else ():
+            if manifest.enters_by(feed):
+                with manifest.blamed():
+                    feed.put(manifest.read_as(feed.kind), now)
+        if feed.optional:
+            feed.optional.set_readable(True)
+    # A sign in a file never lapses, and files that hold none do not rule an autoscaler out.
+    cluster.autoscalers.assume(cluster.autoscalers.running, are_signs_read=False)
+    for manifest in manifests:
+        if manifest.is_a(FINDING):
+            with manifest.blamed():
+                manifest.read_as(Finding).restore(cluster)
+
+
+def unused_kinds(cluster: Cluster, manifests: list[Manifest]) -> Counter[str]:
+    every = feeds(cluster)
+    return Counter(
+        one.kind for one in manifests if not (any(map(one.enters_by, every)) or any(map(one.is_a, _WITHOUT_A_FEED)))
+    )
+
+
+def readings_in(manifests: list[Manifest], now: float, config: LoadConfig | None = None) -> list[Reading]:
+    """Of either kind. Those of the configured source come last, and so win."""
+    config, standard, koordinators = config or LoadConfig(), [], []
+    for manifest in manifests:
+        if manifest.is_a(resources.NODE_METRICS):
+            with manifest.blamed():
+                standard.append(from_node_metrics(manifest.read_as(objects.NodeMetrics), now))
+        elif manifest.is_a(resources.KOORDINATOR_METRICS):
+            with manifest.blamed():
+                if reading := koordinator.reading_of(manifest.read_as(koordinator.NodeMetric), config, now):
+                    koordinators.append(reading)
+    return standard + koordinators if config.source == "koordinator" else koordinators + standard
+
+
+def _load_pod_metrics(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
+    survey = Survey(cluster, now)
+    for pod in cluster.pods.values():
+        survey.expect(pod)
+    for manifest in manifests:
+        if manifest.is_a(resources.POD_METRICS):
+            with manifest.blamed():
+                survey.record(manifest.read_as(objects.PodMetrics))
+    survey.finish()
+
+
+def load_manifests(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
+    """Readings from files never expire."""
+    load_objects(cluster, manifests, now)
+    readings = readings_in(manifests, now, cluster.config.load)
+    if cluster.config.load.source != "none":
+        record(cluster, readings)
+    cluster.usage.expiry = cluster.estimates.memory = math.inf
+    if cluster.config.load.learns:
+        _load_pod_metrics(cluster, manifests, now)
+    cluster.usage.fade(now)
+    cluster.advance(now)
+    if unused := unused_kinds(cluster, manifests):
+        log.warning("skipped kinds that play no part: %s", ", ".join(f"{n} {kind}" for kind, n in unused.items()))

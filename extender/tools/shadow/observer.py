@@ -1,0 +1,164 @@
+"""Judges each binding as the watch shows it, and follows the pod for a while."""
+
+import logging
+import time
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from cachetools import TTLCache
+
+from extender import metrics
+from extender.base.jit import Mask
+from extender.features.ips.feeds import sandbox_failures_feed
+from extender.kube.client import Client
+from extender.runtime.events import Events
+from extender.runtime.informer import Informer
+from extender.runtime.pacing import in_slices, paced
+from extender.runtime.tasks import keep_all_running
+from extender.scheduling.verdict import VERDICTS
+from extender.state.cluster import Cluster
+from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
+from extender.state.pods.pods import Pod
+from extender.tools.shadow.judgement import AGREED, ALLOWED, REFUSED, Judgement, judge
+from extender.tools.shadow.ledger import Ledger, Summary, workload_of
+
+log = logging.getLogger(__name__)
+
+_FOLLOWED_SECONDS = 900
+_MOST_FOLLOWED = 100_000
+_HOT_SHARE = 0.65  # of the CPU, for a node with no threshold
+_INTERVAL = 1
+_CHARTS_SCHEDULER = "scheduler-extender"
+_HOT, _NO_IP = "hot", "no-ip"
+
+
+@dataclass(slots=True)
+class _Followed:
+    judgement: Judgement
+    workload: str
+    bound_at: float
+    first_failure: float = np.inf
+    ran_hot: bool = False
+    got_no_ip: bool = False
+
+
+class Observer:
+    def __init__(self, cluster: Cluster, client: Client, pods: Informer) -> None:
+        self._cluster = cluster
+        self._pods = pods
+        self._unjudged = self._our_own = 0
+        self._judged: tuple[Pod, Judgement, float] | None = None  # until its binding enters the model
+        # The default scheduler, though named in the config, may not call an extender yet.
+        ours = {cluster.config.scheduler_name or _CHARTS_SCHEDULER, _CHARTS_SCHEDULER} - {DEFAULT_SCHEDULER}
+        self._our_schedulers = ours | {name + SAMPLED_SUFFIX for name in ours}
+        self._followed: TTLCache[str, _Followed] = TTLCache(_MOST_FOLLOWED, _FOLLOWED_SECONDS)  # by UID
+        self.ledger = Ledger(time.time())
+        feed = sandbox_failures_feed(self._note_failure)
+        self._failures = Informer(client, feed, cluster.problems, cluster.config.api.watch_timeout)
+        for result in (AGREED, ALLOWED, REFUSED):
+            metrics.SHADOW_PLACEMENTS.labels(result)  # from 0, or Prometheus would miss the first of each
+            for outcome in (_HOT, _NO_IP):
+                metrics.SHADOW_OUTCOMES.labels(result, outcome)
+        for verdict in VERDICTS.values():
+            metrics.SHADOW_REFUSALS.labels(verdict.rule)
+
+    async def run(self) -> None:
+        with self._cluster.about_to_bind.subscribed(self.judge), self._cluster.seated.subscribed(self.count):
+            await keep_all_running(
+                {"sandboxes": self._failures.run, "heat": partial(paced, self._note_heat, _INTERVAL)}
+            )
+
+    def judge(self, pod: Pod, node: str, now: float) -> None:
+        cluster, self._judged = self._cluster, None
+        if pod.scheduler in self._our_schedulers:
+            self._our_own += 1
+            return
+        if self._pods.is_listing or cluster.lacks_node(node):  # so we do not know the state before the binding
+            self._unjudged += 1
+            return
+        try:
+            judgement = judge(cluster, pod, cluster.nodes.row_of[node], now)
+        except Exception:  # the binding must enter the model all the same
+            log.exception("cannot judge %s", pod.key)
+            return
+        if not pod.is_tied_to_its_node or judgement.result == REFUSED:  # otherwise there was no choice to agree with
+            self._judged = pod, judgement, now
+
+    def count(self, bound: Pod) -> None:
+        """Only the bound pod shows whether an extender made the binding, with claims that no watch shows."""
+        if not self._judged or self._judged[0].uid != bound.uid:
+            return
+        (pod, judgement, now), node, self._judged = self._judged, bound.node, None
+        if bound.marks.stamp and bound.marks.stamp != pod.marks.stamp:
+            self._our_own += 1
+            return
+        self.ledger.count(pod, node, judgement)
+        self._followed[pod.uid] = _Followed(judgement, workload_of(pod), now)
+        metrics.SHADOW_PLACEMENTS.labels(judgement.result).inc()
+        if judgement.result == REFUSED:
+            metrics.SHADOW_REFUSALS.labels(judgement.rule).inc()
+            log.info("%s: we would have refused %s: %s", pod.key, node, judgement.reason)
+
+    def _note_failure(self, uid: str, first: float, last: float, _now: float) -> None:
+        followed = self._followed.get(uid)
+        if followed is None or followed.got_no_ip:
+            return
+        followed.first_failure = min(followed.first_failure, first)
+        if last >= followed.first_failure + self._cluster.config.ip.stuck_after:
+            followed.got_no_ip = True
+            metrics.SHADOW_OUTCOMES.labels(followed.judgement.result, _NO_IP).inc()
+            self.ledger.count_outcome(uid, followed.workload, followed.judgement, "got_no_ip")
+
+    def _hot_nodes(self) -> Mask:
+        nodes, latest = self._cluster.nodes, self._cluster.usage.latest
+        by_default = (latest[:, 0] > _HOT_SHARE * nodes.size[:, 0]) & ~nodes.thresholds.any(axis=1)
+        return np.asarray(((latest >= nodes.load_limits).any(axis=1) | by_default) & nodes.present & ~nodes.virtual)
+
+    async def _note_heat(self) -> None:
+        nodes, read_at = self._cluster.nodes, self._cluster.usage.read_at.copy()
+        async for row in in_slices(np.flatnonzero(self._hot_nodes()).tolist()):
+            for pod in nodes.details[row].pods:
+                followed = self._followed.get(pod.uid)
+                if followed and not followed.ran_hot and read_at[row] > followed.bound_at:
+                    followed.ran_hot = True
+                    metrics.SHADOW_OUTCOMES.labels(followed.judgement.result, _HOT).inc()
+                    self.ledger.count_outcome(pod.uid, followed.workload, followed.judgement, "ran_hot")
+
+    def _blind_spots(self) -> Iterator[str]:
+        cluster = self._cluster
+        if not (cluster.usage.read_at > cluster.usage.fresh_after(time.time())).any():
+            yield "No node has a load reading, so nodes are ranked by requests and none is seen to run hot"
+        elif not cluster.nodes.has_had_thresholds:
+            yield "load.thresholds is not set, so a hot node is ranked last but not refused"
+        if set(cluster.config.ip.sources) - {"auto", "events"} and not cluster.ips.in_force():
+            yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config.ip.sources)}]"
+        if self._unjudged:
+            yield f"{self._unjudged} bindings were not judged, as a watch was behind or had been lost"
+        if self._our_own:
+            yield f"{self._our_own} bindings were not judged, as a live extender made them"
+        if self._failures.error:
+            yield f"Pods that get no IP are not seen: {self._failures.error}"
+        if not cluster.config.rebalance.enabled:
+            yield "rebalance.enabled is not set, so there is no dry run of the rebalancer"
+        yield from (f"{kind} {key}: {fault}" for (kind, key), fault in list(cluster.problems.items())[:20])
+
+    def summary(self) -> Summary:
+        return self.ledger.summary(list(self._blind_spots()))
+
+
+class CountedEvents(Events):
+    """Takes a dry run's events to the ledger, and not to the cluster. Each pod counts once."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._counted: TTLCache[str, bool] = TTLCache(_MOST_FOLLOWED, 86400)
+
+    def record(
+        self, pod: Pod, kind: str, reason: str, message: str, notes: dict[str, str] | None = None, news: Hashable = None
+    ) -> None:
+        if reason == "WouldRebalance":
+            if pod.uid not in self._counted:
+                self._ledger.count_eviction(pod)
+            self._counted[pod.uid] = True

@@ -1,0 +1,218 @@
+"""The ways of scheduling that are compared: stock kube-scheduler, Koordinator's formula on top, and ours."""
+
+from collections import Counter
+from random import Random
+from typing import NamedTuple
+
+import numpy as np
+
+from extender.base.jit import Floats, FloatTable, Ints, kernel
+from extender.kube.objects import NodeSelector
+from extender.scheduling import fit, scoring, unit_affinity
+from extender.scheduling.placer import Placer
+from extender.scheduling.verdict import VERDICTS
+from extender.state.cluster import Cluster
+from extender.state.config import RESOURCES
+from extender.state.nodes.nodes import ZONE_LABEL
+from extender.state.pods.demand import Load
+from extender.state.pods.pods import REPLICATING_KINDS, Pod
+from extender.state.units.policy import Seat
+from extender.tools.simulate.model import plugins
+from extender.tools.simulate.model.census import Census
+from extender.tools.simulate.model.site import Site
+
+# kube-scheduler's weights for these plugins; its two resource scores weigh 1 each.
+_NODE_AFFINITY_WEIGHT, _POD_AFFINITY_WEIGHT, _SPREAD_WEIGHT, _TAINT_WEIGHT = 2, 2, 2, 3
+_MAX_NODE_SKEW, _MAX_ZONE_SKEW = 3, 5
+_UNSTATED_SHARE = (100 / 250, 1.0)  # for a missing request it assumes 100m and 200Mi, and we 250m and 200Mi
+
+
+class Placement(NamedTuple):
+    row: int
+    seat: Seat | None = None
+
+
+@kernel
+def _resource_scores(
+    rows: Ints,
+    allocatable: tuple[Floats, Floats],
+    requested: tuple[Floats, Floats],
+    assumed: FloatTable,
+    pod_requests: Load,
+    pod_assumed: Load,
+    prefers_full: bool,
+) -> Ints:
+    """LeastAllocated or MostAllocated, plus BalancedAllocation."""
+    scores = np.empty(len(rows), np.int64)
+    for index, row in enumerate(rows):
+        total, lean = 0, 0.0
+        for resource in range(2):
+            size = allocatable[1][row] if resource else allocatable[0][row]
+            if size > 0:
+                stated = (requested[1][row] if resource else requested[0][row]) + pod_requests[resource]
+                unstated = assumed[row, resource] + pod_assumed[resource] - stated
+                counted = min(stated + unstated * _UNSTATED_SHARE[resource], size)
+                total += int((counted if prefers_full else size - counted) * 100 / size)
+                lean += (1 - 2 * resource) * min(stated / size, 1)
+        scores[index] = total // 2 + int((1 - abs(lean) / 2) * 100)
+    return scores
+
+
+@kernel
+def _spread_scores(rows: Ints, peers: Ints, zones: Ints) -> Ints:
+    """PodTopologySpread with the system's default constraints. Zone 0 stands for a node without the label."""
+    in_zone, is_offered = np.zeros(zones.max() + 1, np.int64), np.zeros(zones.max() + 1, np.bool_)
+    for row in range(len(peers)):
+        in_zone[zones[row]] += peers[row]
+    for row in rows:
+        is_offered[zones[row]] = True
+    node_weight, zone_weight = np.log(len(rows) + 2), np.log(is_offered.sum() + 2)
+    crowding = np.empty(len(rows), np.int64)
+    for index, row in enumerate(rows):
+        of_zone = in_zone[zones[row]] * zone_weight + _MAX_ZONE_SKEW - 1 if zones[row] else 0.0
+        crowding[index] = int(peers[row] * node_weight + _MAX_NODE_SKEW - 1 + of_zone + 0.5)
+    most, least = crowding.max(), crowding.min()
+    for index in range(len(rows)):
+        crowding[index] = int(100 * (most + least - crowding[index]) / most)
+    return crowding
+
+
+class Stock:
+    _PREFERS_FULL = False
+
+    def __init__(self, cluster: Cluster, random: Random, census: Census | None = None) -> None:
+        """With no `census`, no pod may look at others in a way that needs one."""
+        self.cluster = cluster
+        self._random = random
+        self._census = census
+
+    def place(self, pod: Pod, now: float) -> Placement | None:
+        rows = self.feasible_rows(pod)
+        return Placement(self._best(pod, rows, 0)) if len(rows) else None
+
+    def admitted(self, pod: Pod) -> Pod:
+        """A pod from a snapshot may carry what our webhook gave it."""
+        return unit_affinity.noted(pod, unit_affinity.Note(own=unit_affinity.given(pod).own))
+
+    def feasible_rows(self, pod: Pod) -> Ints:
+        rows = fit.feasible_rows(self.cluster, pod)
+        for _, refused in plugins.objections(self.cluster.nodes, self._census, pod) if self._census else ():
+            rows = rows[~refused[rows]]
+        return rows
+
+    def refusals(self, pod: Pod, now: float) -> dict[str, int]:
+        """Why a pod that `place` refuses has no node, as counts of nodes."""
+        counts = Counter({reason: len(rows) for reason, rows in fit.first_objections(self.cluster, pod).items()})
+        rows = fit.feasible_rows(self.cluster, pod)
+        for reason, refused in plugins.objections(self.cluster.nodes, self._census, pod) if self._census else ():
+            counts[reason] += int(refused[rows].sum())
+            rows = rows[~refused[rows]]
+        return dict(+counts)
+
+    def on_readings(self, taken_at: float, site: Site) -> None:
+        """Stock scheduling reads none."""
+
+    def scores(self, pod: Pod, rows: Ints) -> Ints:
+        """kube-scheduler's own, up to a constant."""
+        nodes, requests = self.cluster.nodes, pod.demand.requests
+        scores = _resource_scores(
+            rows,
+            (nodes.allocatable["cpu"], nodes.allocatable["memory"]),
+            (nodes.requested["cpu"], nodes.requested["memory"]),
+            nodes.assumed_load,
+            (float(requests.get("cpu", 0)), float(requests.get("memory", 0))),
+            pod.demand.assumed,
+            self._PREFERS_FULL,
+        )
+        if pod.peers and pod.peers.workload.kind in REPLICATING_KINDS and not pod.spec.topology_spread_constraints:
+            peers = self.cluster.spread.by_row(pod.peers, nodes.capacity)
+            scores += _SPREAD_WEIGHT * _spread_scores(rows, peers, nodes.labels.codes(ZONE_LABEL))
+        if self._census:
+            scores += _SPREAD_WEIGHT * plugins.spread_scores(nodes, self._census, pod, rows)
+            scores += _POD_AFFINITY_WEIGHT * plugins.affinity_scores(nodes, self._census, pod, rows)
+        if nodes.taints.values:
+            scores -= 100 * _TAINT_WEIGHT * nodes.untolerated(pod.spec.tolerations, "PreferNoSchedule")[rows]
+        if wishes := pod.spec.affinity.node_affinity.preferred:
+            met = np.sum([one.weight * nodes.selected_by(NodeSelector((one.preference,)))[rows] for one in wishes], 0)
+            scores += _NODE_AFFINITY_WEIGHT * (100 * met // max(met.max(), 1))
+        return scores
+
+    def _best(self, pod: Pod, rows: Ints, extra: Ints | int) -> int:
+        scores = self.scores(pod, rows) + extra
+        return int(rows[self._random.choice((scores == scores.max()).nonzero()[0])])
+
+
+class MostAllocated(Stock):
+    """kube-scheduler with that scoring strategy, the usual way to pack."""
+
+    _PREFERS_FULL = True
+
+
+class Koordinator(Stock):
+    """LoadAwareScheduling's score at weight 1, and its filter if the config has load thresholds."""
+
+    _REPORT_INTERVAL = 60
+
+    def __init__(self, cluster: Cluster, random: Random, census: Census | None = None) -> None:
+        super().__init__(cluster, random, census)
+        self._lately: list[tuple[float, str]] = []  # when each pod was placed, and its UID
+        self._unreported = np.zeros_like(cluster.nodes.size)
+        weights = np.array([cluster.config.load.weights.get(resource, 0) for resource in RESOURCES])
+        self._weights = weights / weights.sum()
+
+    def on_readings(self, taken_at: float, site: Site) -> None:
+        pods = self.cluster.pods
+        self._lately = [(at, uid) for at, uid in self._lately if at > taken_at - self._REPORT_INTERVAL and uid in pods]
+        self._unreported[:] = 0
+        for _, uid in self._lately:
+            pod = pods[uid]
+            self._unreported[pod.row] += np.maximum(pod.demand.estimate - np.nan_to_num(site.usage_of(pod)), 0)
+
+    def place(self, pod: Pod, now: float) -> Placement | None:
+        nodes, usage = self.cluster.nodes, self.cluster.usage
+        rows = self.feasible_rows(pod)
+        percent = (usage.measured + self._unreported + pod.demand.estimate) * 100 / np.maximum(nodes.size, 1)
+        is_fresh = usage.read_at > usage.fresh_after(now)
+        if nodes.thresholds.any():
+            is_over = ((percent.round() > nodes.thresholds) & (nodes.thresholds > 0)).any(axis=1)
+            rows = rows[~(is_over & is_fresh)[rows]]
+        if len(rows) == 0:
+            return None
+        scores = np.maximum(100 - percent, 0).astype(np.int64) @ self._weights * is_fresh
+        row = self._best(pod, rows, scores[rows].astype(np.int64))
+        self._lately.append((now, pod.uid))
+        self._unreported[row] += pod.demand.estimate
+        return Placement(row)
+
+
+class Extended(Stock):
+    """kube-scheduler calling our filter and prioritize."""
+
+    def __init__(self, cluster: Cluster, random: Random, census: Census | None = None) -> None:
+        super().__init__(cluster, random, census)
+        self._placer = Placer(cluster)
+        self._pods_polled_at = -np.inf
+
+    def admitted(self, pod: Pod) -> Pod:
+        return unit_affinity.noted(pod, unit_affinity.due(self.cluster, pod))
+
+    def on_readings(self, taken_at: float, site: Site) -> None:
+        config = self.cluster.config.load
+        if config.learns and taken_at >= self._pods_polled_at + config.pod_poll_interval:
+            self._pods_polled_at = taken_at
+            site.meter.report_pods(self.cluster, taken_at)
+
+    def refusals(self, pod: Pod, now: float) -> dict[str, int]:
+        codes = self._placer.consider(pod, self.feasible_rows(pod), now).choice.verdicts
+        return super().refusals(pod, now) | Counter(VERDICTS[code].reason for code in codes.tolist() if code)
+
+    def place(self, pod: Pod, now: float) -> Placement | None:
+        offered = self.feasible_rows(pod)
+        if len(offered) == 0:
+            return None
+        evaluation = self._placer.consider(pod, offered, now)
+        rows = offered[self._placer.commit(evaluation)]  # the claim ends at once, with the binding
+        if len(rows) <= 1:
+            return Placement(int(rows[0]), evaluation.choice.seat) if len(rows) else None
+        ours = self._placer.score(pod, rows, now) * (scoring.WEIGHT * 100 // scoring.MAX_SCORE)
+        return Placement(self._best(pod, rows, ours), evaluation.choice.seat)
