@@ -5,12 +5,13 @@ import gc
 import logging
 import signal
 import time
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import orjson
+from aiohttp import web
 
 from extender import metrics
 from extender.app.replica import TICK, Lease, LiveReplica, Replica, ShadowReplica
@@ -18,8 +19,8 @@ from extender.base.jit import compile_kernels
 from extender.kube.client import connect
 from extender.runtime.tasks import keep_running
 from extender.server.admission import admission_app
-from extender.server.listeners import Address, Protocols, Tls, listening, serving_app, serving_routes
-from extender.server.routes import status_app, verb_routes
+from extender.server.listeners import Address, Tls, listening
+from extender.server.routes import status_app, verbs_app
 from extender.state.cluster import Cluster
 from extender.state.config import Config
 from extender.tools.manifests import DEMO_CLUSTER, load_manifests, read_manifests
@@ -64,21 +65,19 @@ class Service:
     async def _admit(self) -> str | None:
         return await self._replica.admit() if self._is_compiled else _COMPILING
 
-    def _main_port(self) -> AbstractAsyncContextManager[Protocols]:
+    def _main_app(self) -> web.Application:
         if isinstance(self._replica, ShadowReplica):
-            return serving_app(summary_app(self._replica.observer.summary))
-        return serving_routes(verb_routes(self._replica.verbs, self._admit))
+            return summary_app(self._replica.observer.summary)
+        verbs = self._replica.verbs
+        return verbs_app((verbs.filter, verbs.prioritize, verbs.preempt, verbs.bind), self._admit)
 
     async def run(self) -> None:
-        options, cluster, verbs = self._options, self._replica.cluster, self._replica.verbs
-        status = status_app(self._trouble, cluster, verbs.later)
-        async with (
-            listening(serving_app(status), options.status_listen) as status_url,
-            AsyncExitStack() as ports,
-        ):
-            url = await ports.enter_async_context(listening(self._main_port(), options.listen, options.tls))
+        options, cluster = self._options, self._replica.cluster
+        status = status_app(self._trouble, cluster)
+        async with listening(status, options.status_listen) as status_url, AsyncExitStack() as ports:
+            url = await ports.enter_async_context(listening(self._main_app(), options.listen, options.tls))
             if options.webhook:
-                webhook = listening(serving_app(admission_app(cluster, self._cache_trouble)), *options.webhook)
+                webhook = listening(admission_app(cluster, self._cache_trouble), *options.webhook)
                 log.info("webhook on %s/mutate", await ports.enter_async_context(webhook))
             log.info("status on %s; loading the kernels", status_url)
             await asyncio.to_thread(compile_kernels)

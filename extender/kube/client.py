@@ -20,7 +20,6 @@ from extender.kube.credentials import Credentials, load_credentials
 from extender.kube.nesting import pruned
 from extender.kube.objects import Struct
 from extender.kube.resources import Address
-from extender.kube.writer import Writer
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -110,10 +109,9 @@ class Client:
         self._loaded_at = time.monotonic()
         self._reloading: asyncio.Task[None] | None = None
         self._reload_fault = ""
-        self._writer = Writer(credentials, _HEADERS)
 
     async def get(self, address: Address, kind: type[T]) -> T:
-        return decode(await _patiently(partial(self._read, "get", address), _CALL_SECONDS), kind)
+        return decode(await _patiently(partial(self._call, "get", address), _CALL_SECONDS), kind)
 
     async def send(
         self,
@@ -124,39 +122,25 @@ class Client:
         patience: float = _CALL_SECONDS,
         timeout: float = _CALL_SECONDS,
     ) -> bytes:
-        """Returns the answer. `patience` is for being throttled, and `timeout` for each try."""
-        return await _patiently(partial(self._write, verb, address, orjson.dumps(body), timeout), patience)
+        """Returns the answer. `patience` is for being throttled, and `timeout` for each try.
 
-    async def _read(self, verb: str, address: Address, **options: Any) -> bytes:
+        A binding that gets no answer is never sent again: aiohttp repeats no POST or PATCH.
+        """
+        options = {"body": orjson.dumps(body), "timeout": aiohttp.ClientTimeout(total=timeout)}
+        return await _patiently(partial(self._call, verb, address, **options), patience)
+
+    async def _call(self, verb: str, address: Address, **options: Any) -> bytes:
         async with self._open(verb, address, **options) as response:
             return await response.read()
-
-    async def _write(self, verb: WriteVerb, address: Address, body: bytes, seconds: float) -> bytes:
-        if self._credentials.request_options.get("proxy"):
-            return await self._read(verb, address, body=body, timeout=aiohttp.ClientTimeout(total=seconds))
-        request = _METHODS[verb], address.path_and_query, _content_type(verb, address), body
-        try:
-            async with asyncio.timeout(seconds):
-                await self._renew_credentials()
-                answer = await self._writer.send(*request)
-                if answer.status == 401:  # the token may have been rotated
-                    await self._renew_credentials(were_rejected=True)
-                    answer = await self._writer.send(*request)
-        except OSError as error:
-            raise _no_answer(error, verb, address) from None
-        if answer.status >= 300:
-            raise _refusal(*answer, verb, address)
-        return answer.body
 
     def close(self) -> None:
         if self._reloading:
             self._reloading.cancel()
-        self._writer.close()
 
     async def pages(self, address: Address, **query: str) -> AsyncIterator[Page]:
         query = {"limit": str(PAGE_SIZE)} | query
         while True:
-            read_page = partial(self._read, "list", address, query=query, timeout=_LIST_TIMEOUT)
+            read_page = partial(self._call, "list", address, query=query, timeout=_LIST_TIMEOUT)
             page = decode(await _patiently(read_page, _THROTTLED_LIST_SECONDS), Page)
             yield page
             if not page.metadata.next_page:
@@ -213,8 +197,6 @@ class Client:
             # From the same context, or `kubectl config use-context` would turn us to another cluster.
             self._credentials = await load_credentials(self._kubeconfig, self._credentials.context)
             self._reload_fault = ""
-            self._writer.close()
-            self._writer = Writer(self._credentials, _HEADERS)
         except InputError as error:
             if str(error) != self._reload_fault:
                 log.warning("%s; keeping the previous credentials while they last", error)
@@ -263,7 +245,7 @@ class Client:
                 0, f"{verb} {address.resource}: cannot reach {self._credentials.host}: {error.os_error}"
             ) from None
         except (aiohttp.ClientError, OSError) as error:
-            raise _no_answer(error, verb, address) from None
+            raise ApiError(0, f"{verb} {address.resource}: {str(error) or type(error).__name__}") from None
 
 
 def _content_type(verb: str, address: Address) -> str:
@@ -272,10 +254,6 @@ def _content_type(verb: str, address: Address) -> str:
         return "application/json"
     is_strategic = address.subresource == "status" and not address.resource.group
     return "application/strategic-merge-patch+json" if is_strategic else "application/merge-patch+json"
-
-
-def _no_answer(error: Exception, verb: str, address: Address) -> ApiError:
-    return ApiError(0, f"{verb} {address.resource}: {str(error) or type(error).__name__}")
 
 
 def _refusal(status: int, body: bytes, retry_after: str | None, verb: str, address: Address) -> ApiError:

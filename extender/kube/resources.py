@@ -2,7 +2,7 @@
 
 import re
 from typing import NamedTuple
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 _PLAIN_STEP = re.compile(r"[a-z0-9][-a-z0-9.]*")
 
@@ -40,10 +40,6 @@ class Address(NamedTuple):
 
     def asking(self, **query: str) -> "Address":
         return self._replace(query=(*self.query, *query.items()))
-
-    @property
-    def path_and_query(self) -> str:
-        return f"{self.path}?{urlencode(self.query)}" if self.query else self.path
 
     @property
     def path(self) -> str:

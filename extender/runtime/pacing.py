@@ -10,7 +10,6 @@ T = TypeVar("T")
 
 SLICE_SECONDS = 0.0005
 _LONGEST_PAUSE = 5
-_BATCH, _BATCH_SECONDS = 32, 0.1
 
 
 async def in_slices(items: Iterable[T]) -> AsyncIterator[T]:
@@ -29,23 +28,6 @@ async def paced(step: Callable[[], Awaitable[None]], interval: float) -> None:
         started = time.process_time()
         await step()
         await asyncio.sleep(max(interval, min(4 * (time.process_time() - started), _LONGEST_PAUSE)))
-
-
-class Later:
-    """Bookkeeping that is put off and done in batches: in a busy cluster, code that runs once a pod runs cold."""
-
-    def __init__(self) -> None:
-        self._jobs: list[tuple[Callable[..., None], tuple[object, ...]]] = []
-
-    def __call__(self, job: Callable[..., None], *arguments: object) -> None:
-        self._jobs.append((job, arguments))
-        if len(self._jobs) in (1, _BATCH):
-            asyncio.get_running_loop().call_later(_BATCH_SECONDS if len(self._jobs) == 1 else 0, self.catch_up)
-
-    def catch_up(self) -> None:
-        jobs, self._jobs = self._jobs, []
-        for job, arguments in jobs:
-            job(*arguments)
 
 
 def backoff(failures: int, *, first: float = 0.2, longest: float = 5.0) -> float:

@@ -4,24 +4,20 @@ import asyncio
 import ipaddress
 import logging
 import ssl
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from aiohttp import web
 
 from extender.base.documents import InputError
-from extender.server.http import Connection, Handler
 
 log = logging.getLogger(__name__)
 
 _CERTIFICATE_POLL_SECONDS = 1
 _SHUTDOWN_SECONDS = 5
-
-Protocols = Callable[[], asyncio.BaseProtocol]  # makes one for each connection
 
 
 class Address(NamedTuple):
@@ -78,31 +74,7 @@ async def _follow_files(tls: Tls, listening: ssl.SSLContext, loaded: list[bytes]
 
 
 @asynccontextmanager
-async def serving_app(app: web.Application) -> AsyncIterator[Protocols]:
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
-    await runner.setup()
-    assert runner.server
-    try:
-        yield runner.server
-    finally:
-        await runner.cleanup()
-
-
-@asynccontextmanager
-async def serving_routes(routes: Mapping[bytes, Handler]) -> AsyncIterator[Protocols]:
-    connections: set[Connection] = set()
-    try:
-        yield partial(Connection, routes, connections)
-    finally:
-        under_way = [connection.end() for connection in list(connections)]
-        if tasks := [task for task in under_way if task]:
-            await asyncio.wait(tasks, timeout=_SHUTDOWN_SECONDS)
-
-
-@asynccontextmanager
-async def listening(
-    serving: AbstractAsyncContextManager[Protocols], address: Address, tls: Tls | None = None
-) -> AsyncIterator[str]:
+async def listening(app: web.Application, address: Address, tls: Tls | None = None) -> AsyncIterator[str]:
     """Yields the URL. On exit, requests under way get a few seconds to finish."""
     async with AsyncExitStack() as stack:
         context = None
@@ -112,10 +84,11 @@ async def listening(
             except OSError as error:
                 raise InputError(f"cannot load the certificate {tls.certificate} and its key: {error}") from None
             stack.callback(asyncio.create_task(_follow_files(tls, context, loaded)).cancel)
-        protocols, loop = await stack.enter_async_context(serving), asyncio.get_running_loop()
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
         try:
-            server = await loop.create_server(protocols, address.host or None, address.port, ssl=context, backlog=1024)
+            await web.TCPSite(runner, address.host or None, address.port, ssl_context=context, backlog=1024).start()
         except OSError as error:
             raise InputError(f"cannot listen on {address}: {error.strerror}") from None
-        stack.callback(server.close)
-        yield f"{'https' if tls else 'http'}://{Address(address.host, server.sockets[0].getsockname()[1])}"
+        yield f"{'https' if tls else 'http'}://{Address(address.host, runner.addresses[0][1])}"

@@ -1,56 +1,63 @@
 """The routes: the verbs, and on another port the status, which changes nothing."""
 
+import io
 import time
-from collections.abc import Awaitable, Callable
-from functools import cache, partial
+from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 
+import orjson
 import prometheus_client
 from aiohttp import web
 
 from extender import metrics
-from extender.runtime.pacing import Later
 from extender.server import wire
 from extender.server.gauges import gauge_text
-from extender.server.http import Handler, Response, error
-from extender.server.verbs import Verbs
+from extender.server.names import PADDING
 from extender.state.cluster import Cluster
 
 Trouble = Callable[[], str | None]  # why we cannot answer now, if we cannot
+Verb = Callable[[bytes], Awaitable[bytes]]
 Admit = Callable[[], Awaitable[str | None]]  # the same, after a wait for trouble that is about to pass
 
 
-def _route(name: str, verb: Callable[[bytes], Awaitable[bytes]], admit: Admit, later: Later) -> Handler:
-    seconds = metrics.VERB_SECONDS.labels(name)
-    answered = cache(partial(metrics.REQUESTS.labels, name))
-
-    def count(status: int, elapsed: float) -> None:
-        seconds.observe(elapsed)
-        answered(status).inc()
-
-    async def answer(body: bytes | None) -> Response:
-        started, response = time.perf_counter(), Response(500, b"")
-        try:
-            if body is None:
-                response = error(413, f"request body: larger than the limit of {wire.MAX_BODY_BYTES // 2**20} MiB")
-            elif reason := await admit():
-                response = error(503, f"not ready: {reason}")
-            else:
-                response = Response(200, await verb(body))
-        except wire.BadRequest as fault:
-            response = error(fault.status, str(fault))
-        finally:
-            later(count, response.status, time.perf_counter() - started)
-        return response
-
-    return answer
+async def _body_of(request: web.Request) -> bytes:
+    """Padded for the kernels. `request.read` would hold a large body twice. Raises BadRequest."""
+    body = io.BytesIO()
+    async for chunk in request.content.iter_any():
+        if max(body.write(chunk), body.tell(), request.content_length or 0) > wire.MAX_BODY_BYTES:
+            raise wire.TooLarge(f"request body: larger than the limit of {wire.MAX_BODY_BYTES // 2**20} MiB")
+    body.write(PADDING)
+    return body.getvalue()
 
 
-def verb_routes(verbs: Verbs, admit: Admit) -> dict[bytes, Handler]:
-    served = verbs.filter, verbs.prioritize, verbs.preempt, verbs.bind
-    return {f"/{verb.__name__}".encode(): _route(verb.__name__, verb, admit, verbs.later) for verb in served}
+async def _answer(verb: Verb, admit: Admit, request: web.Request) -> web.Response:
+    started, status = time.perf_counter(), 500
+    try:
+        body = await _body_of(request)
+        if reason := await admit():
+            status, answer = 503, orjson.dumps({"Error": f"not ready: {reason}"})
+        else:
+            status, answer = 200, await verb(body)
+    except wire.BadRequest as error:
+        status, answer = error.status, orjson.dumps({"Error": str(error)})
+    finally:
+        metrics.VERB_SECONDS.labels(verb.__name__).observe(time.perf_counter() - started)
+        metrics.REQUESTS.labels(verb.__name__, status).inc()
+    response = web.Response(status=status, body=answer, content_type="application/json")
+    if status == 503:  # so that a caller behind a Service moves to another replica
+        response.force_close()
+    return response
 
 
-def status_app(trouble: Trouble, cluster: Cluster, later: Later) -> web.Application:
+def verbs_app(verbs: Iterable[Verb], admit: Admit) -> web.Application:
+    app = web.Application()
+    for verb in verbs:
+        metrics.VERB_SECONDS.labels(verb.__name__)
+        app.router.add_post(f"/{verb.__name__}", partial(_answer, verb, admit))
+    return app
+
+
+def status_app(trouble: Trouble, cluster: Cluster) -> web.Application:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
@@ -60,7 +67,6 @@ def status_app(trouble: Trouble, cluster: Cluster, later: Later) -> web.Applicat
 
     async def scrape(_: web.Request) -> web.Response:
         gauges = await gauge_text(cluster)
-        later.catch_up()
         content_type = "text/plain; version=0.0.4; charset=utf-8"
         return web.Response(body=prometheus_client.generate_latest() + gauges, headers={"Content-Type": content_type})
 

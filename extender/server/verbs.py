@@ -13,7 +13,6 @@ import orjson
 from extender import metrics
 from extender.base.jit import Ints
 from extender.kube import objects
-from extender.runtime.pacing import Later
 from extender.scheduling.evaluation import Evaluation
 from extender.scheduling.placer import Placer
 from extender.scheduling.verdict import CODES, VERDICTS
@@ -32,7 +31,6 @@ _BOUND, _NOT_BOUND = metrics.BINDS.labels("bound"), metrics.BINDS.labels("failed
 
 class Verbs:
     def __init__(self, placer: Placer, binder: Binder, on_filtered: Callable[[Evaluation], None]) -> None:
-        self.later = Later()
         self._placer = placer
         self._cluster = placer.cluster
         self._binder = binder
@@ -63,9 +61,9 @@ class Verbs:
             while evaluation.choice.contests and await self._wait_for_claims(evaluation, deadline):
                 offer, order, evaluation = self._consider(body, time.time())  # a node's row may have gone to another
             self._patience.spend(evaluation.view.now - started)
-            self.later(metrics.CLAIM_WAIT.inc, max(evaluation.view.now - started, 0))
+            metrics.CLAIM_WAIT.inc(max(evaluation.view.now - started, 0))
         picks = self._placer.commit(evaluation)
-        self.later(self._report, evaluation)
+        self._report(evaluation)
         return wire.filter_result(offer, order, picks, evaluation.choice.verdicts)
 
     async def _wait_for_claims(self, evaluation: Evaluation, deadline: float) -> bool:
@@ -109,8 +107,8 @@ class Verbs:
         try:
             await self._binder.bind(binding)
         except NotBound as fault:
-            self.later(_NOT_BOUND.inc)
+            _NOT_BOUND.inc()
             log.warning("cannot bind %s/%s: %s", binding.pod_namespace, binding.pod_name, fault)
             return orjson.dumps({"Error": str(fault)})
-        self.later(_BOUND.inc)
+        _BOUND.inc()
         return b'{"Error":""}'

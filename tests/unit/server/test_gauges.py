@@ -45,7 +45,7 @@ def test_only_pods_that_we_keep_pending_count_as_refused():
 
 
 def test_other_work_goes_on_during_a_scrape_and_may_remove_nodes(monkeypatch):
-    monkeypatch.setattr("extender.pacing.SLICE_SECONDS", -1)
+    monkeypatch.setattr("extender.runtime.pacing.SLICE_SECONDS", -1)
     world = World(*pool("a", 10, ips=5))
 
     async def scrape_while_a_node_goes():
