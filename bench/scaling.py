@@ -16,12 +16,12 @@ from bench.report import Section, ratio
 from bench.rig import Rig
 from bench.world import CONFIG, World
 from extender.base.jit import compile_kernels
+from extender.features.feature import feeds
+from extender.features.registry import Config, new_cluster
 from extender.scheduling.placer import Placer
 from extender.server.binder import MemoryBinder
 from extender.server.verbs import Verbs
 from extender.state.cluster import Cluster
-from extender.state.config import Config
-from extender.state.feeds import feeds
 
 ROUNDS, EVENTS = 5, 200
 BASE = World(nodes=500, pods=15_000, policies=100, datasets=100)
@@ -36,7 +36,7 @@ def _lists(world: World) -> list[list[bytes]]:
 
 
 def _load(lists: list[list[bytes]]) -> Cluster:
-    cluster = Cluster(Config.model_validate(CONFIG))
+    cluster = new_cluster(Config.model_validate(CONFIG))
     for feed, items in zip(feeds(cluster)[: len(lists)], lists, strict=True):
         for item in items:
             feed.put(msgspec.json.decode(item, type=feed.kind), 0)

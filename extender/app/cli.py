@@ -18,16 +18,23 @@ import uvloop
 import yaml
 
 from extender.app import service
-from extender.app.leftovers import clean_up, other_installations
+from extender.app.leftovers import clean_up
+from extender.app.leftovers import other_installations
 from extender.app.replica import Lease
 from extender.base.documents import InputError
-from extender.base.escapes import log_to_stderr, printable
-from extender.kube.client import ApiError, connect
-from extender.server.listeners import Address, Tls
+from extender.base.escapes import log_to_stderr
+from extender.base.escapes import printable
+from extender.features.registry import Config
+from extender.features.registry import new_cluster
+from extender.features.registry import read_config
+from extender.kube.client import ApiError
+from extender.kube.client import connect
+from extender.server.listeners import Address
+from extender.server.listeners import Tls
 from extender.server.scheduler_config import scheduler_config
-from extender.state.cluster import Cluster
-from extender.state.config import DEFAULT_SCHEDULER, Config, read_config
-from extender.tools.manifests import DEMO_CLUSTER, DEMO_SCENARIOS
+from extender.state.config import DEFAULT_SCHEDULER
+from extender.tools.manifests import DEMO_CLUSTER
+from extender.tools.manifests import DEMO_SCENARIOS
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -238,7 +245,7 @@ def remove_leftovers(
 
     async def remove() -> tuple[list[str], list[str]]:
         async with connect(kubeconfig, context) as client:
-            return await clean_up(cluster := Cluster(config), client), await other_installations(cluster, client)
+            return await clean_up(cluster := new_cluster(config), client), await other_installations(cluster, client)
 
     removed, others = uvloop.run(remove())
     print("\n".join(printable(f"removed {one}") for one in removed) or f"nothing of {scheduler_name} is left")
@@ -291,14 +298,15 @@ def explain(
     as_json: Json = False,
 ) -> None:
     """Say where a pod would go and why, or what keeps it Pending. Writes nothing."""
-    from extender.tools.explain import explanation, subject
+    from extender.tools.explain import explanation
+    from extender.tools.explain import subject
     from extender.tools.explain.terminal import print_explanation
 
     if files := _cluster_files(kubeconfig, context, files, demo):
-        cluster = Cluster(_config(config))
+        cluster = new_cluster(_config(config))
         source = subject.from_files(cluster, files, pod, namespace)
     else:
-        cluster = Cluster(_given_or_installed(config, kubeconfig, context))
+        cluster = new_cluster(_given_or_installed(config, kubeconfig, context))
         source = uvloop.run(subject.from_live(cluster, kubeconfig, pod, namespace, context))
     (_print_json if as_json else print_explanation)(explanation.explain(cluster, source, time.time()))
 
@@ -313,7 +321,8 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Say what is detected and why, what is missing, and how to fix it. Writes nothing. Exits with 1 on a problem."""
-    from extender.tools.doctor.examination import examine_files, examine_live
+    from extender.tools.doctor.examination import examine_files
+    from extender.tools.doctor.examination import examine_live
     from extender.tools.doctor.findings import Shell
     from extender.tools.doctor.terminal import print_report
     from extender.tools.explain.installed import mounted_config
@@ -366,7 +375,8 @@ def simulate(
 ) -> None:
     """Run a workload under stock scheduling, Koordinator's load formula and this extender."""
     from extender.tools.simulate.compare import read_setting
-    from extender.tools.simulate.report.terminal import compare_with_progress, print_table
+    from extender.tools.simulate.report.terminal import compare_with_progress
+    from extender.tools.simulate.report.terminal import print_table
 
     if (demo and scenario) or not (demo or scenario or files):
         raise InputError("give a scenario or --demo, or --cluster alone to place its pods afresh")
@@ -381,9 +391,8 @@ def simulate(
     else:
         print_table(comparison)
     if report:
-        from extender.tools.simulate.report.page import (
-            as_html,  # matplotlib would add a second and 30 MB to every other command
-        )
+        from extender.tools.simulate.report.page import as_html
+        from extender.tools.simulate.report.page import # matplotlib would add a second and 30 MB to every other command
 
         _save(report, as_html(comparison).encode())
 

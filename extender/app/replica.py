@@ -3,29 +3,24 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Container
+from collections.abc import Iterable
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from extender import metrics
 from extender.app.leftovers import keep_clean
-from extender.features.autoscaling.controllers.jobs import Autoscaling
-from extender.features.ips.condition import keep_ip_conditions
-from extender.features.ips.stuck_pods import StuckPods
-from extender.features.rebalance.controller import Rebalancing
-from extender.features.resource_policy.marks import PodMarks
-from extender.features.resource_policy.owners import Owners
-from extender.features.resource_policy.status import keep_statuses
-from extender.features.resource_policy.stranded_pods import StrandedPods
-from extender.features.resource_policy.unit_labels import UnitLabels
+from extender.features.feature import Features, Runtime, feeds, pollers
 from extender.kube.client import Client
 from extender.kube.resources import PODS, POLICIES
-from extender.runtime.caches import LiveSources
+from extender.moves.mover import Mover
+from extender.runtime import metrics
+from extender.runtime.caches import Caches
 from extender.runtime.events import Events
+from extender.runtime.informer import Informer
 from extender.runtime.leadership import Elector, Follower
-from extender.runtime.tasks import Job, keep_all_running
+from extender.runtime.tasks import TICK, Job, keep_all_running, run_while
 from extender.runtime.writes import WriteQueue
 from extender.scheduling.placer import Placer
+from extender.server import metrics as gauges
 from extender.server.binder import ApiBinder, MemoryBinder
 from extender.server.claim_expiry import ClaimExpiry
 from extender.server.mandate import Mandate
@@ -36,8 +31,6 @@ from extender.state.schedulers import AnyScheduler
 from extender.tools.shadow.observer import CountedEvents, Observer
 
 log = logging.getLogger(__name__)
-
-TICK = 0.25
 
 
 class Lease(NamedTuple):
@@ -56,7 +49,7 @@ class Replica:
 
     @cached_property
     def verbs(self) -> Verbs:
-        return Verbs(self._placer, MemoryBinder(self._placer), Events(None).warn_about)
+        return Verbs(self._placer, MemoryBinder(self._placer), Events(None))
 
     def cache_trouble(self) -> str | None:
         return None
@@ -75,12 +68,10 @@ class Replica:
     def export_gauges(self) -> None:
         cluster = self.cluster
         metrics.LEADER.set_function(self.is_leader)
-        metrics.OPEN_CLAIMS.set_function(lambda: len(cluster.claims.open))
+        gauges.OPEN_CLAIMS.set_function(lambda: len(cluster.claims.open))
         metrics.BROKEN_OBJECTS.set_function(lambda: len(cluster.problems))
-        metrics.STUCK_PODS.set_function(lambda: len(cluster.ips.events.stuck()))
-        metrics.NODES.set_function(lambda: cluster.nodes.present.sum())
-        metrics.PODS.set_function(lambda: len(cluster.pods))
-        metrics.FRESH_NODES.set_function(lambda: (cluster.usage.read_at > cluster.usage.fresh_after(time.time())).sum())
+        gauges.NODES.set_function(lambda: cluster.nodes.present.sum())
+        gauges.PODS.set_function(lambda: len(cluster.pods))
 
     def jobs(self) -> dict[str, Job]:
         return {"clock": self._keep_time, "claims": ClaimExpiry(self.cluster, None).run}
@@ -100,7 +91,10 @@ class WatchingReplica(Replica):
     def __init__(self, cluster: Cluster, client: Client) -> None:
         super().__init__(cluster)
         self._client = client
-        self._sources = LiveSources(client, cluster)
+        api, cluster.is_watched = cluster.config.api, True
+        informers = [Informer(client, feed, cluster.problems, api.watch_timeout) for feed in feeds(cluster)]
+        self._sources = Caches(informers, pollers(cluster, client), cluster.problems, api.stale_after)
+        self._sources.about_to_serve.subscribe(cluster.advance)
 
     def cache_trouble(self) -> str | None:
         return self._sources.trouble()
@@ -131,14 +125,11 @@ class LiveReplica(WatchingReplica):
         self._mandate = Mandate(client, cluster, self._sources, self._leadership)
         self._writes = WriteQueue(client, cluster.config.api.writes_per_second, self._may_write)
         self._events = Events(self._writes)
-        self._labels = UnitLabels(Owners(client), self._events)
-        own_writes = WriteQueue(client, cluster.config.api.writes_per_second, self._may_write)
-        self._autoscaling = Autoscaling(cluster, client, own_writes, self._events)
 
     @cached_property
     def verbs(self) -> Verbs:
-        binder = ApiBinder(self._placer, self._client, self._mandate, self._labels, self._autoscaling)
-        return Verbs(self._placer, binder, self._events.warn_about)
+        binder = ApiBinder(self._placer, self._client, self._mandate, self._events)
+        return Verbs(self._placer, binder, self._events)
 
     def trouble(self) -> str | None:
         # Claims live in one process, so of several replicas behind one URL only one may answer.
@@ -164,34 +155,24 @@ class LiveReplica(WatchingReplica):
             "claims": ClaimExpiry(self.cluster, self._client).run,
             "sources": self._sources.run,
             "takeover": self._mandate.run,
-            "controllers": partial(_run_while, self._may_write, self._control),
+            "controllers": partial(run_while, self._may_write, self._control),
         }
 
     async def _control(self) -> None:
-        cluster, writes = self.cluster, self._writes
-        by_policy: dict[str, Job] = {
-            "marks": PodMarks(cluster, self._labels, writes).run,
-            "statuses": partial(keep_statuses, cluster, writes),
-        }
-        if cluster.config.autoscaling.enabled:
-            by_policy["autoscaling"] = partial(
-                _run_while, lambda: cluster.autoscalers.are_steered, self._autoscaling.run
-            )
-        if self._has_webhook:
-            by_policy["stranded-pods"] = StrandedPods(cluster, self._client, writes, self._events).run
-        if cluster.config.ip.publish:
-            by_policy["ip-condition"] = partial(keep_ip_conditions, cluster, self._client, writes)
-        by_policy |= _evictions(cluster, self._client, writes, self._events, cluster.schedulers)
+        cluster, client, writes, events = self.cluster, self._client, self._writes, self._events
+        mover = Mover(cluster, client, writes, events)
+        runtime = Runtime(client, writes, events, mover, cluster.schedulers, self._has_webhook)
+        by_policy = _together(one.controllers(runtime) | one.move_strategies(runtime) for one in cluster[Features])
         log.info("controllers start")
         try:
             await keep_all_running(
                 {
                     "writes": writes.run,
-                    "clean-up": partial(keep_clean, cluster, self._client, writes),
+                    "clean-up": partial(keep_clean, cluster, client, writes),
                     "retries": Retries(self._placer, writes).run,
                     # Without the policies, these would take every pod to have none.
                     "policies": partial(
-                        _run_while, lambda: POLICIES not in cluster.unread, partial(keep_all_running, by_policy)
+                        run_while, lambda: POLICIES not in cluster.unread, partial(keep_all_running, by_policy)
                     ),
                 }
             )
@@ -209,35 +190,19 @@ class ShadowReplica(WatchingReplica):
 
     def jobs(self) -> dict[str, Job]:
         closed = WriteQueue(self._client, 1, may_write=lambda: False)
-        dry_runs = _evictions(self.cluster, self._client, closed, CountedEvents(self.observer.ledger), AnyScheduler())
+        events = CountedEvents(self.observer.ledger)
+        mover = Mover(self.cluster, self._client, closed, events)
+        runtime = Runtime(self._client, closed, events, mover, AnyScheduler())
+        dry_runs = _together(feature.move_strategies(runtime) for feature in self.cluster[Features])
         watching = partial(keep_all_running, dry_runs | {"observer": self.observer.run})
         return {
             "clock": self._keep_time,
             "sources": self._sources.run,
-            "shadow": partial(_run_while, lambda: not self.trouble(), watching),
+            "shadow": partial(run_while, lambda: not self.trouble(), watching),
         }
 
 
-def _evictions(
-    cluster: Cluster, client: Client, writes: WriteQueue, events: Events, schedulers: Container[str]
-) -> dict[str, Job]:
-    jobs: dict[str, Job] = {}
-    if cluster.config.rebalance.enabled:
-        jobs["rebalance"] = Rebalancing(cluster, client, writes, events, schedulers).run
-    if cluster.config.ip.evicts_stuck_pods:
-        jobs["stuck-pods"] = StuckPods(cluster, client, writes, events, schedulers).run
-    return jobs
-
-
-async def _run_while(holds: Callable[[], bool], job: Job) -> None:
-    """Start the job afresh each time the condition becomes true, and cancel it when it no longer is."""
-    while True:
-        while not holds():
-            await asyncio.sleep(TICK)
-        task = asyncio.ensure_future(job())
-        try:
-            while holds():
-                await asyncio.sleep(TICK)
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
+def _together(of_each: Iterable[dict[str, Job]]) -> dict[str, Job]:
+    jobs = [pair for jobs in of_each for pair in jobs.items()]
+    assert len(dict(jobs)) == len(jobs), "two features have a job of one name"
+    return dict(jobs)

@@ -13,16 +13,18 @@ from pathlib import Path
 import orjson
 from aiohttp import web
 
-from extender import metrics
-from extender.app.replica import TICK, Lease, LiveReplica, Replica, ShadowReplica
+from extender.app.replica import Lease, LiveReplica, Replica, ShadowReplica
 from extender.base.jit import compile_kernels
+from extender.features.autoscaling.config import AutoscalingConfig
+from extender.features.registry import Config, new_cluster
 from extender.kube.client import connect
-from extender.runtime.tasks import keep_running
+from extender.moves.config import MovesConfig
+from extender.runtime.tasks import TICK, keep_running
+from extender.server import metrics
 from extender.server.admission import admission_app
 from extender.server.listeners import Address, Tls, listening
 from extender.server.routes import status_app, verbs_app
 from extender.state.cluster import Cluster
-from extender.state.config import Config
 from extender.tools.manifests import DEMO_CLUSTER, load_manifests, read_manifests
 from extender.tools.shadow.port import summary_app
 from extender.tools.shadow.store import Store
@@ -114,14 +116,14 @@ def _at_home(config: Config) -> Config:
     """Stand-ins go to our own namespace unless one is named. Outside a cluster that is `default`, as for kubectl."""
     if not config.autoscaling.enabled or config.autoscaling.namespace:
         return config
-    return config.with_autoscaling(
-        namespace=_OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
+    return config.changed(
+        AutoscalingConfig, namespace=_OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
     )
 
 
 def _harmless(config: Config) -> Config:
     """Autoscaling stays as it is, since waits depend on it. A ShadowReplica has none of its controllers."""
-    return config.model_copy(update={"rebalance": config.rebalance.model_copy(update={"dry_run": True})})
+    return config.changed(MovesConfig, dry_run=True)
 
 
 async def serve(options: Options) -> None:
@@ -132,7 +134,7 @@ async def serve(options: Options) -> None:
         asyncio.get_running_loop().add_signal_handler(signal_number, main.cancel)
     try:
         async with AsyncExitStack() as stack:
-            cluster = Cluster(_at_home(_harmless(options.config) if options.is_shadow else options.config))
+            cluster = new_cluster(_at_home(_harmless(options.config) if options.is_shadow else options.config))
             if options.files:
                 load_manifests(cluster, read_manifests(options.files), time.time())
                 replica = Replica(cluster)

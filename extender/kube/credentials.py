@@ -44,7 +44,7 @@ class _Loader(KubeConfigLoader):  # type: ignore[misc]
         if not user.get("exec") or any(map(user.get, _WRITTEN_CREDENTIALS)):
             return None
         try:
-            plugin = msgspec.convert(user["exec"], exec_plugin.Plugin)
+            plugin = msgspec.convert(user["exec"], exec_plugin.ExecPlugin)
             cluster = exec_plugin.cluster_info(self._cluster.value, ca_file)
             return await exec_plugin.run(plugin, Path(self._user.path).absolute().parent, cluster)
         except msgspec.ValidationError as error:

@@ -25,7 +25,7 @@ class _Variable(Struct):
     value: str = ""
 
 
-class Plugin(Struct):
+class ExecPlugin(Struct):
     """The `exec` section of a user."""
 
     api_version: str
@@ -61,7 +61,7 @@ def cluster_info(cluster: dict[str, Any], ca_file: str | None) -> dict[str, Any]
     return info
 
 
-async def _output(plugin: Plugin, folder: Path, cluster: dict[str, Any]) -> bytes:
+async def _output(plugin: ExecPlugin, folder: Path, cluster: dict[str, Any]) -> bytes:
     """It shares our stderr, for prompts, and has no time limit, as a person may be logging in."""
     is_interactive = plugin.interactive_mode != "Never" and os.isatty(0)
     if plugin.interactive_mode == "Always" and not is_interactive:
@@ -89,7 +89,7 @@ async def _output(plugin: Plugin, folder: Path, cluster: dict[str, Any]) -> byte
     return output
 
 
-async def run(plugin: Plugin, folder: Path, cluster: dict[str, Any]) -> Issued:
+async def run(plugin: ExecPlugin, folder: Path, cluster: dict[str, Any]) -> Issued:
     """`folder` is that of the kubeconfig. Raises PluginError."""
     output = await _output(plugin, folder, cluster)
     try:

@@ -1,16 +1,17 @@
-"""A pod that might be moved, and a planned move."""
+"""A pod that might be moved."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 
-from extender.base.jit import Ints
+from extender.base.jit import Mask
 from extender.kube import objects
 from extender.scheduling import unit_affinity
+from extender.scheduling.view import Replaced
+from extender.scheduling.what_if import NoPlace, Terms, WhatIf
 from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import Nodes
 from extender.state.pods.pods import PREVIOUS_LABELS, Marks, Pod, noted_labels, reduce_pod
 from extender.state.units.policy import Seat, wanted_marks
 from extender.state.volumes.pvcs import reach_of
@@ -22,13 +23,18 @@ class Candidate(NamedTuple):
     load: tuple[float, float]
     volumes: Mapping[str, objects.PersistentVolume] = {}  # by PVC name; those that could be read
 
-    def within_reach(self, nodes: Nodes, rows: Ints) -> Ints:
-        """Those that can use its volumes."""
+    def place(
+        self, plan: WhatIf, terms: Terms, among: Mask, avoiding: Mask | None = None, move: Replaced | None = None
+    ) -> Placement | NoPlace:
+        """Its replacement, on a node that can use its volumes."""
+        cluster = plan.cluster
         for selector in (one for volume in self.volumes.values() for one in reach_of(volume)):
-            rows = rows[nodes.selected_by(selector)[rows]]
-        return rows
+            among = among & cluster.nodes.selected_by(selector)
+        seat = cluster.policies.scale_in_seat(cluster.pods.get(self.pod.uid, self.pod))
+        new = self._replacement(cluster, seat, plan.now)
+        return plan.place(new, terms, replacing=self.pod, among=among, avoiding=avoiding, move=move)
 
-    def replacement(self, cluster: Cluster, seat: Seat | None, now: float) -> Pod:
+    def _replacement(self, cluster: Cluster, seat: Seat | None, now: float) -> Pod:
         """The pod that its owner would create in its place."""
         labels = seat.policy.own_labels(seat.position, self.pod.labels) if seat else self.pod.labels
         noted = noted_labels(self.source.metadata.annotations.get(PREVIOUS_LABELS, ""))
@@ -41,16 +47,6 @@ class Candidate(NamedTuple):
         )
         # Only a note shows that the webhook sees this workload.
         return unit_affinity.noted(new, unit_affinity.due(cluster, new)) if unit_affinity.given(new).units else new
-
-
-class Plan(NamedTuple):
-    candidate: Candidate
-    replacement: Pod
-    destination: str
-    seat: Seat | None
-
-
-Finder = Callable[[Candidate, list[Plan]], Plan | None]  # a destination, given other moves to be made first
 
 
 def importance(pod: Pod) -> tuple[int, int, int]:

@@ -1,4 +1,4 @@
-"""An evicted pod's replacement goes where the rebalancer planned, and back to its old node last."""
+"""An evicted pod's replacement goes where we planned, and back to its old node last."""
 
 from typing import ClassVar, Self
 

@@ -1,11 +1,14 @@
 """The one gate that every eviction passes: who may never be moved, who not now, and how many."""
 
 from collections import Counter
-from collections.abc import Collection, Container
+from collections.abc import Container
+from typing import NamedTuple
 
 from extender.moves.candidate import Candidate
+from extender.moves.config import MovesConfig
+from extender.moves.machine import Action, Seen
 from extender.moves.opt_outs import EVICT, SAFE_TO_EVICT, has_opted_out
-from extender.moves.recent import AWAIT_SECONDS, Move
+from extender.moves.recent import AWAIT_SECONDS, Move, Moves
 from extender.scheduling import fit
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import REPLICATING_KINDS, Pod, Workload
@@ -14,16 +17,6 @@ LEAVING = "already leaving"
 HARMLESS_OWNERS = *REPLICATING_KINDS, "CloneSet"  # a Job, for one, counts an eviction as a failure
 _SHARED_MODES = {"ReadOnlyMany", "ReadWriteMany"}
 _SYSTEM_CRITICAL = 2_000_000_000
-
-
-def _is_covered(cluster: Cluster, move: Move) -> bool:
-    """Whether the move is over, and the readings of both its nodes are all from after it."""
-    if move.uid in cluster.pods or move in cluster.moves.awaited.get(move.workload, ()):
-        return False
-    replacements = [pod for pod in cluster.replicas.get(move.workload, ()) if move.may_have_made(pod)]
-    over_at = max([move.at, move.changed_at, *(pod.running_since for pod in replacements)])
-    rows = (cluster.nodes.row_of.get(name, 0) for name in (move.source, move.destination))
-    return all(pod.ready for pod in replacements) and all(cluster.usage.covered_from(row) >= over_at for row in rows)
 
 
 def _volume_objection(candidate: Candidate) -> str | None:
@@ -37,21 +30,53 @@ def _volume_objection(candidate: Candidate) -> str | None:
     return None
 
 
-class Gate:
-    """Lasts one round."""
+class Strategy(NamedTuple):
+    name: str  # in the metrics
+    reason: str  # of its events. A refusal holds for the strategies that share one.
+    back_off: float = 0
 
-    def __init__(self, cluster: Cluster, schedulers: Container[str], refused: Collection[Workload], now: float) -> None:
+
+class Proposal(NamedTuple):
+    """A move that has passed the gate."""
+
+    strategy: Strategy
+    candidate: Candidate
+    move: Move
+    message: str
+    action: Action | None  # the first
+
+
+def propose(
+    cluster: Cluster, strategy: Strategy, candidate: Candidate, destination: str, why: str, now: float
+) -> Proposal:
+    pod, is_real = candidate.pod, not cluster.config[MovesConfig].dry_run
+    assert pod.workload
+    move = Move(pod.workload, pod.uid, pod.node, destination, candidate.load, now)
+    move.reason, move.back_off = strategy.reason, strategy.back_off
+    move.bystanders = frozenset(one.uid for one in cluster.replicas.get(pod.workload, ()) if move.may_have_made(one))
+    message = f"{'Evicted' if is_real else 'Would evict'} for a move to {destination}: {why}" if destination else why
+    action = cluster[Moves].observe(move, Seen.APPROVED if is_real else Seen.DRY_RUN)
+    return Proposal(strategy, candidate, move, message, action)
+
+
+class Gate:
+    """Lasts one round, of the strategies with this reason."""
+
+    def __init__(self, cluster: Cluster, schedulers: Container[str], reason: str, now: float) -> None:
         self._now = now
         self._cluster = cluster
-        self._config = cluster.config.rebalance
+        self._config = cluster.config[MovesConfig]
         self._schedulers = schedulers
-        self._refused = refused
-        unsettled = [one for moves in cluster.moves.recent.values() for one in moves if not _is_covered(cluster, one)]
+        self._reason = reason
+        unsettled = cluster[Moves].unsettled()
         self.resting_nodes = {name for move in unsettled for name in (move.source, move.destination)}
         self._resting_workloads = {move.workload for move in unsettled}
         self._spare: dict[Workload, int] = {}
         self._per_node: Counter[str] = Counter()
         self._per_workload: Counter[Workload] = Counter()
+
+    def is_backed_off(self, pod: Pod) -> bool:
+        return (self._reason, pod.workload) in self._cluster[Moves].backed_off
 
     @property
     def is_spent(self) -> bool:
@@ -79,7 +104,7 @@ class Gate:
             return "outside the namespaces in scope"
         if pod.terminating or self._cluster.pods.get(pod.uid) is None:
             return LEAVING
-        if workload in self._refused:
+        if self.is_backed_off(pod):
             return "refused lately, as by a disruption budget"
         return None
 
@@ -91,7 +116,7 @@ class Gate:
         if workload in self._resting_workloads or pod.node in self.resting_nodes:
             return "waiting for readings to cover the last move"
         is_young = now < pod.created + self._config.replacement_grace
-        if is_young and any(move.may_have_made(pod) for move in self._cluster.moves.recent.get(workload, ())):
+        if is_young and any(move.may_have_made(pod) for move in self._cluster[Moves].recent.get(workload, ())):
             return "a recent replacement"
         if self._spare_replicas(workload) < 1:
             return "its workload has no replica to spare"

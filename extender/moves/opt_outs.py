@@ -1,7 +1,7 @@
 """The labels and annotations, ours and other programs', by which a pod asks not to be evicted."""
 
+from extender.base.values import seconds
 from extender.kube import objects
-from extender.state.config import seconds
 
 EVICT = "scheduler-extender/evict"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"

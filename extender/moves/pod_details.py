@@ -1,17 +1,22 @@
-"""What the caches leave out about a bound pod, its spec and its usage, fetched when the rebalancer asks."""
+"""What the caches leave out about a bound pod, its spec, volumes and usage, fetched when it may be moved."""
 
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from extender.features.load.readings import load_of_pod
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, decode
-from extender.kube.resources import POD_METRICS, PODS
+from extender.kube.resources import POD_METRICS, PODS, VOLUMES
+from extender.moves.candidate import Candidate
 from extender.runtime.pacing import in_slices
+from extender.state.cluster import Cluster
 from extender.state.pods.demand import Load
 from extender.state.pods.pods import REVISION_LABEL, Pod
+from extender.state.usage.readings import load_of_pod
+from extender.state.volumes.pvcs import Pvcs
 
 
 class _Author(objects.Struct):
@@ -30,12 +35,13 @@ class _Authored(objects.Struct):
 class PodDetails:
     """Keeps what it fetched, so make one for each round."""
 
-    def __init__(self, client: Client, fresh_after: float) -> None:
+    def __init__(self, client: Client, cluster: Cluster) -> None:
         self._client = client
-        self._fresh_after = fresh_after
+        self._pvcs = cluster.pvcs
+        self._fresh_after = cluster.usage.fresh_after(time.time())
         self._usage: dict[tuple[str, str], dict[str, tuple[float, Load]]] = {}
 
-    async def scheduled_pod(self, pod: Pod) -> objects.Pod | None:
+    async def candidate(self, pod: Pod, load: Load) -> Candidate | None:
         """None if it is gone, or if its template names the node, so that a replacement would land there too."""
         try:
             raw = await self._client.get(PODS.at(pod.namespace, pod.name), msgspec.Raw)
@@ -48,7 +54,10 @@ class PodDetails:
             author.manager == "kube-controller-manager" and "f:nodeName" in author.fields_v1.get("f:spec", ())
             for author in decode(raw, _Authored).metadata.managed_fields
         )
-        return source if source.uid == pod.uid and not is_pinned else None
+        if source.uid != pod.uid or is_pinned:
+            return None
+        volumes = await volumes_behind(self._client, self._pvcs, pod.namespace, source.spec.pvc_names)
+        return Candidate(pod, source, load, volumes)
 
     async def usage(self, pod: Pod) -> Load | None:
         """Asked for by label, which brings the pod's siblings too but never a whole large namespace."""
@@ -69,3 +78,18 @@ class PodDetails:
                 if item.containers:
                     found[item.metadata.name] = objects.epoch(item.timestamp), load_of_pod(item)
         return found
+
+
+async def volumes_behind(
+    client: Client, known: Pvcs, namespace: str, pvcs: Iterable[str]
+) -> dict[str, objects.PersistentVolume]:
+    """By the name of the PVC. One that is unbound, or whose volume we may not read, is left out. Raises ApiError."""
+    found = {}
+    for pvc in pvcs:
+        if name := known.volume_names.get(f"{namespace}/{pvc}"):
+            try:
+                found[pvc] = await client.get(VOLUMES.at(name=name), objects.PersistentVolume)
+            except ApiError as error:
+                if error.status not in (403, 404):
+                    raise
+    return found

@@ -1,7 +1,14 @@
 """Recent evictions of ours: where each replacement should go, and when the move was over."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from extender.moves.config import MovesConfig
+from extender.moves.destination import PlannedDestination
+from extender.moves.machine import AWAITING, Action, Phase, Seen, step
+from extender.state.cluster import Cluster
+from extender.state.config import UsageConfig
+from extender.state.nodes.rows import UNKNOWN
 from extender.state.pods.pods import Pod, Workload
 
 AWAIT_SECONDS = 600  # a StatefulSet makes the replacement only once the old pod has shut down
@@ -18,6 +25,11 @@ class Move:
     at: float
     changed_at: float = 0.0  # the later of the old pod's end and the new one's binding
     bystanders: frozenset[str] = frozenset()  # UIDs of replicas from just before it, too new to rule out by their age
+    # The record of a move holds only the fields above.
+    reason: str = ""  # of its event
+    back_off: float = 0.0  # after a refusal
+    phase: Phase = Phase.PLANNED
+    is_replaced: bool = False
 
     def may_have_made(self, pod: Pod) -> bool:
         """Nothing ties a replacement to the pod that it replaces, so any new replica counts as one."""
@@ -26,40 +38,87 @@ class Move:
 
 
 class Moves:
-    def __init__(self, kept_for: float) -> None:
-        self._kept_for = kept_for + AWAIT_SECONDS
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        config = cluster.config
+        self._kept_for = config[MovesConfig].replacement_grace + config[UsageConfig].window + AWAIT_SECONDS
         self.recent: dict[Workload, list[Move]] = {}
-        self.awaited: dict[Workload, list[Move]] = {}  # those whose replacement is not bound yet
+        self.backed_off: dict[tuple[str, Workload], float] = {}  # by reason, until when
+        cluster.landed.subscribe(self.land)
+        cluster.departed.subscribe(self._depart)
+        cluster.advanced.subscribe(self._advance)
 
-    def add(self, move: Move) -> None:
-        for table in (self.recent, self.awaited):
-            table.setdefault(move.workload, []).append(move)
+    def __iter__(self) -> Iterator[Move]:
+        return iter([move for moves in self.recent.values() for move in moves])
 
-    def cancel(self, move: Move) -> None:
-        for table in (self.recent, self.awaited):
-            _discard(table, move)
+    def observe(self, move: Move, seen: Seen) -> Action | None:
+        """Takes the move a step further, and returns what is to be done about it."""
+        before, (move.phase, action) = move.phase, step(move.phase, seen, move.is_replaced)
+        if move.phase is Phase.ABORTED:
+            self._forget(move)
+        elif before is Phase.PLANNED and move.source:  # a pod that had no node leaves nothing to wait for
+            self.recent.setdefault(move.workload, []).append(move)
+        if action is Action.BACK_OFF:
+            self.backed_off[move.reason, move.workload] = move.at + move.back_off
+        return action
 
-    def awaiting(self, pod: Pod) -> list[Move]:
+    def _forget(self, move: Move) -> None:
+        if others := [one for one in self.recent.pop(move.workload, ()) if one is not move]:
+            self.recent[move.workload] = others
+
+    def _awaiting(self, pod: Pod) -> list[Move]:
         """The moves of which the pod could be the replacement."""
-        return [move for move in self.awaited.get(pod.workload, ()) if move.may_have_made(pod)] if pod.workload else []
+        moves = self.recent.get(pod.workload, ()) if pod.workload else ()
+        return [move for move in moves if move.phase in AWAITING and not move.is_replaced and move.may_have_made(pod)]
+
+    def move_for(self, pod: Pod) -> Move | None:
+        """Replicas that hold a claim have taken the earlier ones."""
+        if not (awaited := self._awaiting(pod)):
+            return None
+        others = (claim.pod for uid, claim in self._cluster.claims.open.items() if uid != pod.uid)
+        ahead = sum(other.workload == pod.workload and bool(self._awaiting(other)) for other in others)
+        return awaited[ahead] if ahead < len(awaited) else None
 
     def land(self, pod: Pod, now: float) -> None:
-        if self.awaited and (awaited := self.awaiting(pod)):
+        if awaited := self._awaiting(pod):
             move = min(awaited, key=lambda move: move.destination != pod.node)
-            move.destination, move.changed_at = pod.node, now
-            _discard(self.awaited, move)
+            move.destination, move.changed_at, move.is_replaced = pod.node, now, True
+            self.observe(move, Seen.REPLACED)
 
-    def depart(self, pod: Pod, now: float) -> None:
+    def _depart(self, pod: Pod, now: float) -> None:
         for move in self.recent.get(pod.workload, ()) if pod.workload else ():
             if move.uid == pod.uid:
                 move.changed_at = now
 
-    def advance(self, now: float) -> None:
-        for table, seconds in ((self.awaited, AWAIT_SECONDS), (self.recent, self._kept_for)):
-            for move in [move for moves in table.values() for move in moves if move.at + seconds <= now]:
-                _discard(table, move)
+    def _advance(self, now: float) -> None:
+        self.backed_off = {key: until for key, until in self.backed_off.items() if until > now}
+        for move in self:
+            if move.at + self._kept_for <= now:
+                self._forget(move)
+            elif move.at + AWAIT_SECONDS <= now and move.phase in AWAITING:
+                self.observe(move, Seen.DEADLINE)
+
+    def unsettled(self) -> list[Move]:
+        for move in self:
+            if move.phase is Phase.SETTLING and self._is_covered(move):
+                self.observe(move, Seen.COVERED)
+        return [move for move in self if move.phase is not Phase.DONE]
+
+    def _is_covered(self, move: Move) -> bool:
+        """Whether the move is over, and the readings of both its nodes are all from after it."""
+        cluster = self._cluster
+        replacements = [pod for pod in cluster.replicas.get(move.workload, ()) if move.may_have_made(pod)]
+        over_at = max([move.at, move.changed_at, *(pod.running_since for pod in replacements)])
+        rows = (cluster.nodes.row_of.get(name, UNKNOWN) for name in (move.source, move.destination))
+        is_over = move.uid not in cluster.pods and all(pod.ready for pod in replacements)
+        return is_over and all(cluster.usage.covered_from(row) >= over_at for row in rows)
 
 
-def _discard(table: dict[Workload, list[Move]], move: Move) -> None:
-    if others := [one for one in table.pop(move.workload, ()) if one is not move]:
-        table[move.workload] = others
+class MovesPlugin(Plugin):
+    scorers = (PlannedDestination,)
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._moves = cluster.add(Moves(cluster))
+
+    def move_for(self, pod: Pod) -> Move | None:
+        return self._moves.move_for(pod)

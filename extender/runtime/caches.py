@@ -1,4 +1,4 @@
-"""All the sources of a live cluster, started in order, and how current they are."""
+"""All the informers and pollers of a live cluster, started in order, and how current they are."""
 
 import asyncio
 import logging
@@ -6,26 +6,46 @@ import math
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
+from typing import Any, ClassVar
 
-from extender.features.load.sources.node_usage import LoadPoller
-from extender.features.load.sources.pod_usage import PodUsagePoller
+from extender.base.problems import Problems
+from extender.base.signals import Signal
 from extender.kube.client import ApiError, Client
+from extender.runtime.feed import Feed
 from extender.runtime.informer import Informer
 from extender.runtime.tasks import keep_running
-from extender.state.cluster import Cluster
-from extender.state.feeds import feeds
 
 log = logging.getLogger(__name__)
 
-_FIRST_READINGS_SECONDS = 5
 _POLL_SECONDS = 0.05
 
 
-async def read_once(client: Client, cluster: Cluster) -> list[str]:
+class Poller:
+    """For what cannot be watched."""
+
+    name: ClassVar[str]
+    patience: ClassVar[float] = 0  # how long pods wait for its first answer
+
+    async def poll(self) -> None:
+        raise NotImplementedError
+
+    def interval(self) -> float:
+        raise NotImplementedError
+
+
+async def _keep_polling(poller: Poller, polled: asyncio.Event) -> None:
+    while True:
+        await poller.poll()
+        polled.set()
+        await asyncio.sleep(poller.interval())
+
+
+async def read_once(client: Client, feeds: list[Feed[Any]], pollers: list[Poller], problems: Problems) -> list[str]:
     """For tools that want one look and no watch. Returns what could not be read, and is lost. Raises ApiError."""
     losses = []
-    for feed in feeds(cluster):
-        informer = Informer(client, feed, cluster.problems, 0)
+    for feed in feeds:
+        informer = Informer(client, feed, problems, 0)
         try:
             await informer.list_once()
         except ApiError as error:
@@ -37,9 +57,8 @@ async def read_once(client: Client, cluster: Cluster) -> list[str]:
         else:
             if feed.optional:
                 feed.optional.set_readable(True)
-    await LoadPoller(client, cluster).poll()
-    if cluster.config.load.learns:
-        await PodUsagePoller(client, cluster).poll()
+    for poller in pollers:
+        await poller.poll()
     return losses
 
 
@@ -55,17 +74,18 @@ async def _await_proofs(informers: Iterable[Informer]) -> None:
     await asyncio.gather(*map(_await_proof, informers))
 
 
-class LiveSources:
-    def __init__(self, client: Client, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._poller = LoadPoller(client, cluster)
-        self._pod_poller = PodUsagePoller(client, cluster)
+class Caches:
+    def __init__(
+        self, informers: list[Informer], pollers: list[Poller], problems: Problems, stale_after: float
+    ) -> None:
+        self.informers = informers
+        self.about_to_serve: Signal[[float]] = Signal()
+        self._pollers = pollers
+        self._problems = problems
+        self._stale_after = stale_after
         self._synced = False
         self._given_up: set[Informer] = set()  # until their proof comes
-        watch_seconds = cluster.config.api.watch_timeout
-        self.informers = [Informer(client, feed, cluster.problems, watch_seconds) for feed in feeds(cluster)]
-        self._essential = [informer for informer in self.informers if not informer.optional]
-        cluster.is_watched = True
+        self._essential = [informer for informer in informers if not informer.optional]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -74,13 +94,12 @@ class LiveSources:
                     await self._await_first_lists(self.informers[:place])
                 tasks.create_task(keep_running(informer.name, informer.run))
             await self._await_first_lists(self.informers)
-            tasks.create_task(keep_running("load", self._poller.run))
-            if self._cluster.config.load.learns:
-                tasks.create_task(keep_running("pod-usage", self._pod_poller.run))
-            with suppress(TimeoutError):  # worth a moment, but a missing signal must block no pod
-                await asyncio.wait_for(self._poller.polled.wait(), _FIRST_READINGS_SECONDS)
+            for poller in self._pollers:
+                tasks.create_task(keep_running(poller.name, partial(_keep_polling, poller, polled := asyncio.Event())))
+                with suppress(TimeoutError):  # a missing signal must block no pod
+                    await asyncio.wait_for(polled.wait(), poller.patience)
             self.review()
-            self._cluster.advance(time.time())
+            self.about_to_serve.emit(time.time())
             self._synced = True
 
     async def _await_first_lists(self, informers: list[Informer]) -> None:
@@ -102,11 +121,10 @@ class LiveSources:
         return self._is_read(informer) or informer.is_excused
 
     def _is_read(self, informer: Informer) -> bool:
-        return informer not in self._given_up and informer.age() <= self._cluster.config.api.stale_after
+        return informer not in self._given_up and informer.age() <= self._stale_after
 
     def review(self) -> None:
         """Tell the rules which optional caches they must do without."""
-        cluster = self._cluster
         self._given_up = {informer for informer in self._given_up if not informer.is_proven}
         for informer in self.informers:
             if optional := informer.optional:
@@ -114,13 +132,13 @@ class LiveSources:
                 is_missed = informer.is_absent and optional.is_asked_for
                 is_fine = (self.is_current(informer) and not is_missed) or not self._synced
                 fault = "" if is_fine else f"cannot be read; {optional.loss}"
-                cluster.problems.note(informer.resource.kind, informer.label or "list", fault)
+                self._problems.note(informer.resource.kind, informer.label or "list", fault)
 
     def trouble(self) -> str | None:
         """Why no pod can be placed now, if none can."""
         for informer in self._essential:
             if not informer.is_synced:
                 return f"the cache of {informer.resource.plural} has not synced"
-            if informer.age() > self._cluster.config.api.stale_after:
+            if informer.age() > self._stale_after:
                 return f"the cache of {informer.resource.plural} is stale"
         return None if self._synced else "waiting for the first answers of the optional sources"

@@ -9,11 +9,9 @@ from cachetools import TTLCache
 
 from extender.kube.client import Write
 from extender.kube.objects import timestamp
+from extender.kube.pods import PodIdentity
 from extender.kube.resources import EVENTS
 from extender.runtime.writes import WriteQueue
-from extender.scheduling.advice import warnings_about
-from extender.scheduling.evaluation import Evaluation
-from extender.state.pods.pods import Pod
 
 log = logging.getLogger(__name__)
 
@@ -26,19 +24,21 @@ class Events:
         self._writes = writes
         self._recent: TTLCache[tuple[str, str, Hashable], bool] = TTLCache(20_000, _REPEAT_SECONDS)
 
-    def warn_about(self, evaluation: Evaluation) -> None:
-        for reason, message in warnings_about(evaluation):
-            self.record(evaluation.view.pod, "Warning", reason, message)
-
     def record(
-        self, pod: Pod, kind: str, reason: str, message: str, notes: dict[str, str] | None = None, news: Hashable = None
+        self,
+        pod: PodIdentity,
+        kind: str,
+        reason: str,
+        message: str,
+        notes: dict[str, str] | None = None,
+        news: Hashable = None,
     ) -> None:
         """A pod is not given the same reason again for a while, unless the `news` is other."""
         if (pod.uid, reason, news) in self._recent:
             return
         self._recent[pod.uid, reason, news] = True
         if self._writes is None:
-            log.warning("%s: %s: %s", pod.key, reason, message)
+            log.warning("%s/%s: %s: %s", pod.namespace, pod.name, reason, message)
         elif self._writes.backlog_of(pod.namespace) < _MAX_BACKLOG:
             now = timestamp(time.time())
             subject = {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid}

@@ -10,10 +10,10 @@ from typing import Any
 
 import msgspec
 
-from extender import metrics
 from extender.base.problems import Problems
 from extender.kube import objects, resources
 from extender.kube.client import ApiError, Client, Event, Status, decode
+from extender.runtime import metrics
 from extender.runtime.feed import Feed
 from extender.runtime.pacing import SLICE_SECONDS, backoff, in_slices
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from aiolimiter import AsyncLimiter
 from cachetools import LRUCache, TTLCache
 
-from extender import metrics
 from extender.kube.client import ApiError, Client, Write
+from extender.runtime import metrics
 from extender.runtime.pacing import backoff
 
 log = logging.getLogger(__name__)
@@ -56,6 +56,10 @@ class WriteQueue:
         self._turns = {False: _Turns(), True: _Turns()}  # by urgency
         self._sequence = itertools.count()
         self._logged: TTLCache[tuple[str, int], bool] = TTLCache(100, 30)
+
+    def another(self) -> "WriteQueue":
+        """With a rate of its own, for writes that must not delay these."""
+        return WriteQueue(self._client, self._limiter.max_rate, self._may_write)
 
     def __len__(self) -> int:
         return len(self._jobs)

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from extender.base.jit import Bytes, Ints
-from extender.features.ips.free_ip import may_claim_widely
 from extender.scheduling import units
+from extender.scheduling.plugin import Profile, Rule
 from extender.scheduling.ranking import Ranking, rank
-from extender.scheduling.rules import RULES, Rule
 from extender.scheduling.units import Choice, Contest, Outcome
 from extender.scheduling.verdict import Detail, Severity, Verdict, waive
 from extender.scheduling.view import View
@@ -33,7 +32,8 @@ class Evaluation:
         """What filter returns, as indexes into the offer. A pod with preferences of its own gets every node."""
         view = self.view
         picks = self.ranking.shortlist(0 if view.pod.spec.has_soft_preferences else view.cluster.config.shortlist)
-        return picks if len(picks) < 2 or may_claim_widely(view, view.rows.take(picks)) else picks[:1]
+        plugins = view.cluster[Profile].plugins if len(picks) > 1 else ()
+        return picks if all(one.may_claim_widely(view, view.rows.take(picks)) for one in plugins) else picks[:1]
 
     def claim_in_the_way(self, since: float) -> Claim | None:
         """The newest claim made after that time whose outcome could give the pod a better answer."""
@@ -59,9 +59,10 @@ class Evaluation:
 
 
 def evaluate(view: View) -> Evaluation:
-    rules = [one for rule in RULES if not (rule.relaxes and view.limits_only) and (one := rule.prepare(view))]
+    known = (rule for rule in view.cluster[Profile].rules if not (rule.relaxes and view.limits_only))
+    rules = [one for rule in known if (one := rule.prepare(view))]
     hard = strict = np.zeros(len(view.rows), np.uint8)
-    for rule in sorted(rules, key=lambda one: one.relaxes):
+    for rule in rules:
         if rule.relaxes and strict is hard:
             strict = hard.copy()
         rule.judge(view, strict)

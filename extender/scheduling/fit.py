@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Ints, Mask
 from extender.kube.objects import PodSpec
 from extender.scheduling.neighbours import Neighbours
 from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import IP_TOLERATION, Nodes
+from extender.state.nodes.nodes import Nodes
 from extender.state.pods.pods import Pod
 from extender.state.reservations.claims import Claim
 
@@ -24,10 +23,6 @@ VOLUME_TOPOLOGY = "volume topology"
 
 def barred(nodes: Nodes, spec: PodSpec) -> Mask:
     return nodes.untolerated(spec.tolerations, "NoSchedule", "NoExecute")
-
-
-def past_ip_taint(spec: PodSpec) -> PodSpec:
-    return msgspec.structs.replace(spec, tolerations=(*spec.tolerations, IP_TOLERATION))
 
 
 def unselected(nodes: Nodes, spec: PodSpec) -> Mask:
@@ -91,7 +86,9 @@ def has_own_volumes(cluster: Cluster, namespace: str, spec: PodSpec) -> bool:
     """Other than a dataset's: such a volume may be tied to a zone, or fail to be made in one."""
     for volume in spec.volumes:
         pvc = volume.persistent_volume_claim
-        if volume.ephemeral is not None or (pvc and cluster.datasets.behind(namespace, pvc.claim_name) is None):
+        if volume.ephemeral is not None or (
+            pvc and f"{namespace}/{pvc.claim_name}" not in cluster.pvcs.reachable_anywhere
+        ):
             return True
     return False
 

@@ -8,11 +8,12 @@ from cachetools import LRUCache
 from extender.base.jit import Ints
 from extender.scheduling import fit, scoring
 from extender.scheduling.evaluation import Evaluation, evaluate
+from extender.scheduling.plugin import Profile
 from extender.scheduling.preemption import Preemption
 from extender.scheduling.refusals import MOST_REMEMBERED, NO_HISTORY, Refusals
 from extender.scheduling.units import Outcome
 from extender.scheduling.verdict import VERDICTS
-from extender.scheduling.view import History, View
+from extender.scheduling.view import History, Replaced, View
 from extender.state.cluster import Cluster
 from extender.state.nodes.rows import UNKNOWN
 from extender.state.pods.pods import Pod
@@ -33,12 +34,17 @@ class Placer:
         self.preemption = Preemption(cluster, self.refusals)
         self._sent_to: LRUCache[str, tuple[str, ...]] = LRUCache(MOST_REMEMBERED)  # by UID, the latest node last
 
-    def consider(self, pod: Pod, rows: Ints, now: float, trials: Sequence[Claim] = ()) -> Evaluation:
-        """What filter would answer now."""
+    def _move_for(self, pod: Pod) -> Replaced | None:
+        return next(filter(None, (one.move_for(pod) for one in self.cluster[Profile].plugins)), None)
+
+    def view_of(self, pod: Pod, rows: Ints, now: float, trials: Sequence[Claim] = ()) -> View:
+        """As filter would have it now."""
         refusal = self.refusals.by_uid.get(pod.uid)
-        history = refusal.history if refusal else NO_HISTORY
-        move, tried = self.cluster.move_for(pod), self._sent_to.get(pod.uid, ())
-        return evaluate(View(self.cluster, pod, rows, now, history, move, tried, trials=trials))
+        history, tried = refusal.history if refusal else NO_HISTORY, self._sent_to.get(pod.uid, ())
+        return View(self.cluster, pod, rows, now, history, self._move_for(pod), tried, trials=trials)
+
+    def consider(self, pod: Pod, rows: Ints, now: float) -> Evaluation:
+        return evaluate(self.view_of(pod, rows, now))
 
     def commit(self, evaluation: Evaluation) -> Ints:
         """Record filter's answer, and return it as indexes into the offer."""
@@ -78,7 +84,7 @@ class Placer:
         return claim.seat if claim and is_current else None
 
     def score(self, pod: Pod, rows: Ints, now: float) -> Ints:
-        move, tried = self.cluster.move_for(pod), self._sent_to.get(pod.uid, ())[:-1]
+        move, tried = self._move_for(pod), self._sent_to.get(pod.uid, ())[:-1]
         return scoring.score(evaluate(View(self.cluster, pod, rows, now, None, move, tried, self._promised(pod))))
 
     def reserve(self, pod: Pod, node: str, now: float) -> Claim:

@@ -9,12 +9,13 @@ import numpy as np
 from extender.base.jit import Ints
 from extender.kube.resources import BUDGETS
 from extender.scheduling.evaluation import Evaluation, evaluate
+from extender.scheduling.plugin import Profile
 from extender.scheduling.refusals import Refusal, Refusals
 from extender.scheduling.view import View
 from extender.state.cluster import Cluster
 from extender.state.nodes.rows import UNKNOWN
 from extender.state.pods.pods import Pod
-from extender.state.reservations.claims import LIKELY, Claim, Stage
+from extender.state.reservations.claims import Claim, Stage
 
 _CYCLE_SECONDS = 5  # preemption follows its own cycle's filter call at once; an older refusal is from another cycle
 _NOMINATION_SECONDS = 5  # for our watch to show which candidate kube-scheduler took
@@ -56,13 +57,13 @@ class Preemption:
             return {name: victims for name, victims in offer.items() if violations.get(name, 0) == count}
 
         yield offered_with(0), False
-        for_an_ip = self._also_for_an_ip(pod, offer, refusal)
+        extended = self._with_more_victims(pod, offer, refusal)
         has_room_elsewhere = refusal is not None and refusal.preempt_before is not None
-        counts = {0} if has_room_elsewhere else {0, *violations.values(), *(count for count, _, _ in for_an_ip)}
+        counts = {0} if has_room_elsewhere else {0, *violations.values(), *(count for count, _, _ in extended)}
         for count in sorted(counts):
             if count:
                 yield offered_with(count), False
-            yield {name: victims for its_count, name, victims in for_an_ip if its_count == count}, True
+            yield {name: victims for its_count, name, victims in extended if its_count == count}, True
 
     def _serving(
         self, pod: Pod, offer: Victims, refusal: Refusal | None, now: float, only_one: bool = False
@@ -79,13 +80,13 @@ class Preemption:
         claim.victims = frozenset(uid for on_node in kept.values() for uid in on_node)
         return kept
 
-    def _also_for_an_ip(self, pod: Pod, offer: Victims, refusal: Refusal | None) -> list[tuple[int, str, list[str]]]:
-        """The candidates, and the nodes that filter was offered, with victims for an IP. The cheapest come first.
+    def _with_more_victims(self, pod: Pod, offer: Victims, refusal: Refusal | None) -> list[tuple[int, str, list[str]]]:
+        """The candidates, and the nodes that filter was offered, with our rules' victims. The cheapest come first.
 
         Each comes as its budget violations, its name and its victims.
         """
         cluster, nodes = self._cluster, self._cluster.nodes
-        if not (cluster.config.ip.preempt and pod.needs_ip) or BUDGETS in cluster.unread:
+        if BUDGETS in cluster.unread:
             return []
         fitting = self._refusals.offer_of(refusal) if refusal else np.empty(0, np.int64)
         fitting = fitting[nodes.lowest_priority[fitting] < pod.priority][:_MOST_ADDED]
@@ -93,23 +94,12 @@ class Preemption:
         found = []
         for name, uids in (unharmed | offer).items():
             victims = [victim for victim in map(cluster.pods.get, uids) if victim]
-            if added := self._ip_holders(pod, nodes.row_of.get(name, UNKNOWN), victims):
+            row = nodes.row_of.get(name, UNKNOWN)
+            if added := [one for plugin in cluster[Profile].plugins for one in plugin.more_victims(pod, row, victims)]:
                 everyone = victims + added
                 cost = max(-math.inf if one.terminating else one.priority for one in everyone), len(everyone)
                 found.append((len(cluster.budgets.split(everyone)[1]), cost, name, uids + [one.uid for one in added]))
         return [(violations, name, uids) for violations, _, name, uids in sorted(found)]
-
-    def _ip_holders(self, pod: Pod, row: int, victims: list[Pod]) -> list[Pod]:
-        """Those that must go beside the victims for the pod to have an IP. Any that a budget protects come last."""
-        cluster, nodes = self._cluster, self._cluster.nodes
-        holders = [one for one in nodes.details[row].pods if one.needs_ip and one not in victims]
-        lacking = len(holders) + int(cluster.claims.held.ips[row, LIKELY]) + 1 - int(nodes.ip_capacity[row])
-        if lacking <= 0:
-            return []
-        able = (one for one in holders if one.priority < pod.priority and not one.is_tied_to_its_node)
-        cheapest_first = sorted(able, key=lambda one: (not one.terminating, one.priority, -one.placed_at))
-        allowed, violating = cluster.budgets.split(victims + cheapest_first)
-        return [one for one in allowed + violating if one not in victims][:lacking]
 
     def review_hold(self, refusal: Refusal, offer: Ints) -> None:
         """For a refused pod: the room that is held for it is on its way, or is held for nothing."""
@@ -130,7 +120,8 @@ class Preemption:
     def _awaits_room(self, pod: Pod, refusal: Refusal, rows: Ints, now: float, *, in_any_unit: bool = False) -> bool:
         """Whether one of these nodes will take the pod once IPs have cooled and its own victims are gone."""
         cluster, since = self._cluster, refusal.patient_since or now
-        cooldown, own = cluster.ips.longest_cooldown, cluster.claims.nominated.get(pod.uid)
+        cooldown = max(one.release_delay() for one in cluster[Profile].plugins)
+        own = cluster.claims.nominated.get(pod.uid)
         if len(rows) == 0 or now > since + cooldown + _PATIENCE_SECONDS:
             return False
         # Other preemptors' holds count against the pod, so their victims must count as gone too.

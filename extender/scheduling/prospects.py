@@ -8,8 +8,11 @@ from extender.base.jit import Mask
 from extender.kube.objects import NodeSelectorTerm, PodSpec, Toleration
 from extender.kube.selectors import satisfies
 from extender.scheduling import fit
+from extender.scheduling.plugin import Profile
 from extender.scheduling.view import View
+from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import HOSTNAME_LABEL, ZONE_LABEL, Nodes
+from extender.state.pods.pods import Pod
 from extender.state.units.policy import Seat
 from extender.state.units.policy_spec import Unit
 
@@ -56,12 +59,12 @@ def could_take(view: View, seat: Seat, members: Mask) -> bool:
     cluster, members = view.cluster, members & view.cluster.nodes.present
     if rules_out(view.pod.spec, seat.unit):
         return False
-    if seat.unit.is_virtual or not may_grow(view, seat):
+    if seat.unit.is_virtual or not may_grow(view.cluster, view.pod, seat):
         return bool(np.any(members & _fit_once_empty(view)))
     # An autoscaler that we do not steer adds no node for a pod that seems to fit elsewhere, so what is there decides.
-    return cluster.autoscalers.are_steered or not members.any() or bool(np.any(members & _fit_once_empty(view)))
+    is_steered = any(one.asks_for_nodes() for one in cluster[Profile].plugins)
+    return is_steered or not members.any() or bool(np.any(members & _fit_once_empty(view)))
 
 
-def may_grow(view: View, seat: Seat) -> bool:
-    autoscalers = view.cluster.autoscalers
-    return not (autoscalers.are_ruled_out or seat.stamp in autoscalers.will_not_grow.get(view.pod.uid, ()))
+def may_grow(cluster: Cluster, pod: Pod, seat: Seat | None) -> bool:
+    return all(one.may_grow(pod, seat) for one in cluster[Profile].plugins)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.base.jit import Bytes, FloatTable, Ints, kernel
-from extender.scheduling.scorers import SCORERS, Scorer
+from extender.scheduling.plugin import Profile, Scorer
 from extender.scheduling.verdict import OK
 from extender.scheduling.view import View
 
@@ -50,8 +50,8 @@ def _best(costs: FloatTable, rows: Ints, wanted: int, seed: int) -> Ints:
 class Ranking(NamedTuple):
     offers: Ints  # where each node that passes stands in the offer
     rows: Ints
-    scorers: list[Scorer]
-    costs: FloatTable  # by scorer, then node
+    scorers: list[Scorer]  # the first of each step
+    costs: FloatTable  # by step, then node
     seed: int
 
     def best(self, count: int) -> Ints:
@@ -75,8 +75,14 @@ class Ranking(NamedTuple):
 def rank(view: View, verdicts: Bytes) -> Ranking:
     offers, rows = _passing(verdicts, view.rows)
     is_ranked = len(rows) > 0 and not view.limits_only
-    scorers = [one for scorer in SCORERS if (one := scorer.prepare(view)) is not None] if is_ranked else []
-    costs = np.empty((len(scorers), len(rows)))
-    for index, scorer in enumerate(scorers):
-        scorer.score(view, rows, costs[index])
-    return Ranking(offers, rows, scorers, costs, zlib.crc32(view.pod.uid.encode()))
+    steps: dict[str, list[Scorer]] = {}
+    for scorer in view.cluster[Profile].scorers if is_ranked else ():
+        if (prepared := scorer.prepare(view)) is not None:
+            steps.setdefault(scorer.name, []).append(prepared)
+    costs = np.empty((len(steps), len(rows)))
+    for total, (first, *others) in zip(costs, steps.values(), strict=True):
+        first.score(view, rows, total)
+        for other in others:
+            other.score(view, rows, more := np.empty(len(rows)))
+            total += more
+    return Ranking(offers, rows, [step[0] for step in steps.values()], costs, zlib.crc32(view.pod.uid.encode()))

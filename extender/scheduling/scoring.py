@@ -12,6 +12,7 @@ from extender.base.jit import Floats, Ints, kernel
 from extender.scheduling.evaluation import Evaluation
 from extender.scheduling.ranking import Ranking
 from extender.scheduling.scorers.spread import ReplicaSpread
+from extender.state.config import UsageConfig
 
 MAX_SCORE = 10
 WEIGHT = 5  # in the scheduler's config; one of our points is then worth 50 of kube-scheduler's
@@ -93,7 +94,7 @@ def _graded(evaluation: Evaluation, favourite: int | None) -> Ints:
         loads = np.where(classes == classes[favourite], np.maximum(loads, loads[favourite]), loads)
     step = _LOAD_STEP_WITH_PREFERENCES if view.pod.spec.has_soft_preferences else _LOAD_STEP
     bands = _bands(count, has_refusals=len(ranking.rows) < len(view.rows))
-    scores = _in_bands(classes, *bands, loads, step * view.cluster.config.load.rank_weight)
+    scores = _in_bands(classes, *bands, loads, step * view.cluster.config[UsageConfig].rank_weight)
     for scorer, costs in zip(ranking.scorers, ranking.costs, strict=True):
         # The favourite may be the only top scorer in its zone, and would often lose to the many in fuller ones.
         if favourite is not None and isinstance(scorer, ReplicaSpread):

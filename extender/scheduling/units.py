@@ -8,6 +8,7 @@ import numpy as np
 
 from extender.base.jit import Bytes, Ints, Mask, kernel, unsigned
 from extender.scheduling import waits
+from extender.scheduling.plugin import Profile
 from extender.scheduling.verdict import OK, Detail, Severity, Verdict, mildest, severity_of, verdict, waive
 from extender.scheduling.view import View
 from extender.state.nodes.nodes import Nodes
@@ -113,7 +114,7 @@ def walk(view: View, policy: Policy, verdicts: Bytes, *, surge: bool) -> Choice:
         return Choice(np.full_like(verdicts, MISSING_LABEL.code))
     nodes, first = view.cluster.nodes, view.promised.position if view.promised else 0
     choice = Choice(np.full(len(verdicts), OUTSIDE_UNITS.code, np.uint8), outcomes=[Outcome.NO_FIT] * first)
-    preempt_first = False
+    preempt_first, plugins = False, view.cluster[Profile].plugins
     for seat in policy.seats[first:]:
         members, has_room = unit_nodes(nodes, seat.unit), _has_seat(view, seat, surge)
         local = choose_among(_seen_from(view, seat, members, verdicts, has_room, surge))
@@ -130,7 +131,7 @@ def walk(view: View, policy: Policy, verdicts: Bytes, *, surge: bool) -> Choice:
             outcome = Outcome.WAITING
         elif outcome is Outcome.NO_FIT and waits.needs_probe(view, members):
             outcome = Outcome.PROBING
-        elif outcome is Outcome.NO_FIT and waits.awaits_untainting(view, members):
+        elif outcome is Outcome.NO_FIT and any(one.is_about_to_open(view, members) for one in plugins):
             outcome = Outcome.CLAIMED
         choice.outcomes.append(outcome)
         if outcome is Outcome.CHOSEN:

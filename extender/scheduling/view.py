@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from extender.base.jit import Ints
-from extender.moves.recent import Move
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import ZONE_LABEL
 from extender.state.pods.demand import Load
@@ -23,6 +22,14 @@ class History(NamedTuple):
     preemption_asked_at: float | None = None  # when we first refused it so that it would preempt
 
 
+class Replaced(Protocol):
+    """A pod that we have evicted."""
+
+    source: str
+    destination: str  # as planned for its replacement
+    load: Load
+
+
 @dataclass(slots=True)
 class View:
     """Rules read claims, seats and peers from here, so that they see the suppositions. It is good for one moment."""
@@ -32,7 +39,7 @@ class View:
     rows: Ints  # the nodes on offer; an evaluation's arrays follow this order
     now: float
     history: History | None = None  # None unless a refusal can steer kube-scheduler, as in filter
-    move: Move | None = None  # the eviction that the pod makes up for
+    move: Replaced | None = None  # the eviction that the pod makes up for
     tried: Sequence[str] = ()  # the nodes that we sent the pod to before, where it was not bound
     promised: Seat | None = None  # by filter, which has passed over the earlier units
     limits_only: bool = False  # count only hard rules and claims whose node is known, and rank nothing

@@ -2,10 +2,8 @@
 
 from collections.abc import Collection
 
-import msgspec
-
 from extender.base.jit import Mask
-from extender.scheduling import fit, prospects
+from extender.scheduling import prospects
 from extender.scheduling.view import View
 from extender.state.nodes.rows import UNKNOWN
 from extender.state.pods.pods import Pod
@@ -13,7 +11,6 @@ from extender.state.units.policy import Seat
 
 PREEMPTION_GRACE = 1.5  # for kube-scheduler to nominate a node before the pod moves on
 PROBE_SECONDS = 5
-_UNTAINT_SECONDS = 10
 
 
 def must_wait(pod: Pod, seat: Seat, has_room: bool, now: float) -> bool:
@@ -45,7 +42,7 @@ def is_worth_waiting(view: View, seat: Seat, members: Mask) -> bool:
             return frees_room and prospects.could_take(view, seat, members)
     # A cap in numbers on a fixed pool is worth a wait for pods to end. Any other wait is for a new node.
     awaits_growth = unit.awaits_scaling or unit.share is not None
-    if losses.is_replacement(view.pod) or (awaits_growth and not prospects.may_grow(view, seat)):
+    if losses.is_replacement(view.pod) or (awaits_growth and not prospects.may_grow(view.cluster, view.pod, seat)):
         return False
     return prospects.could_take(view, seat, members)
 
@@ -70,18 +67,6 @@ def may_surge(view: View, seat: Seat, victims: Collection[Pod] = ()) -> bool:
     arriving = (other for members in policy.members for other in members if not other.ready and other not in victims)
     claimed = (claim.pod for claim in view.claims())
     return not any(other.workload == pod.workload and not is_outgoing(other) for other in (*arriving, *claimed))
-
-
-def awaits_untainting(view: View, members: Mask) -> bool:
-    """Whether only our own IP taint, which is about to be lifted, keeps a node of the unit off the offer."""
-    nodes, pod = view.cluster.nodes, view.pod
-    if not view.cluster.autoscalers.are_steered or view.history is None or view.now > pod.created + _UNTAINT_SECONDS:
-        return False
-    freed = nodes.ip_tainted & members & ~nodes.out_of_ips()
-    if not (freed.any() and pod.pending):
-        return False
-    tolerant = msgspec.structs.replace(pod, pending=pod.pending._replace(spec=fit.past_ip_taint(pod.spec)))
-    return bool(freed[fit.feasible_rows(view.cluster, tolerant)].any())
 
 
 def _nominated_row(view: View) -> int:

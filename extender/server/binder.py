@@ -9,11 +9,13 @@ from typing import Protocol
 
 import msgspec
 
-from extender.features.autoscaling.controllers.jobs import Autoscaling
+from extender.features.feature import Features
+from extender.features.resource_policy.owners import Owners
 from extender.features.resource_policy.unit_labels import UnitLabels
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
 from extender.kube.pods import pod_binding, pod_patch, read_pod
+from extender.runtime.events import Events
 from extender.scheduling.placer import NoRoom, Placer
 from extender.server.claim_expiry import record_node
 from extender.server.mandate import Mandate
@@ -94,15 +96,12 @@ class _Call:
 class ApiBinder:
     """Each write names a version of the pod that was read while we led, so the next leader can void it."""
 
-    def __init__(
-        self, placer: Placer, client: Client, mandate: Mandate, labels: UnitLabels, autoscaling: Autoscaling
-    ) -> None:
+    def __init__(self, placer: Placer, client: Client, mandate: Mandate, events: Events) -> None:
         self._placer = placer
         self._cluster = placer.cluster
         self._client = client
         self._mandate = mandate
-        self._labels = labels
-        self._autoscaling = autoscaling
+        self._labels = UnitLabels(Owners(client), events)
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
 
     async def bind(self, binding: Binding) -> None:
@@ -134,7 +133,8 @@ class ApiBinder:
         claim, claims = call.claim, self._cluster.claims
         try:
             async with self._places:
-                await self._autoscaling.make_way(claim)
+                for feature in self._cluster[Features]:
+                    await feature.pre_bind(claim)
                 await self._bind_latest_version(call)
         finally:
             if claims.is_open(claim) and claim.stage is Stage.BINDING:

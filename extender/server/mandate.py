@@ -7,7 +7,7 @@ import time
 from functools import partial
 
 from extender.kube.client import Client
-from extender.runtime.caches import LiveSources
+from extender.runtime.caches import Caches
 from extender.runtime.leadership import Follower
 from extender.scheduling.rules.binding import limits_on
 from extender.server.takeover import take_over
@@ -26,7 +26,7 @@ _ONLY_TERM = "no Lease"
 class Mandate:
     """With no Lease, the first call shows that our kube-scheduler leads, and a silence that it may not have."""
 
-    def __init__(self, client: Client, cluster: Cluster, sources: LiveSources, leadership: Follower | None) -> None:
+    def __init__(self, client: Client, cluster: Cluster, sources: Caches, leadership: Follower | None) -> None:
         self._client = client
         self._cluster = cluster
         self._sources = sources

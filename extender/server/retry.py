@@ -14,17 +14,17 @@ from typing import NamedTuple
 
 from cachetools import TTLCache
 
-from extender.features.cache import locality
 from extender.kube.client import Write
 from extender.kube.pods import pod_touch
 from extender.runtime.pacing import in_slices
 from extender.runtime.writes import WriteQueue
 from extender.scheduling import fit
 from extender.scheduling.placer import Placer
+from extender.scheduling.plugin import Profile
 from extender.scheduling.refusals import MOST_REMEMBERED, Refusal, is_refused_by_us
+from extender.scheduling.what_if import NoPlace, Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
-from extender.state.reservations.claims import Claim
 from extender.state.units.inventory import compute_class
 
 _INTERVAL = 0.5
@@ -114,7 +114,7 @@ class Retries:
 
     async def _wake(self) -> None:
         """Touch as many as would pass together. Waits end first for the oldest of a group, so it ends at a refusal."""
-        trials, ended, touched = list[Claim](), set[int](), 0
+        plan, ended, touched = WhatIf(self._cluster, time.time()), set[int](), 0
 
         def members(number: int) -> Iterator[_Queued]:
             return itertools.takewhile(lambda _: number not in ended, self._groups[number])
@@ -123,13 +123,12 @@ class Retries:
             now, refusal = time.time(), self._refusals.by_uid.get(uid)
             if refusal is None or (pod := self._waiting_pod(refusal, now)) is None:
                 continue
-            evaluation = self._placer.consider(pod, self._refusals.next_offer(refusal), now, trials)
-            if evaluation.is_refused:
+            view = self._placer.view_of(pod, self._refusals.next_offer(refusal), now, plan.trials)
+            if isinstance(placement := plan.place_in(view, Terms()), NoPlace):
                 ended.add(number)
                 continue
-            if evaluation.view.own_claim is None:
-                best = evaluation.ranking.rows[evaluation.ranking.best(1)]
-                trials.append(Claim(pod, best, evaluation.choice.seat, evaluation.view.load, now))
+            if view.own_claim is None:
+                plan.make(placement)
             if self._is_due(refusal, now):
                 self._touches[uid] = _Touch(now, self._touches.get(uid, _Touch(0, 0)).times + 1)
                 self._writes.add("retry", f"{pod.namespace}/{uid}", partial(self._touch, uid), urgent=True)
@@ -143,9 +142,9 @@ class Retries:
 
 def _kind_of(cluster: Cluster, pod: Pod) -> Hashable:
     """All of a pod that a refusal can rest on, but for its age."""
-    policy, needs = cluster.policies.governing(pod), locality.needs_of(cluster, pod)
+    policy = cluster.policies.governing(pod)
     seating = policy and (policy, policy.group(pod), compute_class(pod.labels), pod.revision)
     own = pod.namespace, pod.workload, pod.priority, id(pod.demand), pod.needs_ip
     spec = pod.spec
     reach = frozenset(spec.node_selector.items()), spec.affinity.node_affinity.required, spec.tolerations
-    return own, reach, seating, needs.required, needs.unseen_pvcs
+    return own, reach, seating, *(one.signature(pod) for one in cluster[Profile].plugins)

@@ -9,8 +9,7 @@ import orjson
 import prometheus_client
 from aiohttp import web
 
-from extender import metrics
-from extender.server import wire
+from extender.server import metrics, wire
 from extender.server.gauges import gauge_text
 from extender.server.names import PADDING
 from extender.state.cluster import Cluster

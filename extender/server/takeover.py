@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from extender import metrics
 from extender.kube.client import ApiError, Client
 from extender.kube.pods import fence
-from extender.runtime.caches import LiveSources
+from extender.runtime import metrics
+from extender.runtime.caches import Caches
 from extender.runtime.pacing import backoff
 from extender.scheduling.rules.binding import limits_on
+from extender.server.metrics import TAKEOVERS
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 
@@ -23,7 +24,7 @@ _ALL_WAIT_SECONDS = 5
 _POLL_SECONDS = 0.05
 
 
-async def take_over(client: Client, cluster: Cluster, sources: LiveSources, begin: Callable[[], None]) -> None:
+async def take_over(client: Client, cluster: Cluster, sources: Caches, begin: Callable[[], None]) -> None:
     """Calls `begin` once pods may be placed. If voiding takes long, only the pods under the same limits wait for it."""
     await sources.catch_up()
     is_named = cluster.config.scheduler_name is not None  # otherwise any pod may be ours
@@ -39,7 +40,7 @@ async def take_over(client: Client, cluster: Cluster, sources: LiveSources, begi
             cluster.limits_in_doubt = {limit for pod in bindable for limit in limits_on(cluster, pod)}
             log.warning("writes to pending pods are slow or failing, so pods under their limits wait")
         begin()
-        metrics.TAKEOVERS.inc()
+        TAKEOVERS.inc()
         log.info("took over, with %d pending pods under a limit", len(bindable))
         try:
             await voiding

@@ -3,20 +3,20 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 import numpy as np
 import orjson
 
-from extender import metrics
 from extender.base.jit import Ints
 from extender.kube import objects
+from extender.runtime.events import Events
+from extender.scheduling.advice import warnings_about
 from extender.scheduling.evaluation import Evaluation
 from extender.scheduling.placer import Placer
 from extender.scheduling.verdict import CODES, VERDICTS
-from extender.server import wire
+from extender.server import metrics, wire
 from extender.server.binder import Binder, NotBound
 from extender.server.names import NameTable
 from extender.server.patience import Patience
@@ -24,21 +24,22 @@ from extender.server.patience import Patience
 log = logging.getLogger(__name__)
 
 _TIMER_STEP = 0.001  # a timer may fire this much early
-_REFUSALS = {verdict.rule: metrics.REFUSALS.labels(verdict.rule) for verdict in VERDICTS.values()}
 _PASSED, _REFUSED = metrics.DECISIONS.labels("passed"), metrics.DECISIONS.labels("refused")
 _BOUND, _NOT_BOUND = metrics.BINDS.labels("bound"), metrics.BINDS.labels("failed")
 
 
 class Verbs:
-    def __init__(self, placer: Placer, binder: Binder, on_filtered: Callable[[Evaluation], None]) -> None:
+    def __init__(self, placer: Placer, binder: Binder, events: Events) -> None:
         self._placer = placer
         self._cluster = placer.cluster
         self._binder = binder
         self._patience = Patience(placer.cluster.config.claims.wait)
-        self._on_filtered = on_filtered
+        self._events = events
         self._table = NameTable(self._cluster.rows)
         self._claims_changed = asyncio.Event()
         self._cluster.claims.settled.subscribe(self._claims_changed.set)
+        for verdict in VERDICTS.values():
+            metrics.REFUSALS.labels(verdict.rule)
 
     def _meet_node(self, name: str, raw: msgspec.Raw) -> None:
         if self._cluster.lacks_node(name):
@@ -84,12 +85,13 @@ class Verbs:
             counts = np.bincount(evaluation.choice.verdicts, minlength=CODES).tolist()
             refusals = [(verdict, counts[code]) for code, verdict in VERDICTS.items() if counts[code]]
         for verdict, count in refusals:
-            _REFUSALS[verdict.rule].inc(count)
+            metrics.REFUSALS.labels(verdict.rule).inc(count)
         (_PASSED if passing else _REFUSED).inc()
         if log.isEnabledFor(logging.DEBUG):
             reasons = "".join(f"; {count} {verdict.reason}" for verdict, count in refusals)
             log.debug("%s: %d of %d nodes%s", evaluation.view.pod.key, passing, offered, reasons)
-        self._on_filtered(evaluation)
+        for reason, message in warnings_about(evaluation):
+            self._events.record(evaluation.view.pod, "Warning", reason, message)
 
     async def prioritize(self, body: bytes) -> bytes:
         offer = self._read(body)

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -37,10 +38,15 @@ _NAMES_KEY = b'"NodeNames":'  # as kube-scheduler spells it
 _STAND_IN = msgspec.Raw(b'"%b"' % secrets.token_hex().encode())  # no request can hold this by itself
 _NULL = msgspec.Raw(b"null")
 _PLAIN = Template(b"", [b""])
-_WITH_REASON = Template(
-    b"", [b":" + orjson.dumps(VERDICTS[code].reason if code in VERDICTS else "") for code in range(CODES)]
-)
 _WITH_SCORE = Template(b'{"Host":', [b',"Score":%d}' % score for score in range(MAX_SCORE + 1)])
+
+
+@cache
+def _with_reason() -> Template:
+    """Made on first use, when the features have declared theirs."""
+    return Template(
+        b"", [b":" + orjson.dumps(VERDICTS[code].reason if code in VERDICTS else "") for code in range(CODES)]
+    )
 
 
 class BadRequest(Exception):
@@ -199,7 +205,7 @@ def filter_result(offer: Offer, order: Ints, picks: Ints, verdicts: Bytes) -> by
     reasons = b""
     if len(picks) == 0 or len(verdicts) <= _MOST_COURTESY_REASONS:
         refused = np.flatnonzero(verdicts)
-        reasons = offer.names.render(order[refused], _WITH_REASON, verdicts[refused].astype(np.int64))
+        reasons = offer.names.render(order[refused], _with_reason(), verdicts[refused].astype(np.int64))
     return b"".join([*passed, b',"FailedNodes":{},"FailedAndUnresolvableNodes":{', reasons, b'},"Error":""}'])
 
 

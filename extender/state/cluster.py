@@ -1,23 +1,17 @@
 """The cluster as a whole: takes each event and keeps every table in step with it."""
 
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 from cachetools import LRUCache
 
 from extender.base.problems import Problems
 from extender.base.signals import Signal
-from extender.features.autoscaling.autoscalers import Autoscalers
-from extender.features.autoscaling.scale_up.stand_ins import StandIns
-from extender.features.cache.datasets import Datasets, requires_a_cache
-from extender.features.ips.cooldowns import Cooldowns
-from extender.features.ips.limits import IpLimits
 from extender.kube import objects
 from extender.kube.resources import Resource
-from extender.moves.recent import Move, Moves
 from extender.state.budgets import Budgets
-from extender.state.config import Config
+from extender.state.config import CoreConfig, UsageConfig
 from extender.state.nodes.nodes import Nodes
 from extender.state.nodes.rows import UNKNOWN, Rows
 from extender.state.pods.losses import Losses
@@ -31,9 +25,11 @@ from extender.state.units.policies import Invalid, Policies, intended_selector, 
 from extender.state.units.policy import Policy, Seat
 from extender.state.usage.estimates import Estimates
 from extender.state.usage.usage import Usage
+from extender.state.volumes.pvcs import Pvcs
 from extender.state.volumes.storage import Storage
 
 K = TypeVar("K")
+T = TypeVar("T")
 
 _GUEST_SECONDS = 60
 _MOST_GUESTS = 10_000
@@ -51,57 +47,67 @@ def _repulsion(pod: Pod) -> tuple[str, bytes]:
 
 
 class Cluster:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: CoreConfig) -> None:
         self.config = config
         self.rows = Rows()
         self.nodes = Nodes(config, self.rows)
-        self.usage = Usage(config.load, self.rows)
-        self.cooldowns = Cooldowns(self.rows)
+        self.usage = Usage(config[UsageConfig], self.rows)
         self.estimates = Estimates()
         self.spread = Spread()
         self.claims = Claims(self.rows, self.spread)
         self.schedulers = Schedulers(config.scheduler_name)
         self.policies = Policies(self.nodes, self.schedulers, config.policy.virtual_node_selector.keys())
         self.inventory = Inventory(config.policy, self.nodes)
-        self.datasets = Datasets()
         self.storage = Storage()
         self.device_classes: dict[str, set[str]] = {}  # the extended resources that each supplies
-        self.moves = Moves(config.rebalance.replacement_grace + config.load.window)
         self.losses = Losses(self.nodes)
         self.budgets = Budgets()
         self.problems = Problems()
         self.pods: dict[str, Pod] = {}  # unfinished pods, by UID
-        self.ips = IpLimits(config.ip, self.nodes, self.pods)
         self.pods_in: dict[str, set[Pod]] = {}  # the bound ones, by namespace
         self.pending: dict[str, Pod] = {}
-        self.holds = Holds(self.claims, self.nodes, self.policies, self.pending)
+        self.pvcs = Pvcs()
+        self.holds = Holds(self.claims, self.nodes, self.policies, self.pending, self.pvcs)
         self.is_watched = False  # so a node that we lack is on its way
         self.unread: set[Resource] = set()  # the optional kinds whose cache is missing or stale
         self.limits_in_doubt: set[str] = set()  # those that a binding by the last leader could still count against
         self.replicas: dict[Workload, set[Pod]] = {}
         self.repellers: dict[tuple[str, bytes], set[Pod]] = {}  # bound pods, by namespace and required anti-affinity
-        self.cache_users: set[Pod] = set()  # bound pods that require a dataset's cache
-        self.stand_ins = StandIns(config.autoscaling.namespace)
-        self.autoscalers = Autoscalers(config.autoscaling)
         self.namespaces: dict[str, dict[str, str]] = {}  # their labels
+        self.node_set: Signal[[objects.Node, float, list[str]]] = Signal()  # subscribers add the faults that they find
+        self.node_removed: Signal[[str]] = Signal()  # just before
+        self.pvc_set: Signal[[objects.PersistentVolumeClaim]] = Signal()
+        self.pvc_removed: Signal[[str]] = Signal()
+        self.bound_counted: Signal[[Pod, int]] = Signal()  # with 1 or -1; a pod that changes is counted out and in
+        self.pending_counted: Signal[[Pod, int]] = Signal()  # likewise
+        self.landed: Signal[[Pod, float]] = Signal()  # a pod is first seen bound
         self.seated: Signal[[Pod]] = Signal()  # a bound pod has appeared or changed, or its policy has
         self.about_to_bind: Signal[[Pod, str, float]] = Signal()  # a pending pod and its node, before any change
-        self.departed: Signal[[Pod]] = Signal()  # a bound pod has gone
+        self.departed: Signal[[Pod, float]] = Signal()  # a bound pod has gone; it is `failed` if that is why
+        self.advanced: Signal[[float]] = Signal()
+        self._parts: dict[type, Any] = {}
         self._withdrawn: LRUCache[str, bool] = LRUCache(_MOST_WITHDRAWN)  # the UIDs of pods deleted while pending
         self._guests: dict[str, float] = {}
         self._claimed_rows: set[int] = set()  # those that only a claim keeps
 
+    def add(self, part: T) -> T:
+        """What a layer above keeps of this cluster. It is found again by its class."""
+        assert type(part) not in self._parts
+        self._parts[type(part)] = part
+        return part
+
+    def __getitem__(self, kind: type[T]) -> T:
+        part: T = self._parts[kind]
+        return part
+
     def advance(self, now: float) -> None:
         """End whatever only time ends."""
-        self.cooldowns.advance(now)
-        self.ips.advance(now)
-        self.autoscalers.advance(now)
+        self.advanced.emit(now)
         self.holds.advance(now)
         for name in [name for name, until in self._guests.items() if until <= now]:
             self.remove_node(name, now)
         for row in list(self._claimed_rows):
             self._release_if_unused(row)
-        self.moves.advance(now)
         self.inventory.advance(now)
 
     def _release_if_unused(self, row: int) -> None:
@@ -119,19 +125,12 @@ class Cluster:
         known = self.pods.get(uid)
         return not (known.node or known.terminating) if known else uid not in self._withdrawn
 
-    def move_for(self, pod: Pod) -> Move | None:
-        """The eviction that the pod makes up for. Replicas that hold a claim have taken the earlier ones."""
-        if not (awaited := self.moves.awaiting(pod)):
-            return None
-        others = (claim.pod for uid, claim in self.claims.open.items() if uid != pod.uid)
-        ahead = sum(other.workload == pod.workload and bool(self.moves.awaiting(other)) for other in others)
-        return awaited[ahead] if ahead < len(awaited) else None
-
     def set_node(self, node: objects.Node, now: float) -> None:
         name = node.metadata.name
         known_row = self.nodes.row_of.get(name)
         old_labels = self.nodes.details[known_row].labels if known_row else {}
-        self.problems.note("Node", name, "; ".join(self.nodes.update(node) + self.ips.set_node(node, now)))
+        self.node_set.emit(node, now, faults := self.nodes.update(node))
+        self.problems.note("Node", name, "; ".join(faults))
         self._guests.pop(name, None)
         details = self.nodes.details[self.nodes.row_of[name]]
         changed = (key for key, _ in details.labels.items() ^ old_labels.items())
@@ -151,7 +150,7 @@ class Cluster:
     def remove_node(self, name: str, now: float) -> None:
         self._guests.pop(name, None)
         self.problems.note("Node", name, "")
-        self.ips.remove_node(name)
+        self.node_removed.emit(name)
         if row := self.nodes.row_of.get(name):
             self.nodes.clear(row)
             self.usage.forget(row)
@@ -163,7 +162,7 @@ class Cluster:
         if old and pod.node and not old.node:
             self.about_to_bind.emit(old, pod.node, now)
         if pod.finished or (old and old.node and old.node != pod.node):  # only in files can a pod change its node
-            self.remove_pod(pod.uid, now, was_rejected=pod.failed and not pod.has_ip)
+            self.remove_pod(pod.uid, now, last_seen=pod)
         if not pod.finished:
             self._put(pod, self.pods.get(pod.uid), now)
         self.inventory.observe(pod, old is not None, now)
@@ -175,7 +174,7 @@ class Cluster:
             self.replicas.setdefault(pod.workload, set()).add(pod)
         if not pod.node:
             self.pending[pod.uid] = pod
-            self.stand_ins.add(pod)
+            self.pending_counted.emit(pod, 1)
             self.policies.add_waiting(pod)
             if pod.terminating and (claim := self.claims.open.get(pod.uid)) and not claim.is_committed:
                 self.claims.release(pod.uid)
@@ -184,7 +183,7 @@ class Cluster:
             return
         earlier = old if old and old.node else None
         if not earlier:
-            self.moves.land(pod, now)
+            self.landed.emit(pod, now)
         claim = self.claims.land(pod.uid, now)
         pod.row = self.nodes.row_for(pod.node)
         self._count(pod, 1)
@@ -194,32 +193,27 @@ class Cluster:
         self.pods_in.setdefault(pod.namespace, set()).add(pod)
         if pod.anti_affinity:
             self.repellers.setdefault(_repulsion(pod), set()).add(pod)
-        if self.config.autoscaling.enabled and requires_a_cache(pod.labels):
-            self.cache_users.add(pod)
         promised = claim.seat if claim else seat
         self.policies.seat(pod, promised.stamp if promised else None, now)
         self.seated.emit(pod)
 
-    def remove_pod(self, uid: str, now: float, *, was_rejected: bool = False) -> None:
+    def remove_pod(self, uid: str, now: float, *, last_seen: Pod | None = None) -> None:
         self.claims.release(uid)
         if pod := self.pods.pop(uid, None):
             self._withdraw(pod)
-            self.moves.depart(pod, now)
             if pod.node:
                 self.usage.remove(pod, now)
                 self.losses.note(pod, now)
-                self.departed.emit(pod)
-                # A pod may have its IP long before its status shows it.
-                if pod.needs_ip and (pod.has_ip or not (was_rejected or uid in self.ips.events.failures)):
-                    self.cooldowns.start(pod.row, now, self.ips.cooldown_on(pod.node))
+                if last_seen:
+                    pod.failed, pod.has_ip = last_seen.failed, pod.has_ip or last_seen.has_ip
+                self.departed.emit(pod, now)
                 self._release_if_unused(pod.row)
             elif self.is_watched:
                 self._withdrawn[uid] = True
 
     def _count(self, pod: Pod, sign: int) -> None:
         self.nodes.count(pod, sign)
-        self.ips.count_pod(pod, sign)
-        self.autoscalers.count(pod, sign)
+        self.bound_counted.emit(pod, sign)
         if pod.peers and not pod.terminating:
             self.spread.count(pod.peers, pod.row, sign)
 
@@ -228,24 +222,23 @@ class Cluster:
             _take_out(self.replicas, pod.workload, pod)
         if not pod.node:
             del self.pending[pod.uid]
-            self.stand_ins.remove(pod)
+            self.pending_counted.emit(pod, -1)
             self.policies.remove_waiting(pod)
             return None
         self._count(pod, -1)
         self.inventory.forget(pod)
         if pod.anti_affinity:
             _take_out(self.repellers, _repulsion(pod), pod)
-        self.cache_users.discard(pod)
         _take_out(self.pods_in, pod.namespace, pod)
         return self.policies.unseat(pod)
 
     def set_pvc(self, pvc: objects.PersistentVolumeClaim, _now: float) -> None:
-        self.datasets.set_pvc(pvc)
+        self.pvc_set.emit(pvc)
         self.holds.set_pvc(pvc)
 
     def remove_pvc(self, key: str, _now: float) -> None:
-        self.datasets.pvcs.pop(key, None)
-        self.holds.pvcs.remove_pvc(key)
+        self.pvc_removed.emit(key)
+        self.pvcs.remove_pvc(key)
 
     def set_policy(self, source: objects.ResourcePolicy, now: float) -> None:
         self.policies.sources[source.key] = source

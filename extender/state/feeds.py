@@ -1,19 +1,17 @@
-"""All the feeds of the cluster model."""
+"""The feeds that belong to no feature."""
 
 from typing import Any
 
 import msgspec
 
-from extender.features.autoscaling.signs import sign_feeds
-from extender.features.ips.feeds import ip_feeds
 from extender.kube import objects, resources
 from extender.kube.resources import Resource
-from extender.moves.volumes import storage_feeds
 from extender.runtime.feed import Feed, Optional
 from extender.state.budgets import Budget
 from extender.state.cluster import Cluster
 from extender.state.device_classes import device_classes_feed
 from extender.state.pods.pods import reduce_pod
+from extender.state.volumes.storage import storage_feeds
 
 
 class _Place(objects.Struct):
@@ -36,20 +34,20 @@ def _pod_outline(raw: msgspec.Raw) -> objects.Pod:
     return objects.Pod(pod.metadata, spec, objects.PodStatus(pod.status.phase))
 
 
-def feeds(cluster: Cluster) -> list[Feed[Any]]:
+def depended_on(cluster: Cluster, resource: Resource) -> Optional:
+    def set_readable(is_readable: bool) -> None:
+        (cluster.unread.discard if is_readable else cluster.unread.add)(resource)
+
+    return Optional("pods that depend on it wait", set_readable)
+
+
+def core_feeds(cluster: Cluster) -> list[Feed[Any]]:
     """In the order in which they are best loaded: pods are seated by their node and policy."""
-    datasets = cluster.datasets
 
     def put_pod(pod: objects.Pod, now: float) -> None:
         known = cluster.pods.get(pod.uid)
         if not (known and known.version and known.version == pod.metadata.resource_version):
             cluster.set_pod(reduce_pod(pod), now)
-
-    def depended_on(resource: Resource) -> Optional:
-        return Optional(
-            "pods that depend on it wait",
-            lambda is_readable: (cluster.unread.discard if is_readable else cluster.unread.add)(resource),
-        )
 
     return [
         Feed(
@@ -67,23 +65,15 @@ def feeds(cluster: Cluster) -> list[Feed[Any]]:
             cluster.set_policy,
             cluster.remove_policy,
             cluster.policies.sources.keys,
-            optional=depended_on(resources.POLICIES)._replace(patience=15),
+            optional=depended_on(cluster, resources.POLICIES)._replace(patience=15),
         ),
         Feed(
             resources.PVCS,
             objects.PersistentVolumeClaim,
             cluster.set_pvc,
             cluster.remove_pvc,
-            datasets.pvcs.keys,
-            optional=depended_on(resources.PVCS),
-        ),
-        Feed(
-            resources.DATASETS,
-            objects.Dataset,
-            lambda dataset, _: datasets.set_dataset(dataset),
-            lambda key, _: datasets.known.pop(key, None),
-            datasets.known.keys,
-            optional=depended_on(resources.DATASETS),
+            cluster.pvcs.orders.keys,
+            optional=depended_on(cluster, resources.PVCS),
         ),
         Feed(
             resources.PODS,
@@ -111,9 +101,7 @@ def feeds(cluster: Cluster) -> list[Feed[Any]]:
             cluster.budgets.put,
             cluster.budgets.remove,
             cluster.budgets.keys,
-            optional=depended_on(resources.BUDGETS)._replace(loss="no pod is preempted for its IP"),
+            optional=depended_on(cluster, resources.BUDGETS)._replace(loss="no pod is preempted for its IP"),
             is_saved=False,
         ),
-        *ip_feeds(cluster),
-        *sign_feeds(cluster),
     ]

@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from extender.base.documents import InputError, read_documents
+from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.signs import FINDING, Finding
 from extender.features.cache.datasets import pvc_of
-from extender.features.load.readings import Reading, from_node_metrics, record
+from extender.features.feature import feeds
+from extender.features.load.config import LoadConfig
 from extender.features.load.sources import koordinator
 from extender.features.load.sources.pod_usage import Survey
 from extender.kube import objects, resources
@@ -20,8 +22,7 @@ from extender.kube.convert import convert
 from extender.kube.resources import Resource
 from extender.runtime.feed import Feed
 from extender.state.cluster import Cluster
-from extender.state.config import LoadConfig
-from extender.state.feeds import feeds
+from extender.state.usage.readings import Reading, from_node_metrics, record
 from extender.tools.scope import is_listed_at
 
 log = logging.getLogger(__name__)
@@ -121,7 +122,7 @@ def load_objects(cluster: Cluster, manifests: list[Manifest], now: float) -> Non
         if feed.optional:
             feed.optional.set_readable(True)
     # A sign in a file never lapses, and files that hold none do not rule an autoscaler out.
-    cluster.autoscalers.assume(cluster.autoscalers.running, are_signs_read=False)
+    cluster[Autoscalers].assume(cluster[Autoscalers].running, are_signs_read=False)
     for manifest in manifests:
         if manifest.is_a(FINDING):
             with manifest.blamed():
@@ -163,11 +164,11 @@ def _load_pod_metrics(cluster: Cluster, manifests: list[Manifest], now: float) -
 def load_manifests(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
     """Readings from files never expire."""
     load_objects(cluster, manifests, now)
-    readings = readings_in(manifests, now, cluster.config.load)
-    if cluster.config.load.source != "none":
+    readings = readings_in(manifests, now, cluster.config[LoadConfig])
+    if cluster.config[LoadConfig].source != "none":
         record(cluster, readings)
     cluster.usage.expiry = cluster.estimates.memory = math.inf
-    if cluster.config.load.learns:
+    if cluster.config[LoadConfig].learns:
         _load_pod_metrics(cluster, manifests, now)
     cluster.usage.fade(now)
     cluster.advance(now)

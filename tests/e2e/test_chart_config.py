@@ -8,7 +8,8 @@ import pytest
 import yaml
 
 from extender.base.documents import parse_yaml
-from extender.state.config import Config
+from extender.features.autoscaling.config import AutoscalingConfig
+from extender.features.registry import Config
 from tests.support.chart import CHART, NAME, generated_files, helm, only, render
 from tests.support.processes import FIRST_RELEASE, ROOT
 
@@ -81,7 +82,7 @@ def complaint(config):
         written = as_the_service_reads(yaml.safe_load(result.stdout)["data"]["extender.yaml"])
         shortlist = 1 if config.get("shortlist") is None else given.shortlist
         if given.autoscaling.enabled and not given.autoscaling.namespace:
-            given = given.with_autoscaling(namespace=NAME)
+            given = given.changed(AutoscalingConfig, namespace=NAME)
         assert written == given.model_copy(update={"scheduler_name": NAME, "shortlist": shortlist}), config
     assert "error calling" not in result.stderr.replace("error calling include", ""), "a template broke"
     return result.stderr

@@ -14,12 +14,16 @@ from tests.support.processes import HTTP, Process, free_port, status_of, until, 
 FEEDER = """
 import sys, time
 from prometheus_client import CollectorRegistry, start_http_server
-from extender import metrics
+from extender.tools.shadow import metrics
+from extender.moves.metrics import EVICTIONS
+from extender.features.autoscaling.metrics import STAND_INS
+from extender.server.metrics import ADMISSIONS
+from extender.features.autoscaling.metrics import SETBACKS
 
 fed = {
     metrics.SHADOW_PLACEMENTS: ["refused"], metrics.SHADOW_REFUSALS: ["ip"],
-    metrics.SHADOW_OUTCOMES: ["refused", "hot"], metrics.EVICTIONS: ["relief", "dry-run"],
-    metrics.ADMISSIONS: ["patched"], metrics.SETBACKS: ["timeout"], metrics.STAND_INS: ["default/web", "1"],
+    metrics.SHADOW_OUTCOMES: ["refused", "hot"], EVICTIONS: ["relief", "dry-run"],
+    ADMISSIONS: ["patched"], SETBACKS: ["timeout"], STAND_INS: ["default/web", "1"],
 }
 registry = CollectorRegistry()
 for metric in fed:

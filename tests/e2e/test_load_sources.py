@@ -6,8 +6,7 @@ import time
 import pytest
 from aiohttp import web
 
-from extender.state.cluster import Cluster
-from extender.state.config import Config
+from extender.features.registry import Config, new_cluster
 from extender.tools.explain.explanation import explain
 from extender.tools.explain.subject import from_live
 from tests.support import build
@@ -84,7 +83,7 @@ def test_prometheus_feeds_the_ranking_and_runs_the_charts_alerts(plane, rig, pro
     by_label = rig.extender(load={"source": "prometheus", "prometheus": {"url": direct, "nodeLabel": "host"}})
     assert by_label.metric("extender_nodes_with_fresh_load") == 2
 
-    url_only = Cluster(Config.model_validate({"load": {"source": "prometheus", "prometheus": {"url": direct}}}))
+    url_only = new_cluster(Config.model_validate({"load": {"source": "prometheus", "prometheus": {"url": direct}}}))
     subject = asyncio.run(from_live(url_only, rig.relay().kubeconfig, "p-0", None))
     best = {one.name: one for one in explain(url_only, subject, time.time()).best}
     assert (best["hot"].has_reading, best["cool"].has_reading, best["hot"].memory_percent) == (True, True, 30)

@@ -7,8 +7,7 @@ from collections import Counter
 
 import pytest
 
-from extender.state.cluster import Cluster
-from extender.state.config import Config
+from extender.features.registry import Config, new_cluster
 from extender.tools.explain.explanation import explain
 from extender.tools.explain.snapshot import snapshot
 from extender.tools.explain.subject import from_files
@@ -79,7 +78,7 @@ def test_a_snapshot_holds_the_pods_usage_and_shows_which_have_no_ip(plane, rig, 
     assert all(kept[name] == status["conditions"] for name, status in statuses.items())
     file = write_yaml(tmp_path / "snapshot.yaml", *items)
     assert "192.0.2." not in file.read_text()
-    cluster = Cluster(Config())
+    cluster = new_cluster(Config())
     answer = explain(cluster, from_files(cluster, [file], "stuck", None), time.time())
     assert (answer.estimate.cpu, answer.ip_limits) == ("700m", [])
     assert "The pod has failed to get an IP on a" in answer.notes

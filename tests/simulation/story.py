@@ -8,9 +8,8 @@ from random import Random
 import orjson
 
 from extender.app.replica import Lease, LiveReplica
+from extender.features.registry import Config, new_cluster
 from extender.server.names import PADDING
-from extender.state.cluster import Cluster
-from extender.state.config import Config
 from tests.simulation.api import Api, Faults, Link
 from tests.simulation.checker import Checker
 from tests.simulation.clock import Loop, Process
@@ -36,7 +35,7 @@ class Extender(Process):
         self.link = Link(story.api, self, faults)
         lease = Lease("default", "ours", hostname, True) if story.wiring == "elect" else None
         lease = Lease("default", LEASE, hostname, False) if story.wiring == "follow" else lease
-        self.replica = LiveReplica(Cluster(story.config), self.link.client, lease)
+        self.replica = LiveReplica(new_cluster(story.config), self.link.client, lease)
         for job in self.replica.jobs().values():
             self.watch_over(job())
         self._checker = story.checker

@@ -16,10 +16,9 @@ from typing import NamedTuple
 
 import yaml
 
+from extender.features.registry import Config, new_cluster
 from extender.kube import objects
 from extender.kube.convert import convert
-from extender.state.cluster import Cluster
-from extender.state.config import Config
 from extender.state.pods.pods import reduce_pod
 from extender.tools.simulate.model.autoscaler import Autoscaler
 from tests.support import build
@@ -103,7 +102,7 @@ class Model(Background):
         for name in [name for name, (_, due) in self._upcoming.items() if due <= now]:
             plane.create(self._upcoming.pop(name)[0])
         pods, nodes = plane.call("GET", ALL_PODS)["items"], plane.call("GET", NODES)["items"]
-        cluster, sources = Cluster(Config()), {pod["metadata"]["uid"]: convert(pod, objects.Pod) for pod in pods}
+        cluster, sources = new_cluster(Config()), {pod["metadata"]["uid"]: convert(pod, objects.Pod) for pod in pods}
         for node in nodes:
             cluster.set_node(convert(node, objects.Node), now)
         for source in sources.values():

@@ -14,7 +14,12 @@ import yaml
 from pydantic.fields import FieldInfo
 
 from extender.base.documents import Model
-from extender.state.config import CacheConfig, Config, LoadConfig, Resource, Target, Threshold, Weight
+from extender.base.values import Threshold, Weight
+from extender.features.autoscaling.scale_up.stand_ins import Target
+from extender.features.cache.config import CacheConfig
+from extender.features.load.config import LoadConfig
+from extender.features.registry import Config
+from extender.state.config import Resource
 
 _DIGITS = "[0-9]+(_[0-9]+)*"
 _DECIMAL = rf"\s*[-+]?({_DIGITS}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*"

@@ -5,18 +5,18 @@ from collections import Counter
 import msgspec
 import numpy as np
 
-from extender.features.load.readings import from_node_metrics, record
+from extender.features.feature import feeds
+from extender.features.ips.cooldowns import Cooldowns
 from extender.features.load.sources.pod_usage import Survey
+from extender.features.registry import Config, new_cluster
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.scheduling.placer import Placer
 from extender.scheduling.verdict import VERDICTS
-from extender.state.cluster import Cluster
-from extender.state.config import Config
-from extender.state.feeds import feeds
 from extender.state.nodes.columns import columns_of
 from extender.state.pods.pods import reduce_pod
 from extender.state.units.policy import as_bound
+from extender.state.usage.readings import from_node_metrics, record
 from extender.tools.manifests import manifests_in
 
 START = 1_800_000_000.0
@@ -25,7 +25,7 @@ START = 1_800_000_000.0
 class World:
     def __init__(self, *manifests, **config):
         self.now = START
-        self.cluster = Cluster(Config.model_validate(config))
+        self.cluster = new_cluster(Config.model_validate(config))
         self.placer = Placer(self.cluster)
         self.add(*manifests)
 
@@ -59,7 +59,7 @@ class World:
     def tables(self):
         """Everything that is kept by node row."""
         cluster = self.cluster
-        return cluster.nodes, cluster.usage, cluster.cooldowns, cluster.claims.held
+        return cluster.nodes, cluster.usage, cluster[Cooldowns], cluster.claims.held
 
     def fingerprint(self):
         cluster = self.cluster

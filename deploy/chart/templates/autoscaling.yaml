@@ -18,8 +18,7 @@ metadata:
   namespace: {{ $namespace | quote }}
   labels: {{- include "extender.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [create, delete]}
-  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  {{- include "extender.rules" (list . true) | nindent 2 }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $owner }}], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -7,11 +7,13 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from extender.state.config import AutoscalingConfig
+from extender.features.autoscaling.config import AutoscalingConfig
+from extender.features.cache.datasets import requires_a_cache
 from extender.state.pods.pods import Pod
 
 log = logging.getLogger(__name__)
 
+_DOUBT_SECONDS = 120
 LAPSE_SECONDS = 600  # outlasts a restart, a failover, and the rescheduling of a pod whose node was lost
 
 
@@ -44,6 +46,8 @@ class Autoscalers:
         self._read: set[str] = set()  # the sources that are current
         self._now = 0.0
         self._tenants: dict[str, Counter[str]] = {}  # by scheduler and node
+        self._steered_at: float | None = None
+        self.cache_users: set[Pod] = set()  # bound pods that require a dataset's cache
         self.running: list[Running] = []
         self.are_signs_read = False  # so that finding none means that there is none
         self.will_not_grow: dict[str, frozenset[str]] = {}  # by a waiting pod's UID, the stamps of such units
@@ -61,6 +65,13 @@ class Autoscalers:
     def are_ruled_out(self) -> bool:
         """No node will be added for a pod that waits."""
         return self.are_detected and self.are_signs_read and not self.running
+
+    def may_be_steered(self, now: float) -> bool:
+        """While the signs cannot be read, our marks stay for a while. Then they go, as nobody would lift a taint."""
+        if self.are_steered or self._steered_at is None:
+            self._steered_at = now
+        is_in_doubt = self.are_detected and not self.are_signs_read
+        return self.are_steered or (is_in_doubt and now < self._steered_at + _DOUBT_SECONDS)
 
     def assume(self, running: list[Running], are_signs_read: bool = True) -> None:
         """For a cluster that is not live, in place of any signs."""
@@ -138,6 +149,8 @@ class Autoscalers:
 
     def count(self, pod: Pod, sign: int) -> None:
         """Add a bound pod, or with a `sign` of -1 take it off."""
+        if self._enabled and requires_a_cache(pod.labels):
+            (self.cache_users.add if sign > 0 else self.cache_users.discard)(pod)
         if self.are_detected and pod.is_tenant:
             on_nodes = self._tenants.get(pod.scheduler) or self._tenants.setdefault(pod.scheduler, Counter())
             on_nodes[pod.node] += sign

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from extender.features.autoscaling.autoscalers import Running, Sign
+from extender.features.autoscaling.autoscalers import Autoscalers, Running, Sign
 from extender.kube import objects
 from extender.kube.resources import CONFIG_MAPS, EVENTS, LEASES, NODE_POOLS, Address, Resource
 from extender.runtime.feed import Feed, Optional, T
@@ -123,7 +123,7 @@ def _signs(
     cluster: Cluster, resource: Resource, kind: type[T], read: Callable[[T], Sign | None], name: str = ""
 ) -> Feed[T]:
     """Of the objects with that name, in any namespace, or else of all."""
-    autoscalers, source = cluster.autoscalers, name or resource.plural
+    autoscalers, source = cluster[Autoscalers], name or resource.plural
 
     def put(item: T, now: float) -> None:
         if name in ("", item.metadata.name):  # files hold others too
@@ -137,7 +137,7 @@ def _signs(
 
 
 def _feed(cluster: Cluster, source: str, part: Address, kind: type[T], put: Callable[[T, float], None]) -> Feed[T]:
-    autoscalers = cluster.autoscalers
+    autoscalers = cluster[Autoscalers]
     autoscalers.expect(source)
     return Feed(
         part.resource,
@@ -162,13 +162,13 @@ def _events(cluster: Cluster) -> Feed[_Event]:
             author = GOATSCALER if event.source.component.lower() == "goatscaler" else author
             at = objects.epoch(event.last_timestamp or event.event_time)
             evidence = f"a pod in {event.namespace} got a {event.reason} event at {objects.timestamp(at)}"
-            cluster.autoscalers.see_once(source, Sign(author, evidence, at), now)
+            cluster[Autoscalers].see_once(source, Sign(author, evidence, at), now)
 
     return _feed(cluster, source, EVENTS.at().asking(fieldSelector=_RARE_EVENTS), _Event, put)
 
 
 def sign_feeds(cluster: Cluster) -> list[Feed[Any]]:
-    if not cluster.autoscalers.are_detected:
+    if not cluster[Autoscalers].are_detected:
         return []
     return [
         _signs(cluster, CONFIG_MAPS, objects.Object, _of_status, "cluster-autoscaler-status"),
@@ -193,8 +193,8 @@ class Finding(objects.Object):
 
     @classmethod
     def of(cls, cluster: Cluster) -> "Finding":
-        running = tuple(_Found(*one) for one in cluster.autoscalers.running)
-        return cls(objects.Metadata("autoscalers"), running, cluster.autoscalers.are_signs_read)
+        running = tuple(_Found(*one) for one in cluster[Autoscalers].running)
+        return cls(objects.Metadata("autoscalers"), running, cluster[Autoscalers].are_signs_read)
 
     def restore(self, cluster: Cluster) -> None:
-        cluster.autoscalers.assume([Running(one.name, one.evidence) for one in self.running], self.are_signs_read)
+        cluster[Autoscalers].assume([Running(one.name, one.evidence) for one in self.running], self.are_signs_read)

@@ -3,10 +3,12 @@
 import msgspec
 
 from extender.features.cache import locality
+from extender.features.cache.config import CacheConfig
 from extender.features.cache.datasets import Dataset
 from extender.kube.objects import NodeAffinity, NodeSelectorTerm, PreferredNodes, Requirement
 from extender.scheduling.unit_affinity import also_requiring
 from extender.state.cluster import Cluster
+from extender.state.pods.pods import Pod
 
 
 def with_cache_affinity(cluster: Cluster, needs: locality.Needs, own: NodeAffinity) -> NodeAffinity:
@@ -15,7 +17,7 @@ def with_cache_affinity(cluster: Cluster, needs: locality.Needs, own: NodeAffini
     def requirement(dataset: Dataset, tier: str) -> Requirement | None:
         return locality.requirement_of(cluster.nodes, dataset, tier)
 
-    config, required = cluster.config.cache, own.required
+    config, required = cluster.config[CacheConfig], own.required
     wishes: list[tuple[float, Requirement | None]] = []
     for dataset in needs.datasets:
         if dataset in needs.required and config.required:
@@ -35,3 +37,10 @@ def with_cache_affinity(cluster: Cluster, needs: locality.Needs, own: NodeAffini
     )
     added = tuple(term for term in terms if term not in own.preferred)
     return msgspec.structs.replace(own, required=required, preferred=own.preferred + added)
+
+
+def wants_fluid_affinity(pod: Pod) -> bool:
+    def says(prefix: str) -> bool:
+        return pod.labels.get(f"{prefix}.fluid.io/inject") == "true"
+
+    return says("fuse.serverful") and not says("serverless") and not says("done.sidecar")

@@ -8,8 +8,9 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.features.cache import locality
 from extender.features.cache.datasets import Dataset
-from extender.features.load.real_load import MOST_BUSYNESS
+from extender.scheduling.load_shares import MOST_BUSYNESS
 from extender.scheduling.view import View
+from extender.state.config import UsageConfig
 
 
 class CacheTier(msgspec.Struct, frozen=True):
@@ -29,7 +30,22 @@ class CacheTier(msgspec.Struct, frozen=True):
         def tiers() -> Floats:
             """Points so close that load can outweigh them are one tier, and left to the load scorer."""
             levels, level_of = np.unique(-locality.points(cluster, self.datasets), return_inverse=True)
-            is_step = np.diff(levels, prepend=levels[0]) >= MOST_BUSYNESS * cluster.config.load.rank_weight
+            is_step = np.diff(levels, prepend=levels[0]) >= MOST_BUSYNESS * cluster.config[UsageConfig].rank_weight
             return np.cumsum(is_step, dtype=np.float64)[level_of]
 
         cluster.nodes.labels.memo(("tiers", self.datasets), tiers).take(rows, out=costs)
+
+
+class CachePoints(msgspec.Struct, frozen=True):
+    """Within a tier they are weighed against load, and so is a cache node for a pod that has no use for it."""
+
+    name: ClassVar[str] = "load"
+    follows_claims: ClassVar[bool] = False
+    needs: locality.Needs
+
+    @classmethod
+    def prepare(cls, view: View) -> Self | None:
+        return cls(locality.needs_of(view.cluster, view.pod))
+
+    def score(self, view: View, rows: Ints, costs: Floats) -> None:
+        locality.costs(view.cluster, self.needs).take(rows, out=costs)

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from extender.kube import objects
+from extender.state.cluster import Cluster
 
 WORKER_PREFIX = "fluid.io/s-"
 FUSE_PREFIX = "fluid.io/f-"
@@ -42,11 +45,21 @@ class _Known(NamedTuple):
 
 
 class Datasets:
-    def __init__(self) -> None:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.holds_cache = np.zeros(cluster.rows.capacity, np.bool_)  # by row
         self.pvcs: dict[str, _Link | None] = {}  # None for a PVC that is not Fluid's
         self.known: dict[str, _Known] = {}
+        cluster.rows.keep(self)
+        cluster.node_set.subscribe(self._set_node)
+        cluster.pvc_set.subscribe(self._set_pvc)
+        cluster.pvc_removed.subscribe(lambda key: self.pvcs.pop(key, None))
 
-    def set_pvc(self, pvc: objects.PersistentVolumeClaim) -> None:
+    def _set_node(self, node: objects.Node, _now: float, _faults: list[str]) -> None:
+        has_label = any(key.startswith((WORKER_PREFIX, "fluid.io/dataset-num")) for key in node.metadata.labels)
+        self.holds_cache[self._cluster.rows.row_of[node.metadata.name]] = has_label
+
+    def _set_pvc(self, pvc: objects.PersistentVolumeClaim) -> None:
         labels = pvc.metadata.labels
         suffix = next((key.removeprefix(WORKER_PREFIX) for key in labels if key.startswith(WORKER_PREFIX)), None)
         manager = labels.get(_MANAGED_BY) or labels.get("fluid.io/wrapped-by")
@@ -54,6 +67,8 @@ class Datasets:
         physical = referred and f"{labels.get('fluid.io/dataset.referring-namespace', pvc.namespace)}/{referred}"
         is_fluids = suffix or manager or physical
         self.pvcs[pvc.key] = _Link(manager or pvc.metadata.name, physical, suffix) if is_fluids else None
+        anywhere = self._cluster.pvcs.reachable_anywhere
+        (anywhere.add if is_fluids else anywhere.discard)(pvc.key)
 
     def set_dataset(self, dataset: objects.Dataset) -> None:
         points = (mount.mount_point for mount in dataset.spec.mounts)

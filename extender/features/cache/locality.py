@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.base.jit import Floats, Mask
-from extender.features.cache.datasets import FUSE_PREFIX, WORKER_PREFIX, Dataset
+from extender.features.cache.config import CacheConfig
+from extender.features.cache.datasets import FUSE_PREFIX, WORKER_PREFIX, Dataset, Datasets
 from extender.kube.objects import Requirement
 from extender.state.cluster import Cluster
+from extender.state.config import UsageConfig
 from extender.state.nodes.nodes import Nodes
 from extender.state.pods.pods import Pod
 
@@ -32,18 +34,18 @@ def needs_of(cluster: Cluster, pod: Pod) -> Needs:
     if pod.labels.get(OPT_OUT_LABEL) == "false":
         return _NO_NEEDS[False]
     if not (pvcs := pod.spec.pvc_names):
-        return _NO_NEEDS[cluster.config.cache.avoid_cache_nodes]
+        return _NO_NEEDS[cluster.config[CacheConfig].avoid_cache_nodes]
     datasets, required, unseen = {}, {}, []
     for pvc in pvcs:
-        names = pvc, cluster.datasets.name_behind(pod.namespace, pvc)
+        names = pvc, cluster[Datasets].name_behind(pod.namespace, pvc)
         is_required = any(pod.labels.get(f"fluid.io/dataset.{name}.sched") == "required" for name in names)
-        if dataset := cluster.datasets.behind(pod.namespace, pvc):
+        if dataset := cluster[Datasets].behind(pod.namespace, pvc):
             datasets[dataset.key] = dataset
             if is_required:
                 required[dataset.key] = dataset
-        elif is_required and f"{pod.namespace}/{pvc}" not in cluster.datasets.pvcs:
+        elif is_required and f"{pod.namespace}/{pvc}" not in cluster[Datasets].pvcs:
             unseen.append(pvc)
-    avoids_caches = cluster.config.cache.avoid_cache_nodes and not datasets
+    avoids_caches = cluster.config[CacheConfig].avoid_cache_nodes and not datasets
     return Needs(tuple(datasets.values()), tuple(required.values()), tuple(unseen), avoids_caches)
 
 
@@ -83,13 +85,18 @@ def points(cluster: Cluster, datasets: tuple[Dataset, ...]) -> Floats:
     def build() -> Floats:
         points = np.zeros(cluster.nodes.capacity)
         for dataset in datasets:
-            for tier in cluster.config.cache.preferred:
+            for tier in cluster.config[CacheConfig].preferred:
                 points += tier.weight * tier_nodes(cluster.nodes, dataset, tier.name)
         return points
 
     return cluster.nodes.labels.memo(("preferred", datasets), build)
 
 
-def handicap(cluster: Cluster, needs: Needs) -> float:
-    """How much busier a cache node looks to a pod that has no use for it."""
-    return cluster.config.cache.avoid_margin / 100 * needs.avoids_caches
+def costs(cluster: Cluster, needs: Needs) -> Floats:
+    """By row, in points. A cache node looks busier to a pod that has no use for it."""
+
+    def build() -> Floats:
+        margin = cluster.config[UsageConfig].rank_weight * cluster.config[CacheConfig].avoid_margin / 100
+        return margin * needs.avoids_caches * cluster[Datasets].holds_cache - points(cluster, needs.datasets)
+
+    return cluster.nodes.labels.memo(("costs", needs.avoids_caches, needs.datasets), build)

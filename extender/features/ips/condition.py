@@ -6,16 +6,30 @@ from functools import partial
 from cachetools import TTLCache
 
 from extender.features.ips.cni.terway import OUR_REASON
+from extender.features.ips.columns import NodeIps
 from extender.kube import objects
 from extender.kube.client import Client, Write
 from extender.kube.resources import NODES
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.writes import WriteQueue
 from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import SUFFICIENT_IP
 
+SUFFICIENT_IP = "SufficientIP"
 _INTERVAL = 1
 _REST_SECONDS = 5  # for one node, as each write makes kube-scheduler retry its Pending pods
+
+
+class Conditions(dict[str, objects.Condition]):
+    """By node, for those that have one."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        cluster.node_set.subscribe(self._set_node)
+        cluster.node_removed.subscribe(lambda name: self.pop(name, None))
+
+    def _set_node(self, node: objects.Node, _now: float, _faults: list[str]) -> None:
+        self.pop(node.metadata.name, None)
+        if (condition := objects.condition(node.status.conditions, SUFFICIENT_IP)).type:
+            self[node.metadata.name] = condition
 
 
 def is_ours(cluster: Cluster, condition: objects.Condition) -> bool:
@@ -41,14 +55,14 @@ async def set_condition(cluster: Cluster, client: Client, name: str, is_sufficie
 
 
 async def keep_ip_conditions(cluster: Cluster, client: Client, writes: WriteQueue) -> None:
-    nodes = cluster.nodes
+    nodes, ips = cluster.nodes, cluster[NodeIps]
     written: TTLCache[str, bool] = TTLCache(50_000, _REST_SECONDS)
 
     async def publish() -> None:
-        exhausted = nodes.named(nodes.out_of_ips())
+        exhausted = nodes.named(ips.exhausted())
         async for name in in_slices(nodes.named(nodes.present & ~nodes.virtual)):
-            current, is_sufficient = nodes.details[nodes.row_of.get(name, 0)].sufficient_ip, name not in exhausted
-            is_due = not current.type or (is_ours(cluster, current) and current.holds != is_sufficient)
+            current, is_sufficient = cluster[Conditions].get(name), name not in exhausted
+            is_due = current is None or (is_ours(cluster, current) and current.holds != is_sufficient)
             if is_due and name not in written:
                 written[name] = True
                 writes.add("ip-condition", name, partial(set_condition, cluster, client, name, is_sufficient))

@@ -4,22 +4,29 @@ import heapq
 
 import numpy as np
 
-from extender.state.nodes.rows import Rows
+from extender.features.ips.limits import IpLimits
+from extender.state.cluster import Cluster
+from extender.state.pods.pods import Pod
 
 
 class Cooldowns:
-    def __init__(self, rows: Rows) -> None:
+    def __init__(self, cluster: Cluster) -> None:
+        self._limits, rows = cluster[IpLimits], cluster.rows
         self._ends: list[tuple[float, int]] = []  # a heap
         self.ips = np.zeros(rows.capacity, np.int64)
         rows.released.subscribe(self._forget)  # first, as it reads the column that `keep` clears
         rows.keep(self)
+        cluster.departed.subscribe(self._start)
+        cluster.advanced.subscribe(self._advance)
 
-    def start(self, row: int, now: float, seconds: float) -> None:
-        if seconds:
-            self.ips[row] += 1
-            heapq.heappush(self._ends, (now + seconds, row))
+    def _start(self, pod: Pod, now: float) -> None:
+        """A pod may have its IP long before its status shows it, so only one that failed is taken to have had none."""
+        had_ip = pod.needs_ip and (pod.has_ip or not (pod.failed or pod.uid in self._limits.events.failures))
+        if had_ip and (seconds := self._limits.cooldown_on(pod.node)):
+            self.ips[pod.row] += 1
+            heapq.heappush(self._ends, (now + seconds, pod.row))
 
-    def advance(self, now: float) -> None:
+    def _advance(self, now: float) -> None:
         while self._ends and self._ends[0][0] <= now:
             self.ips[heapq.heappop(self._ends)[1]] -= 1
 

@@ -2,17 +2,18 @@
 
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from extender.features.ips.columns import NodeIps
+from extender.features.ips.config import IpConfig
 from extender.features.ips.limit import Limit, State, code_of
 from extender.features.ips.subnets import Subnets
-from extender.state.config import IpConfig
-from extender.state.nodes.nodes import Nodes
+from extender.state.cluster import Cluster
 from extender.state.nodes.rows import UNKNOWN
 from extender.state.pods.pods import Pod
 
@@ -105,20 +106,19 @@ class _Watch:
     due: float = 0.0
 
 
-class Events:
-    def __init__(
-        self, config: IpConfig, nodes: Nodes, pods: Mapping[str, Pod], state: State, ceiling: Callable[[str], int]
-    ) -> None:
-        self._config = config
-        self._nodes = nodes
-        self._pods = pods
+class SandboxFailures:
+    def __init__(self, cluster: Cluster, state: State, ceiling: Callable[[str], int]) -> None:
+        self._config = cluster.config[IpConfig]
+        self._nodes = cluster.nodes
+        self._ips = cluster[NodeIps]
+        self._pods = cluster.pods
         self._state = state
         self._ceiling = ceiling
         self._watches: dict[str, _Watch] = {}
         self._changed: set[str] = set()
         self._early: LRUCache[tuple[str, str], tuple[Report, float]] = LRUCache(_MOST_EARLY)  # ahead of their pods
         self.failures: dict[str, Failures] = {}  # by the pod's UID, the longest silent first
-        self.subnets = Subnets(config, nodes)
+        self.subnets = Subnets(self._config, self._nodes, self._ips)
 
     @property
     def has_doubts(self) -> bool:
@@ -163,7 +163,7 @@ class Events:
         self._watches.pop(name, None)
         self._changed.discard(name)
         if row := self._nodes.row_of.get(name):
-            self._nodes.has_ip_doubt[row] = False
+            self._ips.has_doubt[row] = False
             for pod in self._nodes.details[row].pods:
                 self.failures.pop(pod.uid, None)
 
@@ -215,9 +215,9 @@ class Events:
 
     def _doubt(self, row: int, trusted: int | None, namespaces: Collection[str]) -> None:
         if row != UNKNOWN:
-            nodes = self._nodes
-            nodes.has_ip_doubt[row] = trusted is not None
-            nodes.ips_trusted[row], nodes.ips_doubted_by[row] = trusted or 0, code_of(namespaces)
+            ips = self._ips
+            ips.has_doubt[row] = trusted is not None
+            ips.trusted[row], ips.doubted_by[row] = trusted or 0, code_of(namespaces)
 
     def _witnesses_to_subnet(self, name: str, watch: _Watch) -> set[str]:
         """A node that has all the IPs it can hold says nothing of its subnet."""

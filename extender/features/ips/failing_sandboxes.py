@@ -8,7 +8,9 @@ from typing import ClassVar, Self
 import msgspec
 
 from extender.base.jit import Floats, Ints
+from extender.features.ips.columns import NodeIps
 from extender.features.ips.limit import ANYONE, code_of
+from extender.features.ips.limits import IpLimits
 from extender.scheduling.view import View
 from extender.state.reservations.claims import POSSIBLE
 
@@ -19,13 +21,13 @@ class FailingSandboxes(msgspec.Struct, frozen=True):
 
     @classmethod
     def prepare(cls, view: View) -> Self | None:
-        return cls() if view.pod.needs_ip and view.cluster.ips.events.has_doubts else None
+        return cls() if view.pod.needs_ip and view.cluster[IpLimits].events.has_doubts else None
 
     def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        nodes = view.cluster.nodes
-        pods = nodes.ips_used[rows] + view.claimed.ips[rows, POSSIBLE]
-        is_shunned = nodes.has_ip_doubt[rows] & (pods >= nodes.ips_trusted[rows])
-        doubters = nodes.ips_doubted_by[rows]
+        ips = view.cluster[NodeIps]
+        pods = ips.used[rows] + view.claimed.ips[rows, POSSIBLE]
+        is_shunned = ips.has_doubt[rows] & (pods >= ips.trusted[rows])
+        doubters = ips.doubted_by[rows]
         is_hearsay = is_shunned & (doubters != ANYONE) & (doubters != code_of([view.pod.namespace]))
         if 2 * is_hearsay.sum() > len(rows):  # one namespace must not herd the others' pods onto a few nodes
             is_shunned &= ~is_hearsay

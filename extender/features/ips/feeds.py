@@ -9,12 +9,12 @@ import msgspec
 
 from extender.features.ips import events
 from extender.features.ips.cni import aws, azure, cilium
+from extender.features.ips.config import IpConfig, IpSource
 from extender.features.ips.limits import IpLimits
 from extender.kube import objects, resources
 from extender.kube.resources import Resource
 from extender.runtime.feed import Feed, Optional, T
 from extender.state.cluster import Cluster
-from extender.state.config import IpSource
 
 
 class _Source(objects.Frozen, frozen=True):
@@ -108,7 +108,7 @@ def _aws_agents(ips: IpLimits) -> Feed[aws.AgentPod]:
 
 
 def ip_feeds(cluster: Cluster) -> list[Feed[Any]]:
-    ips, config = cluster.ips, cluster.config.ip
+    ips, config = cluster[IpLimits], cluster.config[IpConfig]
     by_source: dict[IpSource, Feed[Any]] = {
         "cilium": _cilium_nodes(ips),
         "azure": _network_configs(ips),

@@ -1,18 +1,20 @@
 """Asks the sources that are listed or detected, and keeps the strictest answer in each node's columns."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from extender.base.jit import Ints
 from extender.features.ips import noted
 from extender.features.ips.cni import aws, azure, cilium, pod_cidr, terway
 from extender.features.ips.cni.detection import NO_SIGN, Detector, Finding
-from extender.features.ips.events import Events
+from extender.features.ips.columns import NodeIps
+from extender.features.ips.config import IpConfig
+from extender.features.ips.events import SandboxFailures
 from extender.features.ips.limit import Limit
 from extender.kube import objects
-from extender.state.config import IpConfig
-from extender.state.nodes.nodes import NO_LIMIT, Nodes
+from extender.state.cluster import Cluster
+from extender.state.nodes.nodes import NO_LIMIT
 from extender.state.pods.pods import Pod
 
 _SNAPSHOT = "snapshot"
@@ -23,9 +25,10 @@ def _pods_of(limits: Iterable[Limit]) -> int:
 
 
 class IpLimits:
-    def __init__(self, config: IpConfig, nodes: Nodes, pods: Mapping[str, Pod]) -> None:
-        self._config = config
-        self._nodes = nodes
+    def __init__(self, cluster: Cluster) -> None:
+        self._config = config = cluster.config[IpConfig]
+        self._nodes = nodes = cluster.nodes
+        self._ips = cluster[NodeIps]
         self._now = 0.0  # the latest that we were told
         self._uids: dict[str, str] = {}
         self._stated: dict[str, dict[str, Limit]] = {}  # by node, then by source
@@ -36,7 +39,11 @@ class IpLimits:
         self._of_namespace: dict[str, dict[int, int]] = {}  # the limits that hold only for it, by row
         self.detector = Detector(config, nodes)
         self.stalls = cilium.Stalls(config.stuck_after)
-        self.events = Events(config, nodes, pods, partial(self._state, "events"), self._ceiling)
+        self.events = SandboxFailures(cluster, partial(self._state, "events"), self._ceiling)
+        cluster.node_set.subscribe(lambda node, now, faults: faults.extend(self.set_node(node, now)))
+        cluster.node_removed.subscribe(self.remove_node)
+        cluster.bound_counted.subscribe(self.count_pod)
+        cluster.advanced.subscribe(self.advance)
 
     def detected(self, name: str) -> Finding:
         """The node's source, and the evidence for it."""
@@ -68,7 +75,7 @@ class IpLimits:
 
     def capacity_for(self, namespace: str) -> Ints:
         """By row."""
-        capacity = self._nodes.ip_capacity_for_all
+        capacity = self._ips.capacity_for_all
         if own := self._of_namespace.get(namespace):
             capacity = capacity.copy()
             capacity[list(own)] = list(own.values())
@@ -98,14 +105,14 @@ class IpLimits:
             self._apply(name)
 
     def _apply(self, name: str) -> None:
-        nodes, row = self._nodes, self._nodes.row_of.get(name, 0)
-        if not nodes.present[row]:
+        ips, row = self._ips, self._nodes.row_of.get(name, 0)
+        if not self._nodes.present[row]:
             return
         limits = list(self._readable(name).values())
-        nodes.ip_shortage[row] = is_short = any(limit.is_shortage for limit in limits)
+        ips.shortage[row] = is_short = any(limit.is_shortage for limit in limits)
         limits = [] if is_short else limits
-        nodes.ip_capacity[row] = _pods_of(limit for limit in limits if not limit.is_disputed)
-        nodes.ip_capacity_for_all[row] = _pods_of(limit for limit in limits if not limit.only_for)
+        ips.capacity[row] = _pods_of(limit for limit in limits if not limit.is_disputed)
+        ips.capacity_for_all[row] = _pods_of(limit for limit in limits if not limit.only_for)
         for namespace in list(self._of_namespace):
             self._of_namespace[namespace].pop(row, None)
             if not self._of_namespace[namespace]:
@@ -165,7 +172,7 @@ class IpLimits:
             self._findings[name] = finding
             self._cooldowns[finding.cooldown] += 1
         if row := self._nodes.row_of.get(name):
-            self._nodes.has_own_range[row] = finding.has_own_range
+            self._ips.has_own_range[row] = finding.has_own_range
 
     def _review(self, name: str, now: float) -> list[str]:
         """Detects the node's source anew, and asks it and those that are listed. Returns their faults."""

@@ -2,21 +2,18 @@
 
 from collections.abc import Container, Iterator
 
-import numpy as np
-
+from extender.features.ips.columns import NodeIps
+from extender.features.ips.config import IpConfig
 from extender.features.ips.events import Failures
-from extender.features.rebalance.rebalancer import Eviction
-from extender.moves.candidate import Candidate, Plan
-from extender.moves.gate import LEAVING, Gate
-from extender.moves.recent import Move
-from extender.scheduling import fit
-from extender.scheduling.evaluation import evaluate
-from extender.scheduling.view import View
+from extender.features.ips.limits import IpLimits
+from extender.moves.candidate import Candidate
+from extender.moves.gate import LEAVING, Gate, Proposal, Strategy, propose
+from extender.moves.recent import Moves
+from extender.scheduling.what_if import NoPlace, Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod, Workload
-from extender.state.reservations.claims import Claim
 
-NO_IP = "no-ip"
+EVICTED = "EvictedForIp"
 _LATELY = 30  # seconds; the kubelet tries about every 15
 _THROTTLED_AFTER, _THROTTLED_LATELY = 240, 330  # after 25 events on one pod, it sends one in five minutes
 _VAIN_MOVES = 2  # for each stuck replica
@@ -32,12 +29,11 @@ class Rescue:
 
     def __init__(self, cluster: Cluster, now: float, schedulers: Container[str] | None = None) -> None:
         self._cluster = cluster
-        self._gate = Gate(cluster, schedulers or cluster.schedulers, (), now)
+        self._gate = Gate(cluster, schedulers or cluster.schedulers, EVICTED, now)
         self._now = now
-        self._stuck = set(cluster.ips.events.stuck())
+        self._stuck = set(cluster[IpLimits].events.stuck())
         self._objections: dict[Workload, str | None] = {}
-        self._trials: list[Claim] = []
-        self._leaving: list[Pod] = []
+        self._plan = WhatIf(cluster, now)
         self.left: dict[Pod, str] = {}  # where they are, and why
 
     @property
@@ -46,7 +42,7 @@ class Rescue:
 
     def pods(self, tried: Container[str] = ()) -> Iterator[Pod]:
         """Those that have failed lately: one that failed a while ago may be pulling its image by now."""
-        failures = self._cluster.ips.events.failures
+        failures = self._cluster[IpLimits].events.failures
         for pod in sorted(self._stuck, key=lambda pod: (-pod.priority, pod.created, pod.name)):
             is_failing = pod.uid in failures and self._now < _next_due(failures[pod.uid])
             if is_failing and pod.uid not in tried and self._passes(pod, self._objection(pod)):
@@ -63,7 +59,7 @@ class Rescue:
             return standing
         if workload not in self._objections:
             self._objections[workload] = self._workload_objection(workload)
-        if any(move.uid == pod.uid for move in self._cluster.moves.recent.get(workload, ())):
+        if any(move.uid == pod.uid for move in self._cluster[Moves].recent.get(workload, ())):
             return LEAVING
         if workload.kind == "StatefulSet":
             unready = (other for other in self._cluster.replicas[workload] if not other.ready)
@@ -72,41 +68,23 @@ class Rescue:
         return self._objections[workload]
 
     def _workload_objection(self, workload: Workload) -> str | None:
-        replicas, moves = self._cluster.replicas[workload], self._cluster.moves.recent.get(workload, [])
+        replicas, moves = self._cluster.replicas[workload], self._cluster[Moves].recent.get(workload, [])
         if any(not pod.node and not pod.terminating for pod in replicas):
             return "a replica awaits a node, and would compete"
         has_helped = moves and any(pod.has_ip and pod.created >= int(moves[0].at) for pod in replicas)
         is_hopeless = not has_helped and len(moves) >= _VAIN_MOVES * len(replicas & self._stuck)
         return "its replacements got no IP either, so the fault is its own" if is_hopeless else None
 
-    def eviction(self, candidate: Candidate) -> Eviction | None:
-        """It is recorded as made; `cluster.moves.cancel` takes that back."""
-        cluster, pod = self._cluster, candidate.pod
+    def eviction(self, candidate: Candidate) -> Proposal | None:
+        cluster, ips, pod = self._cluster, self._cluster[NodeIps], candidate.pod
         if cluster.pods.get(pod.uid) is not pod or not self._passes(pod, self._gate.spec_objection(candidate)):
             return None
-        if (plan := self._plan(candidate)) is None:
+        trusted = ~cluster.nodes.mask_of(cluster[IpLimits].events.in_doubt())
+        placement = candidate.place(self._plan, Terms(), trusted & (~ips.in_empty_subnet | (ips.used < ips.held)))
+        if isinstance(placement, NoPlace):
             self.left[pod] = "no other node is known to have an IP for it"
             return None
-        assert pod.workload
-        move = Move(pod.workload, pod.uid, pod.node, plan.destination, candidate.load, self._now)
-        move.bystanders = frozenset(one.uid for one in cluster.replicas.get(pod.workload, ()))
-        is_real = not cluster.config.rebalance.dry_run
-        if is_real:
-            cluster.moves.add(move)
+        self._plan.make(placement)
         self._gate.count(pod)
-        action = "Evicted" if is_real else "Would evict"
-        return Eviction(NO_IP, plan, move, f"{action} for a move to {plan.destination}: {pod.node} has no IP for it")
-
-    def _plan(self, candidate: Candidate) -> Plan | None:
-        cluster, nodes, leaving = self._cluster, self._cluster.nodes, [*self._leaving, candidate.pod]
-        replacement = candidate.replacement(cluster, cluster.policies.scale_in_seat(candidate.pod), self._now)
-        rows = candidate.within_reach(nodes, fit.feasible_rows(cluster, replacement, self._trials, leaving))
-        rows = rows[~np.isin(rows, [nodes.row_of.get(name, 0) for name in cluster.ips.events.in_doubt()])]
-        rows = rows[~nodes.in_empty_subnet[rows] | (nodes.ips_used[rows] < nodes.ips_held[rows])]
-        evaluation = evaluate(View(cluster, replacement, rows, self._now, trials=self._trials, leaving=leaving))
-        if evaluation.is_refused:
-            return None
-        best, seat = evaluation.ranking.rows[evaluation.ranking.best(1)], evaluation.choice.seat
-        self._trials.append(Claim(replacement, best, seat, candidate.load, self._now))
-        self._leaving = leaving
-        return Plan(candidate, replacement, nodes.names[best[0]], seat)
+        strategy = Strategy("no-ip", EVICTED, cluster.config[IpConfig].stuck_after)
+        return propose(cluster, strategy, candidate, placement.node, f"{pod.node} has no IP for it", self._now)

@@ -6,7 +6,9 @@ import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Ints
-from extender.features.load.real_load import fill, shares_in_use
+from extender.features.load.config import LoadConfig
+from extender.features.load.real_load import fill
+from extender.scheduling.load_shares import shares_in_use
 from extender.scheduling.view import View
 from extender.state.reservations.claims import LIKELY
 
@@ -20,7 +22,7 @@ class Packing(msgspec.Struct, frozen=True):
 
     @classmethod
     def prepare(cls, view: View) -> Self | None:
-        return cls() if view.cluster.config.load.strategy == "pack" else None
+        return cls() if view.cluster.config[LoadConfig].strategy == "pack" else None
 
     def score(self, view: View, rows: Ints, costs: Floats) -> None:
         filled = fill(view, shares_in_use(view, rows))

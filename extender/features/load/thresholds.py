@@ -1,23 +1,61 @@
 """No pod takes a node above its load thresholds, while another node would do."""
 
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import msgspec
 import numpy as np
 
 from extender.base.jit import Bytes, FloatCube, Floats, FloatTable, Ints, kernel, unsigned
+from extender.features.load.config import LoadConfig
+from extender.kube import objects
 from extender.scheduling.verdict import Detail, Severity, Verdict, verdict
 from extender.scheduling.view import View
+from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
+from extender.state.nodes.rows import UNKNOWN
 from extender.state.pods.demand import Load
 from extender.state.reservations.claims import LIKELY, POSSIBLE
 
 HOT = verdict(Severity.SOFT, "load", "node(s) were above the load threshold")
 CLAIMED_HOT = verdict(Severity.CLAIMED, "load", HOT.reason)
 MAYBE_HOT = verdict(Severity.MAYBE_SOFT, "load", HOT.reason)
+THRESHOLDS_ANNOTATION = "scheduling.koordinator.sh/usage-thresholds"
 _CODES = HOT.code, CLAIMED_HOT.code, MAYBE_HOT.code
 
 _MOST_OWN_SHARE = 0.5  # of a threshold: however large a pod looks, it never rules out an idle node
+
+
+class _Thresholds(objects.Struct):
+    usage_thresholds: dict[str, Annotated[float, msgspec.Meta(ge=0, le=100)]] = {}
+
+
+class NodeThresholds:
+    def __init__(self, cluster: Cluster) -> None:
+        self._nodes, self._usual = cluster.nodes, cluster.config[LoadConfig].thresholds
+        self.percent = np.zeros((cluster.rows.capacity, 2))
+        self.limits = np.zeros((cluster.rows.capacity, 2))  # the load from which a node is refused
+        self.is_any_set = False
+        cluster.rows.keep(self)
+        cluster.rows.taken.subscribe(self._reset)
+        cluster.node_set.subscribe(self._set_node)
+        cluster.node_removed.subscribe(lambda name: self._reset(self._nodes.row_of.get(name, UNKNOWN)))
+        self._reset(UNKNOWN)
+
+    def _reset(self, row: int) -> None:
+        self.percent[row], self.limits[row] = 0, np.inf
+
+    def _set_node(self, node: objects.Node, _now: float, faults: list[str]) -> None:
+        row, own = self._nodes.row_of[node.metadata.name], {}
+        if (text := node.metadata.annotations.get(THRESHOLDS_ANNOTATION)) is not None:
+            try:
+                own = msgspec.json.decode(text, type=_Thresholds).usage_thresholds
+            except (ValueError, RecursionError) as error:
+                faults.append(f"annotation {THRESHOLDS_ANNOTATION} is ignored: {error}")
+        self._reset(row)
+        for index, resource in enumerate(RESOURCES):
+            percent = self.percent[row, index] = (own or self._usual).get(resource, 0)
+            if percent and (size := self._nodes.size[row, index]):  # Koordinator rounds to a whole percent
+                self.limits[row, index], self.is_any_set = (int(percent) + 0.5) / 100 * size, True
 
 
 @kernel
@@ -57,7 +95,7 @@ class Thresholds(msgspec.Struct, frozen=True):
 
     @classmethod
     def prepare(cls, view: View) -> Self | None:
-        return cls(view.load) if view.cluster.nodes.has_had_thresholds and not view.pod.is_daemon else None
+        return cls(view.load) if view.cluster[NodeThresholds].is_any_set and not view.pod.is_daemon else None
 
     def judge(self, view: View, verdicts: Bytes) -> None:
         usage = view.cluster.usage
@@ -68,15 +106,15 @@ class Thresholds(msgspec.Struct, frozen=True):
             usage.measured,
             usage.unreported,
             view.claimed.load,
-            view.cluster.nodes.load_limits,
+            view.cluster[NodeThresholds].limits,
             self.load,
             _CODES,
             verdicts,
         )
 
     def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
-        nodes, usage = view.cluster.nodes, view.cluster.usage
+        nodes, usage, thresholds = view.cluster.nodes, view.cluster.usage, view.cluster[NodeThresholds]
         load = usage.measured[row] + usage.unreported[row] + view.claimed.load[row, LIKELY] + self.load
-        limits = zip(RESOURCES, 100 * load / np.maximum(nodes.size[row], 1), nodes.thresholds[row], strict=True)
+        limits = zip(RESOURCES, 100 * load / np.maximum(nodes.size[row], 1), thresholds.percent[row], strict=True)
         over = (f"{name} {used:.0f}% with the pod, limit {most:g}%" for name, used, most in limits if 0 < most < used)
         return Detail(", ".join(over), "let the node cool, or raise load.thresholds")

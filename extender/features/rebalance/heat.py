@@ -3,6 +3,7 @@
 import numpy as np
 
 from extender.base.jit import Floats
+from extender.features.rebalance.config import RebalanceConfig
 from extender.features.rebalance.stays_cool import high_marks
 from extender.state.cluster import Cluster
 
@@ -23,7 +24,7 @@ class Heat:
         """The hottest first. Time is counted between readings, so one that is frozen never adds up."""
         self.observe(now)
         nodes, usage = self._cluster.nodes, self._cluster.usage
-        marks, wanted = high_marks(self._cluster), self._cluster.config.rebalance.sustained_for
+        marks, wanted = high_marks(self._cluster), self._cluster.config[RebalanceConfig].sustained_for
         rows = [nodes.row_of[name] for name in self._since]
         due = [row for row in rows if usage.read_at[row] - self._since[nodes.names[row]] >= wanted]
         due.sort(key=lambda row: -(usage.latest[row] / np.maximum(marks[row], 1)).max())

@@ -4,14 +4,15 @@ import logging
 from collections.abc import Collection, Container, Generator, Iterator
 from typing import NamedTuple
 
-from extender.features.rebalance.destination import find_destination
+from extender.features.rebalance.config import RebalanceConfig
 from extender.features.rebalance.heat import Heat
-from extender.features.rebalance.relief import relieve
+from extender.features.rebalance.relief import Plan, relieve
 from extender.features.rebalance.stays_cool import stays_cool
 from extender.kube.quantity import spelled
-from extender.moves.candidate import Candidate, Plan, importance
-from extender.moves.gate import Gate
+from extender.moves.candidate import Candidate, importance
+from extender.moves.gate import Gate, Proposal, Strategy, propose
 from extender.moves.recent import AWAIT_SECONDS, Move
+from extender.scheduling.what_if import Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.pods.pods import Pod, Workload
@@ -20,6 +21,8 @@ from extender.state.units.policy import Policy
 log = logging.getLogger(__name__)
 
 HOT_NODE, EARLIER_UNIT = "hot-node", "earlier-unit"
+MOVED = "Rebalanced"
+_NO_WORSE_OFF = Terms(later_unit=False, relaxed_rules=False, worse_spread=False)
 _ROUNDS_AFTER_REFUSAL = 5
 _RETURNS_TRIED = 5  # of a workload's pods in one round
 
@@ -31,20 +34,12 @@ class Errand(NamedTuple):
     pods: list[Pod]
 
 
-class Eviction(NamedTuple):
-    strategy: str
-    plan: Plan
-    move: Move
-    message: str
-
-
 class Rebalancer:
     """What is remembered from round to round."""
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         self.heat = Heat(cluster)
-        self.refused_until: dict[Workload, float] = {}
         self.room_since: dict[Workload, float] = {}
         self._terminating_since: dict[str, float] = {}  # by UID
 
@@ -54,21 +49,20 @@ class Rebalancer:
         return any(now < one + AWAIT_SECONDS for one in since)
 
     def start_round(self, schedulers: Container[str], now: float) -> "Round":
-        self.refused_until = {workload: until for workload, until in self.refused_until.items() if until > now}
         self._terminating_since = {uid: at for uid, at in self._terminating_since.items() if uid in self.cluster.pods}
         had_room_since, self.room_since = self.room_since, {}  # only those that are confirmed go on counting
-        return Round(self, Gate(self.cluster, schedulers, self.refused_until, now), had_room_since, now)
+        return Round(self, Gate(self.cluster, schedulers, MOVED, now), had_room_since, now)
 
 
 class Round:
     def __init__(self, owner: Rebalancer, gate: Gate, had_room_since: dict[Workload, float], now: float) -> None:
         self._owner = owner
         self._cluster = owner.cluster
-        self._config = owner.cluster.config.rebalance
+        self._config = owner.cluster.config[RebalanceConfig]
         self._gate = gate
         self._had_room_since = had_room_since
         self._now = now
-        self._made: list[Plan] = []
+        self._plan = WhatIf(owner.cluster, now)  # the moves made so far
 
     def errands(self) -> Iterator[Errand]:
         """Some have no pods: they only let the caller draw breath."""
@@ -98,21 +92,27 @@ class Round:
                     found.setdefault(pod.workload, []).append(pod)
         return [found[workload] for workload in sorted(found)]
 
-    def _find(self, candidate: Candidate, first: list[Plan]) -> Plan | None:
-        plan = find_destination(self._cluster, candidate, self._made + first, self._gate.resting_nodes, self._now)
-        return plan if _passes(candidate.pod, None if plan else "no node qualifies as its destination") else None
+    def _find(self, candidate: Candidate, first: list[Plan]) -> Placement | None:
+        pod, nodes, plan = candidate.pod, self._cluster.nodes, self._plan.branch(*(one for _, one in first))
+        assert pod.workload
+        move = Move(pod.workload, pod.uid, pod.node, "", candidate.load, self._now)
+        placement = candidate.place(plan, _NO_WORSE_OFF, nodes.present, nodes.mask_of(self._gate.resting_nodes), move)
+        if isinstance(placement, Placement):
+            return placement
+        _passes(pod, "no node qualifies as its destination")
+        return None
 
     def may_move(self, candidate: Candidate) -> bool:
         """As far as its spec goes."""
         return _passes(candidate.pod, self._gate.spec_objection(candidate))
 
-    def evictions(self, errand: Errand, candidates: list[Candidate], now: float) -> Iterator[Eviction | None]:
-        """Carry out each one before asking for the next, and call `refused` if it could not be done.
+    def evictions(self, errand: Errand, candidates: list[Candidate], now: float) -> Iterator[Proposal | None]:
+        """Carry out each one before asking for the next.
 
         None is a pause in a long search, in which the caller can answer requests.
         """
-        self._now = now
-        moved = {plan.candidate.pod.uid for plan in self._made}
+        self._now = self._plan.now = now
+        moved = {pod.uid for pod in self._plan.leaving}
         candidates = [one for one in candidates if one.pod.uid not in moved]
         candidates = list(filter(self.may_move, candidates))
         if errand.strategy == EARLIER_UNIT:
@@ -121,58 +121,47 @@ class Round:
         while candidates and (yield from self._relief(candidates)):
             candidates = [one for one in candidates if not self._gate.objection(one.pod, now)]
 
-    def _relief(self, candidates: list[Candidate]) -> Generator[Eviction | None, None, bool]:
+    def _relief(self, candidates: list[Candidate]) -> Generator[Proposal | None, None, bool]:
         """Returns whether the first eviction was refused, so that other pods should be tried."""
         cluster, name = self._cluster, candidates[0].pod.node
         excess, row = self._owner.heat.excess(name), cluster.nodes.row_of.get(name, 0)
-        made_before = len(self._made)
-        for plan in (yield from relieve(candidates, excess, self._find)):
+        made_before = len(self._plan.trials)
+        for candidate, placement in (yield from relieve(candidates, excess, self._find)):
             figures = [
                 f"{resource} at {cluster.usage.latest[row, index] / max(cluster.nodes.size[row, index], 1):.0%} "
                 f"(threshold {self._config.high_thresholds[resource]:g}%), "
-                f"of which this pod uses {spelled(resource, plan.candidate.load[index])}"
+                f"of which this pod uses {spelled(resource, candidate.load[index])}"
                 for index, resource in enumerate(RESOURCES)
                 if excess[index] > 0
             ]
-            yield from self._through_gate(HOT_NODE, plan, f"{name} has stayed hot, with {' and '.join(figures)}")
-            if plan.candidate.pod.workload in self._owner.refused_until:
-                return len(self._made) == made_before
+            why = f"{name} has stayed hot, with {' and '.join(figures)}"
+            yield from self._through_gate(HOT_NODE, candidate, placement, why)
+            if self._gate.is_backed_off(candidate.pod):
+                return len(self._plan.trials) == made_before
         return False
 
-    def _returns(self, candidates: list[Candidate]) -> Iterator[Eviction]:
+    def _returns(self, candidates: list[Candidate]) -> Iterator[Proposal]:
         for candidate in candidates:
             workload, old = candidate.pod.workload, self._cluster.policies.seats.get(candidate.pod)
-            plan = self._find(candidate, []) if old else None
-            if workload and old and plan and plan.seat and plan.seat.position < old.position:
-                if plan.seat.unit.fingerprint == old.unit.fingerprint:  # the same nodes, so nothing would be gained
+            placement = self._find(candidate, []) if old else None
+            if workload and old and placement and (new := placement.trial.seat) and new.position < old.position:
+                if new.unit.fingerprint == old.unit.fingerprint:  # the same nodes, so nothing would be gained
                     continue
                 since = self._owner.room_since[workload] = self._had_room_since.get(workload, self._now)
                 if self._now - since >= self._config.return_to_earlier_unit.room_for:
                     reason = (
-                        f"unit {plan.seat.position + 1} of ResourcePolicy {old.policy.name} has had room for "
+                        f"unit {new.position + 1} of ResourcePolicy {old.policy.name} has had room for "
                         f"{self._now - since:.0f}s, and this pod is in unit {old.position + 1}"
                     )
-                    yield from self._through_gate(EARLIER_UNIT, plan, reason)
+                    yield from self._through_gate(EARLIER_UNIT, candidate, placement, reason)
 
-    def _through_gate(self, strategy: str, plan: Plan, reason: str) -> Iterator[Eviction]:
-        pod, is_real = plan.candidate.pod, not self._config.dry_run
-        if self._gate.objection(pod, self._now) or not self._gate.has_allowance(pod):
-            return
-        assert pod.workload
-        move = Move(pod.workload, pod.uid, pod.node, plan.destination, plan.candidate.load, self._now)
-        replicas = self._cluster.replicas.get(pod.workload, ())
-        move.bystanders = frozenset(one.uid for one in replicas if move.may_have_made(one))
-        if is_real:
-            self._cluster.moves.add(move)  # first, as the replacement can reach filter before the API answers us
-        action = "Evicted" if is_real else "Would evict"
-        yield Eviction(strategy, plan, move, f"{action} for a move to {plan.destination}: {reason}")
-        if pod.workload not in self._owner.refused_until:
-            self._gate.count(pod)
-            self._made.append(plan)
-
-    def refused(self, eviction: Eviction) -> None:
-        self._cluster.moves.cancel(eviction.move)
-        self._owner.refused_until[eviction.move.workload] = self._now + _ROUNDS_AFTER_REFUSAL * self._config.interval
+    def _through_gate(self, name: str, candidate: Candidate, placement: Placement, why: str) -> Iterator[Proposal]:
+        pod, strategy = candidate.pod, Strategy(name, MOVED, _ROUNDS_AFTER_REFUSAL * self._config.interval)
+        if not self._gate.objection(pod, self._now) and self._gate.has_allowance(pod):
+            yield propose(self._cluster, strategy, candidate, placement.node, why, self._now)
+            if not self._gate.is_backed_off(pod):
+                self._gate.count(pod)
+                self._plan.make(placement)
 
 
 def _passes(pod: Pod, objection: str | None) -> bool:

@@ -1,10 +1,13 @@
 """The fewest and least important pods that bring a node under its thresholds."""
 
 import heapq
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 
 from extender.base.jit import Floats
-from extender.moves.candidate import Candidate, Finder, Plan, importance
+from extender.moves.candidate import Candidate, importance
+
+Plan = tuple[Candidate, Placement]
+Finder = Callable[[Candidate, list[Plan]], Placement | None]  # a destination, given other moves to be made first
 
 
 def _fewest_for(candidates: list[Candidate], resource: int, excess: float) -> list[Candidate] | None:
@@ -43,10 +46,10 @@ def relieve(candidates: list[Candidate], excess: Floats, find: Finder) -> Genera
     while chosen := fewest(candidates, excess):
         plans: list[Plan] = []
         for candidate in chosen:
-            if (plan := find(candidate, plans)) is None:
+            if (placement := find(candidate, plans)) is None:
                 candidates.remove(candidate)
                 break
-            plans.append(plan)
+            plans.append((candidate, placement))
         else:
             return plans
         yield None

@@ -7,9 +7,9 @@ import numpy as np
 
 from extender.base.jit import Bytes, FloatTable, Mask
 from extender.features.load.thresholds import HOT
-from extender.moves.recent import Move
+from extender.features.rebalance.config import RebalanceConfig
 from extender.scheduling.verdict import Detail, Severity, Verdict, verdict
-from extender.scheduling.view import View
+from extender.scheduling.view import Replaced, View
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.pods.demand import Load
@@ -23,7 +23,7 @@ def high_marks(cluster: Cluster) -> FloatTable:
     """The load above which each node is hot; infinite for a resource with no threshold."""
     marks = np.full_like(cluster.nodes.size, np.inf)
     for index, resource in enumerate(RESOURCES):
-        if percent := cluster.config.rebalance.high_thresholds.get(resource):
+        if percent := cluster.config[RebalanceConfig].high_thresholds.get(resource):
             marks[:, index] = cluster.nodes.size[:, index] * percent / 100
     return marks
 
@@ -31,7 +31,7 @@ def high_marks(cluster: Cluster) -> FloatTable:
 def stays_cool(cluster: Cluster, claimed: Claimed, load: Load, now: float) -> Mask:
     """The nodes that are known to stay under the eviction thresholds with this load added."""
     usage = cluster.usage
-    if not any(cluster.config.rebalance.high_thresholds.values()):
+    if not any(cluster.config[RebalanceConfig].high_thresholds.values()):
         return cluster.nodes.present
     used = np.maximum(usage.latest, usage.measured) + usage.unreported + claimed.load[:, LIKELY]
     cool: Mask = (used + load <= high_marks(cluster)).all(axis=1) & (usage.read_at > usage.fresh_after(now))
@@ -42,7 +42,7 @@ class StaysCool(msgspec.Struct, frozen=True):
     relaxes: ClassVar[bool] = True  # the pod is better off anywhere than Pending
     verdicts: ClassVar[tuple[Verdict, ...]] = WOULD_BE_HOT, EVICTED_FROM
 
-    move: Move
+    move: Replaced
 
     @classmethod
     def prepare(cls, view: View) -> Self | None:

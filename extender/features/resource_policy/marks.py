@@ -24,7 +24,7 @@ class PodMarks:
 
     async def run(self) -> None:
         cluster = self._cluster
-        with cluster.seated.subscribed(self._note), cluster.departed.subscribed(self._plans.note):
+        with cluster.seated.subscribed(self._note), cluster.departed.subscribed(lambda pod, _: self._plans.note(pod)):
             await keep_all_running({"marks": self._survey, "scale-in": partial(self._plans.run, self._check)})
 
     async def _survey(self) -> None:

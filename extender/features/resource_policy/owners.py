@@ -12,7 +12,7 @@ from extender.kube.resources import Address, Resource
 from extender.state.pods.pods import OWNERS_OF_REPLICA_SETS, Pod
 
 _REPLICA_SETS = Resource("ReplicaSet", "apps/v1", "replicasets")
-_READABLE = {
+OWNERS = {
     resource.kind: resource
     for resource in (
         _REPLICA_SETS,
@@ -36,7 +36,7 @@ def _address_of_owner(pod: Pod) -> Address | None:
     namespace, kind, name = pod.workload
     if kind in OWNERS_OF_REPLICA_SETS.values():
         return _REPLICA_SETS.at(namespace, f"{name}-{pod.revision}")
-    return _READABLE[kind].at(namespace, name) if kind in _READABLE else None
+    return OWNERS[kind].at(namespace, name) if kind in OWNERS else None
 
 
 class Owners:

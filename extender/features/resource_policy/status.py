@@ -2,22 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 from cachetools import TTLCache
 
-from extender.features.autoscaling.scale_up.growth import Growth, growth_of
 from extender.features.resource_policy.occupancy import cap_of, pods_in
 from extender.kube import objects
 from extender.kube.client import Write
 from extender.kube.resources import POLICIES
 from extender.runtime.pacing import in_slices
 from extender.runtime.writes import WriteQueue
+from extender.scheduling.plugin import Profile
 from extender.scheduling.units import unit_nodes
 from extender.state.cluster import Cluster
-from extender.state.units.policy import Policy
+from extender.state.units.policy import Policy, Seat
 
 _INTERVAL = 1
 _COMPLAINT_SECONDS = 3600  # as long as the event on the pod lasts
@@ -39,19 +39,15 @@ def _likely_typos(cluster: Cluster, policy: Policy) -> Iterator[str]:
         yield f"scaleIn.balanceBy: no node has the label {label}"
 
 
-def status_of(cluster: Cluster, source: objects.ResourcePolicy, growth: Iterable[Growth] = ()) -> dict[str, Any]:
+def status_of(cluster: Cluster, source: objects.ResourcePolicy, more: Mapping[Seat, dict[str, Any]]) -> dict[str, Any]:
     policy, fault = (
         cluster.policies.valid.get(source.key),
         cluster.problems.get(("ResourcePolicy", source.key)),
     )
     if policy and time.time() < policy.complaint[1] + _COMPLAINT_SECONDS:
         fault = "; ".join(filter(None, (fault, policy.complaint[0])))
-    units = [_unit_status(policy, seat.position) for seat in policy.seats] if policy else []
+    units = [_unit_status(policy, seat.position) | more.get(seat, {}) for seat in policy.seats] if policy else []
     counts = [unit["pods"] for unit in units]
-    for one in growth:
-        if one.seat and one.seat.policy is policy:
-            asked = {"standIns": one.stand_ins, "since": objects.timestamp(one.since), "next": one.next}
-            units[one.seat.position]["growth"] = asked
     remarks = [fault, *(_likely_typos(cluster, policy) if policy else ())]
     ready = {
         "type": "Ready",
@@ -93,9 +89,9 @@ async def keep_statuses(cluster: Cluster, writes: WriteQueue) -> None:
         due = list(recounted)[:_COUNTS_A_ROUND]
         for key in due:
             del recounted[key]
-        growth = growth_of(cluster, (one for _, one in cluster.stand_ins))
+        more = dict(pair for plugin in cluster[Profile].plugins for pair in plugin.unit_statuses().items())
         async for source in in_slices(list(cluster.policies.sources.values())):
-            status = status_of(cluster, source, growth)
+            status = status_of(cluster, source, more)
             dated = _dated(status, source.status)
             last = sent.get(source.metadata.uid)
             if dated == source.status or status == last:

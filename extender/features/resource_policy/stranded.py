@@ -9,6 +9,7 @@ from extender.moves.gate import HARMLESS_OWNERS
 from extender.moves.opt_outs import has_opted_out
 from extender.scheduling import fit, unit_affinity
 from extender.scheduling.evaluation import evaluate
+from extender.scheduling.prospects import may_grow
 from extender.scheduling.view import View
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import IGNORE_LABEL, Pod
@@ -31,9 +32,9 @@ def _passing(cluster: Cluster, pod: Pod, now: float) -> Ints:
 
 
 def _awaits_growth(cluster: Cluster, pod: Pod) -> bool:
-    policy, hopeless = cluster.policies.governing(pod), cluster.autoscalers.will_not_grow.get(pod.uid, ())
+    policy = cluster.policies.governing(pod)
     seats = policy.seats if policy and pod.is_hidden else ()
-    return any(not seat.unit.is_virtual and seat.stamp not in hopeless for seat in seats)
+    return any(not seat.unit.is_virtual and may_grow(cluster, pod, seat) for seat in seats)
 
 
 def is_stranded(cluster: Cluster, pod: Pod, now: float) -> bool:
@@ -48,7 +49,7 @@ def is_stranded(cluster: Cluster, pod: Pod, now: float) -> bool:
             return True
     elif len(passing) or len(then_passing):
         return not len(passing)
-    may_gain_a_node = not (cluster.autoscalers.are_ruled_out or _awaits_growth(cluster, pod))
+    may_gain_a_node = may_grow(cluster, pod, None) and not _awaits_growth(cluster, pod)
     return may_gain_a_node and due.reaches_beyond(unit_affinity.given(pod))
 
 

@@ -1,36 +1,32 @@
 """Has the owner replace a pod that its unit affinity keeps Pending, or else says so in an event."""
 
-import logging
 import time
 
 from cachetools import TTLCache
 
-from extender import metrics
+from extender.features.feature import Runtime
 from extender.features.resource_policy.stranded import is_outdated, is_stranded, objection
-from extender.kube.client import ApiError, Client
+from extender.kube.client import ApiError
 from extender.kube.pods import read_pod
-from extender.moves.mover import evict
-from extender.runtime.events import Events
+from extender.moves.candidate import Candidate
+from extender.moves.config import MovesConfig
+from extender.moves.gate import Strategy, propose
 from extender.runtime.pacing import in_slices, paced
-from extender.runtime.writes import WriteQueue
 from extender.scheduling import unit_affinity
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod, Workload
 
-log = logging.getLogger(__name__)
-
 _INTERVAL = 2
 _MOST_PER_WORKLOAD = 20  # in a round
 _REMEMBERED_SECONDS, _LEFT_SECONDS = 600, 60
+_STRATEGY = Strategy("unit-affinity", "EvictedForUnitAffinity")
 _CAUSE = "Its node affinity, which cannot be changed, does not name the units of its ResourcePolicy as they are now"
 
 
 class StrandedPods:
-    def __init__(self, cluster: Cluster, client: Client, writes: WriteQueue, events: Events) -> None:
+    def __init__(self, cluster: Cluster, runtime: Runtime) -> None:
         self._cluster = cluster
-        self._client = client
-        self._writes = writes
-        self._events = events
+        self._runtime = runtime
         # By the units that were due: the replicas that there were at the first eviction, by UID.
         self._originals: TTLCache[tuple[Workload, str], set[str]] = TTLCache(5000, _REMEMBERED_SECONDS)
         self._left: TTLCache[str, bool] = TTLCache(50_000, _LEFT_SECONDS)
@@ -60,25 +56,24 @@ class StrandedPods:
                 return
             self._left[pod.uid] = True
             if why := "the webhook did not reach the last replacement" if is_vain else await self._evict(pod):
-                self._events.record(pod, "Warning", "OutdatedUnitAffinity", f"{_CAUSE}. Recreate it: {why}", news=why)
+                message = f"{_CAUSE}. Recreate it: {why}"
+                self._runtime.events.record(pod, "Warning", "OutdatedUnitAffinity", message, news=why)
             elif key:
                 self._originals.setdefault(key, replicas)
 
     async def _evict(self, pod: Pod) -> str | None:
-        """Returns why not. The version makes sure that it is still unbound."""
+        """Returns why not."""
+        cluster, now = self._cluster, time.time()
         try:
-            if (source := await read_pod(self._client, pod)) is None or source.spec.node_name:
+            if (source := await read_pod(self._runtime.client, pod)) is None or source.spec.node_name:
                 return None
-            is_dry_run = self._cluster.config.rebalance.dry_run
-            if why := "rebalance.dryRun is set" if is_dry_run else objection(pod, source, time.time()):
-                return why
-            await evict(self._client, self._writes, pod, source.metadata.resource_version)
         except ApiError as error:
-            if error.status != 409:
-                return f"its eviction failed: {error}"
-            del self._left[pod.uid]
+            return f"its eviction failed: {error}"
+        if why := "rebalance.dryRun is set" if cluster.config[MovesConfig].dry_run else objection(pod, source, now):
+            return why
+        candidate, why = Candidate(pod, source, pod.demand.estimate), f"{_CAUSE}, so its owner replaces it"
+        failure = await self._runtime.mover.carry_out(propose(cluster, _STRATEGY, candidate, "", why, now))
+        if failure and failure.status == 409:  # it has changed meanwhile
+            self._left.pop(pod.uid, None)
             return None
-        metrics.EVICTIONS.labels("unit-affinity", "evicted").inc()
-        self._events.record(pod, "Normal", "EvictedForUnitAffinity", f"{_CAUSE}, so its owner replaces it")
-        log.info("%s: evicted, as its unit affinity is out of date", pod.key)
-        return None
+        return f"its eviction failed: {failure}" if failure else None

@@ -9,23 +9,21 @@ import msgspec
 import numpy as np
 
 from extender.base.jit import Bytes
+from extender.scheduling.plugin import Profile
 from extender.scheduling.verdict import Detail, Severity, Verdict, verdict
 from extender.scheduling.view import View
 from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import NO_LIMIT
 from extender.state.pods.pods import Pod
 
 IN_DOUBT = verdict(Severity.HARD, "binding", "node(s) were withheld while the pod's last binding is in doubt")
 TAKING_OVER = verdict(Severity.HARD, "binding", "node(s) were withheld while the last leader's bindings are in doubt")
 
-_IPS = "IPs"
-
 
 def limits_on(cluster: Cluster, pod: Pod) -> set[str]:
     """Names for the limits that the pod could break."""
-    policy, nodes = cluster.policies.governing(pod), cluster.nodes
+    policy = cluster.policies.governing(pod)
     caps = {policy.key} if policy and any(unit.is_capped for unit in policy.spec.units) else set()
-    return caps | {_IPS} if pod.needs_ip and (nodes.ip_capacity[nodes.present] < NO_LIMIT).any() else caps
+    return caps.union(*(one.limits_on(pod) for one in cluster[Profile].plugins))
 
 
 class NoBindingInDoubt(msgspec.Struct, frozen=True):

@@ -1,20 +1,17 @@
-"""While an optional kind cannot be read, the pods with a hard rule that rests on it wait. No others do."""
+"""While the policies cannot be read, the pods that may have one wait. No others do."""
 
 from typing import ClassVar, Self
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Bytes
-from extender.features.cache import locality
-from extender.kube.resources import DATASETS, POLICIES, PVCS
+from extender.kube.resources import POLICIES
 from extender.scheduling.verdict import Detail, Severity, Verdict, verdict
 from extender.scheduling.view import View
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 
 NO_POLICIES = verdict(Severity.HARD, "source", "node(s) were withheld while ResourcePolicies cannot be read")
-NO_DATASETS = verdict(Severity.HARD, "source", "node(s) were withheld while Datasets or PVCs cannot be read")
 
 
 def _may_have_a_policy(cluster: Cluster, pod: Pod) -> bool:
@@ -28,23 +25,16 @@ def _may_have_a_policy(cluster: Cluster, pod: Pod) -> bool:
     )
 
 
-class ReadSources(msgspec.Struct, frozen=True):
+class ReadPolicies:
     relaxes: ClassVar[bool] = False
-    verdicts: ClassVar[tuple[Verdict, ...]] = NO_POLICIES, NO_DATASETS
-
-    refusal: Verdict
+    verdicts: ClassVar[tuple[Verdict, ...]] = (NO_POLICIES,)
 
     @classmethod
     def prepare(cls, view: View) -> Self | None:
-        if not (unread := view.cluster.unread):
-            return None
-        if POLICIES in unread and _may_have_a_policy(view.cluster, view.pod):
-            return cls(NO_POLICIES)
-        needs = locality.needs_of(view.cluster, view.pod)
-        return cls(NO_DATASETS) if unread & {DATASETS, PVCS} and (needs.required or needs.unseen_pvcs) else None
+        return cls() if POLICIES in view.cluster.unread and _may_have_a_policy(view.cluster, view.pod) else None
 
     def judge(self, view: View, verdicts: Bytes) -> None:
-        np.maximum(verdicts, self.refusal.code, out=verdicts)
+        np.maximum(verdicts, NO_POLICIES.code, out=verdicts)
 
     def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
         return Detail("", "mend the API, or the right to list it; the log has its answer")

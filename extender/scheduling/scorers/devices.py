@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Ints
-from extender.features.load.real_load import shares_in_use
+from extender.scheduling.load_shares import shares_in_use
 from extender.scheduling.view import View
 
 _PLENTY = 64  # a device with room for more pods than this is not scarce, and load decides

@@ -8,6 +8,7 @@ import numpy as np
 
 from extender.base.jit import Floats, Ints, kernel, unsigned
 from extender.scheduling.view import View
+from extender.state.config import UsageConfig
 from extender.state.nodes.nodes import ZONE_LABEL
 
 
@@ -37,7 +38,7 @@ class ReplicaSpread(msgspec.Struct, frozen=True):
 
     @classmethod
     def prepare(cls, view: View) -> Self | None:
-        return cls(view.cluster.config.load.strategy == "spread") if view.pod.peers else None
+        return cls(view.cluster.config[UsageConfig].strategy == "spread") if view.pod.peers else None
 
     def score(self, view: View, rows: Ints, costs: Floats) -> None:
         zones = view.cluster.nodes.labels.codes(ZONE_LABEL)

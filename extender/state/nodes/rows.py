@@ -17,6 +17,7 @@ class Rows:
         self.version = 0  # rises whenever a name comes or goes
         self.changed_in = np.zeros(self.capacity, np.int64)  # dates a row, for those who keep one without a table
         self.grown: Signal[[int]] = Signal()
+        self.taken: Signal[[int]] = Signal()
         self.released: Signal[[int]] = Signal()
         self._free: list[int] = []
         self.grown.subscribe(lambda capacity: grow_columns(self, capacity))
@@ -40,6 +41,7 @@ class Rows:
                 self.grown.emit(self.capacity)
         row = self.row_of[name] = self._free.pop()
         self._rename(row, name)
+        self.taken.emit(row)
         return row
 
     def release(self, row: int) -> None:

@@ -15,19 +15,19 @@ _LATEST_WATCH = 60
 
 
 class Holds:
-    def __init__(self, claims: Claims, nodes: Nodes, policies: Policies, pending: dict[str, Pod]) -> None:
+    def __init__(self, claims: Claims, nodes: Nodes, policies: Policies, pending: dict[str, Pod], pvcs: Pvcs) -> None:
         self._claims = claims
         self._nodes = nodes
         self._policies = policies
         self._pending = pending
-        self.pvcs = Pvcs()
+        self._pvcs = pvcs
 
     def _nominated_row(self, uid: str) -> int:
         pod = self._pending.get(uid)
         return self._nodes.row_of.get(pod.nominated_node, UNKNOWN) if pod and not pod.terminating else UNKNOWN
 
     def _volume_row(self, pod: Pod) -> int:
-        return self._nodes.row_of.get(self.pvcs.node_of(pod), UNKNOWN)
+        return self._nodes.row_of.get(self._pvcs.node_of(pod), UNKNOWN)
 
     def is_awaited(self, claim: Claim) -> bool:
         """Whether kube-scheduler is still getting the node ready for the pod."""
@@ -57,7 +57,7 @@ class Holds:
             self._move(claim, row, Stage.CHOSEN)
 
     def set_pvc(self, pvc: objects.PersistentVolumeClaim) -> None:
-        if self.pvcs.set_pvc(pvc):
+        if self._pvcs.set_pvc(pvc):
             for claim in list(self._claims.open.values()):
                 self.follow_volumes(claim)
 

@@ -10,10 +10,10 @@ import orjson
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from extender.base.documents import Model
+from extender.base.values import Duration
 from extender.kube import objects
 from extender.kube.quantity import Quantity, amount
 from extender.kube.selectors import satisfies
-from extender.state.config import Duration
 from extender.state.nodes.nodes import ZONE_LABEL
 from extender.state.pods.pods import DELETION_COST, PREVIOUS_COST, PREVIOUS_LABELS, UNIT_STAMP
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.base.jit import FloatCube, Floats, FloatTable, Ints, Mask, kernel
-from extender.state.config import MAX_SAMPLES, LoadConfig
+from extender.state.config import UsageConfig
 from extender.state.nodes.columns import Slots
 from extender.state.nodes.rows import Rows
 from extender.state.pods.demand import Load
@@ -98,14 +98,13 @@ class _PodSlots:
 
 
 class Usage:
-    def __init__(self, config: LoadConfig, rows: Rows) -> None:
+    def __init__(self, config: UsageConfig, rows: Rows) -> None:
         self._config = config
         self._pods = _PodSlots()
         self._departed = _Departures()
         self.source: str | None = None  # of the latest readings
         self.lacking: dict[str, NoReadings] = {}  # by the sources that the latest poll asked in vain
-        wanted = 1 if config.source == "koordinator" else math.ceil(config.window / config.poll_interval)
-        self._samples = np.zeros((rows.capacity, min(wanted, MAX_SAMPLES), 4))
+        self._samples = np.zeros((rows.capacity, config.readings_kept, 4))
         self.expiry = config.expiry
         self.read_at = np.zeros(rows.capacity)
         self.latest = np.zeros((rows.capacity, 2))

@@ -56,6 +56,7 @@ class Pvcs:
         self._nodes: dict[str, str] = {}  # by PVC
         self.volume_names: dict[str, str] = {}
         self.orders: dict[str, Order] = {}
+        self.reachable_anywhere: set[str] = set()  # as a feature knows, such as a dataset's
 
     def set_pvc(self, pvc: objects.PersistentVolumeClaim) -> bool:
         """Returns whether it names a node that it did not name before."""
@@ -70,6 +71,7 @@ class Pvcs:
         self._nodes.pop(key, None)
         self.volume_names.pop(key, None)
         self.orders.pop(key, None)
+        self.reachable_anywhere.discard(key)
 
     def node_of(self, pod: Pod) -> str:
         for name in pvcs_of(pod) if self._nodes else ():

@@ -1,9 +1,11 @@
 """Where volumes can be made: StorageClasses, and the capacity that their drivers report."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from extender.kube import objects
 from extender.kube.quantity import amount
+from extender.kube.resources import STORAGE_CAPACITIES, STORAGE_CLASSES
+from extender.runtime.feed import Feed, Optional
 
 
 class Capacity(NamedTuple):
@@ -26,3 +28,25 @@ class Storage:
         self.capacities[source.key] = Capacity(
             source.storage_class_name, source.node_topology, amount("capacity", largest)
         )
+
+
+def storage_feeds(storage: Storage) -> list[Feed[Any]]:
+    return [
+        Feed(
+            STORAGE_CLASSES,
+            objects.StorageClass,
+            storage.set_class,
+            lambda name, _: storage.classes.pop(name, None),
+            storage.classes.keys,
+            key=lambda one: one.metadata.name,
+            optional=Optional("a pod whose volume is still to be made gets no stand-in"),
+        ),
+        Feed(
+            STORAGE_CAPACITIES,
+            objects.StorageCapacity,
+            storage.set_capacity,
+            lambda key, _: storage.capacities.pop(key, None),
+            storage.capacities.keys,
+            optional=Optional("a pod that waits for disk space may get no stand-in"),
+        ),
+    ]

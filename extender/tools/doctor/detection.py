@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator
 
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.ips.config import IpConfig
+from extender.features.ips.limits import IpLimits
+from extender.features.load.config import LoadConfig
 from extender.state.cluster import Cluster
 from extender.tools.doctor.findings import Finding, Level, Shell, counted, some
 from extender.tools.doctor.installations import Installation
@@ -12,9 +16,9 @@ _IF_MISSED = "If yours is missed, set autoscaling.enabled to true"
 
 
 def check_ips(cluster: Cluster) -> Iterator[Finding]:
-    limits, groups = cluster.ips.in_force(), dict[tuple[str, str, bool], list[str]]()
+    limits, groups = cluster[IpLimits].in_force(), dict[tuple[str, str, bool], list[str]]()
     for name in sorted(cluster.nodes.existing()):
-        found = cluster.ips.detected(name)
+        found = cluster[IpLimits].detected(name)
         groups.setdefault((found.source, found.evidence, found.is_clear), []).append(name)
     largest = sorted(groups.items(), key=lambda group: -len(group[1]))
     for (source, evidence, is_clear), names in largest[:_GROUPS_SHOWN]:
@@ -23,14 +27,14 @@ def check_ips(cluster: Cluster) -> Iterator[Finding]:
         limit = f"{len(sizes):,} with a limit of {span} IPs" if sizes else "None has a limit now"
         text = f"{source} on {counted(len(names), 'node')} ({some(names)}): {evidence.rstrip('.')}. {limit}"
         yield Finding("ips", Level.OK if is_clear else Level.NOTE, text)
-    if not cluster.config.ip.is_auto:
+    if not cluster.config[IpConfig].is_auto:
         yield Finding("ips", Level.NOTE, "ip.sources is set, so no node's CNI is detected. Remove it for that")
     if rest := sum(len(names) for _, names in largest[_GROUPS_SHOWN:]):
         yield Finding("ips", Level.NOTE, f"Not shown: {counted(rest, 'node')} in smaller groups")
 
 
 def check_autoscalers(cluster: Cluster) -> Iterator[Finding]:
-    autoscalers = cluster.autoscalers
+    autoscalers = cluster[Autoscalers]
     if not autoscalers.are_detected:
         said = "true, so one is steered" if autoscalers.are_steered else "false, so none hears of the pods we refuse"
         yield Finding(
@@ -69,7 +73,7 @@ def check_load(
     cluster: Cluster, installed: Installation | None, shell: Shell, now: float, *, hides_prometheus: bool
 ) -> Iterator[Finding]:
     """With `hides_prometheus`, the service has a Prometheus that we may not ask from here."""
-    config, usage, nodes = cluster.config.load, cluster.usage, cluster.nodes
+    config, usage, nodes = cluster.config[LoadConfig], cluster.usage, cluster.nodes
     is_fresh = usage.read_at > usage.fresh_after(now)
     read, unread = (
         nodes.named(is_fresh & nodes.present),

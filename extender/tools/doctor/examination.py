@@ -5,10 +5,12 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from extender.features.feature import feeds, pollers
+from extender.features.load.config import LoadConfig
+from extender.features.registry import Config, new_cluster
 from extender.kube.client import ApiError, Client, connect
 from extender.runtime.caches import read_once
 from extender.state.cluster import Cluster
-from extender.state.config import Config
 from extender.state.schedulers import Schedulers
 from extender.tools.doctor import detection, workloads
 from extender.tools.doctor.findings import CHART, Finding, Level, Report, Shell
@@ -88,11 +90,11 @@ async def _of_a_live_cluster(client: Client, given: Config | None, shell: Shell)
     if main or given:  # otherwise the install adds it
         yield await check_crd(client, shell)
     config = config or Config()
-    cluster = Cluster(given or for_this_machine(config))
-    for loss in await read_once(client, cluster):
+    cluster = new_cluster(given or for_this_machine(config))
+    for loss in await read_once(client, feeds(cluster), pollers(cluster, client), cluster.problems):
         yield Finding("reading", Level.UNCHECKED, loss)
     is_replaced = config.load.source == "prometheus" or cluster.usage.source != "metrics-server"
-    hides_prometheus = cluster.config.load != config.load and config.load.source in ("auto", "prometheus")
+    hides_prometheus = cluster.config[LoadConfig] != config.load and config.load.source in ("auto", "prometheus")
     for finding in _of_the_model(cluster, names, main, shell, hides_prometheus=hides_prometheus and is_replaced):
         yield finding
 
@@ -109,7 +111,7 @@ async def examine_live(config: Config | None, shell: Shell) -> Report:
 
 
 def examine_files(config: Config, files: list[Path], shell: Shell) -> Report:
-    cluster = Cluster(config)
+    cluster = new_cluster(config)
     load_manifests(cluster, read_manifests(files), time.time())
     is_used = any(pod.scheduler.startswith(USUAL_NAME) for pod in cluster.pods.values())
     names = [name] if (name := config.scheduler_name or (USUAL_NAME if is_used else None)) else []

@@ -8,13 +8,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from extender.features.load.sources.node_usage import sources_of
+from extender.features.permissions import SHADOW, WEBHOOK, facts_of
+from extender.features.registry import PERMISSIONS, Config
 from extender.kube import resources
 from extender.kube.client import ApiError, Client, decode
-from extender.kube.resources import CONFIG_MAPS, EVENTS, LEASES, NODES, PODS, Address, Resource
-from extender.state.cluster import Cluster
-from extender.state.config import Config
-from extender.state.feeds import feeds
+from extender.kube.resources import CONFIG_MAPS, LEASES, PODS, Address, Resource
 from extender.tools.doctor.findings import Finding, Level, Shell
 from extender.tools.doctor.installations import Installation
 
@@ -22,7 +20,6 @@ _WHO_AM_I = Resource("SelfSubjectReview", "authentication.k8s.io/v1", "selfsubje
 _MAY_I = Resource("SelfSubjectAccessReview", "authorization.k8s.io/v1", "selfsubjectaccessreviews")
 _MAY_THEY = Resource("SubjectAccessReview", "authorization.k8s.io/v1", "subjectaccessreviews")
 _RBAC = "rbac.authorization.k8s.io"
-_LOAD = {"metrics-server": resources.NODE_METRICS, "koordinator": resources.KOORDINATOR_METRICS}
 _AT_ONCE = 8
 
 
@@ -36,9 +33,8 @@ class Right(NamedTuple):
 
     @classmethod
     def to(cls, verb: str, address: Address) -> "Right":
-        selector = dict(address.query).get("fieldSelector", "")
-        name = selector.removeprefix("metadata.name=") if selector.startswith("metadata.name=") else address.name
-        return cls(verb, address.resource.group, address.resource.plural, address.subresource, address.namespace, name)
+        resource = address.resource
+        return cls(verb, resource.group, resource.plural, address.subresource, address.namespace, address.name)
 
     def __str__(self) -> str:
         kind = f"{self.resource}.{self.group}".rstrip(".") + (self.subresource and f"/{self.subresource}")
@@ -56,41 +52,18 @@ _BUILT_IN = {
 }
 
 
-def _to_read(config: Config) -> Iterator[tuple[str, Address]]:
-    for feed in feeds(Cluster(config)):
-        yield from ((verb, feed.address) for verb in ("list", "watch"))
-    yield from (("list", _LOAD[source].at()) for source in sources_of(config.load) if source in _LOAD)
-    if config.load.learns:
-        yield "list", resources.POD_METRICS.at()
-    yield "get", PODS.at()
-
-
-def _to_act(config: Config, one: Installation) -> Iterator[tuple[str, Address]]:
-    yield "patch", PODS.at()
-    yield "create", PODS.at(subresource="binding")
-    yield "create", EVENTS.at()
-    yield "patch", resources.POLICIES.at(subresource="status")
-    if lease := one.object_in("--follow-lease"):
-        yield "create", LEASES.at(lease[0])
-        yield from ((verb, LEASES.at(*lease)) for verb in ("get", "update"))
-    if config.ip.publish:
-        yield "get", NODES.at()
-        yield "patch", NODES.at(subresource="status")
-    if (config.rebalance.enabled or config.ip.evicts_stuck_pods) and not config.rebalance.dry_run:
-        yield "create", PODS.at(subresource="eviction")
-        yield "list", resources.BUDGETS.at()
-        yield "get", resources.VOLUMES.at()
-    if config.autoscaling.enabled:
-        home = config.autoscaling.namespace or one.namespace
-        yield from ((verb, NODES.at()) for verb in ("get", "patch"))
-        yield "patch", PODS.at(subresource="status")
-        yield "create", PODS.at(home)
-        for address in (EVENTS.at(home), resources.DAEMON_SETS.at(), resources.NODE_CLAIMS.at()):
-            yield from ((verb, address) for verb in ("list", "watch"))
-
-
 def needed_by(one: Installation, config: Config) -> list[Right]:
-    calls = [*_to_read(config), *(() if one.is_shadow else _to_act(config, one))]
+    facts = facts_of(config) | ({SHADOW} if one.is_shadow else {WEBHOOK} if one.flag("--webhook-listen") else set())
+    home = config.autoscaling.namespace or one.namespace
+    calls = [
+        (verb, right.resource.at(home * right.is_namespaced, name, right.subresource))
+        for right in PERMISSIONS
+        if right.is_needed(facts)
+        for name in right.names or ("",)
+        for verb in right.verbs.split()
+    ]
+    if lease := one.object_in("--follow-lease"):
+        calls += [("create", LEASES.at(lease[0])), *((verb, LEASES.at(*lease)) for verb in ("get", "update"))]
     if summary := one.object_in("--shadow-summary"):
         calls += [(verb, CONFIG_MAPS.at(*summary)) for verb in ("get", "patch")]
     return list(dict.fromkeys([*(Right.to(*call) for call in calls), *(() if one.is_shadow else _BUILT_IN)]))

@@ -7,6 +7,8 @@ from itertools import islice
 
 import msgspec
 
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.autoscaling.config import AutoscalingConfig
 from extender.kube.resources import POLICIES
 from extender.scheduling import fit
 from extender.scheduling.evaluation import evaluate
@@ -74,7 +76,7 @@ def _edit(shell: Shell, key: str) -> str:
 def _empty_units(cluster: Cluster, policy: Policy, shell: Shell) -> Iterator[Finding]:
     for number, unit in enumerate(policy.spec.units, 1):
         if not (unit_nodes(cluster.nodes, unit) & cluster.nodes.present).any():
-            is_lost = cluster.autoscalers.are_ruled_out
+            is_lost = cluster[Autoscalers].are_ruled_out
             text = f"Unit {number} ({unit}) of {policy.key} matches no node" + (
                 ", and no autoscaler runs" if is_lost else "; check its selector, unless its pool is scaled to zero"
             )
@@ -121,8 +123,8 @@ def _kept_pending(cluster: Cluster, pods: list[Pod], shell: Shell, now: float) -
     reasons = [f"{one.count} {one.reason}" for one in by_extender(evaluation)] if evaluation.is_refused else []
     if not reasons and not any(one.reason in said for one in VERDICTS.values()):
         return
-    is_awaiting = evaluation.choice.last is Outcome.WAITING or cluster.autoscalers.are_steered
-    is_early = is_awaiting and now < pod.created + cluster.config.autoscaling.growth_timeout
+    is_awaiting = evaluation.choice.last is Outcome.WAITING or cluster[Autoscalers].are_steered
+    is_early = is_awaiting and now < pod.created + cluster.config[AutoscalingConfig].growth_timeout
     who = pod.key + (f" and {counted(len(pods) - 1, 'other replica')}" if pods[1:] else "")
     text = f"We keep {who} Pending{', so far as meant' * is_early}: {'; '.join(reasons) or said}"
     yield Finding("pending", Level.NOTE if is_early else Level.PROBLEM, text, shell.explain(pod.key))

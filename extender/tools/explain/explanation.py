@@ -6,9 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from extender.features.autoscaling.scale_up.growth import growth_of
+from extender.features.autoscaling.scale_up.stand_ins import StandIns
 from extender.features.autoscaling.scale_up.waiting import kind_of
 from extender.features.cache import locality
+from extender.features.ips.columns import NodeIps
+from extender.features.ips.config import IpConfig
 from extender.features.ips.events import NO_IP_ANNOTATION
+from extender.features.ips.limits import IpLimits
+from extender.features.load.config import LoadConfig
 from extender.features.load.sources.node_usage import CLOCK_PROBLEM
 from extender.kube import objects
 from extender.kube.objects import Struct, timestamp
@@ -126,7 +131,7 @@ def _best(evaluation: Evaluation, current_node: str) -> list[RankedNode]:
     scores = dict(zip(shortlist.tolist(), scoring.score(evaluate(replace(view, rows=shortlist))).tolist(), strict=True))
     needs = locality.needs_of(cluster, view.pod)
     points = locality.points(cluster, needs.datasets)
-    avoidance = -cluster.config.load.rank_weight * locality.handicap(cluster, needs) * nodes.holds_cache
+    avoidance = -locality.costs(cluster, needs) - points
     peers, best = view.peers_by_row() if view.pod.peers else np.zeros(nodes.capacity, np.int64), []
     for place, index in enumerate(ranking.best(len(ranking.rows)).tolist(), 1):
         row = int(ranking.rows[index])
@@ -191,7 +196,7 @@ def _cause(evaluation: Evaluation, obstacles: list[Obstacle], refused: list[Refu
 
 
 def _notes_on_ips(cluster: Cluster, source: objects.Pod) -> Iterator[str]:
-    ips = cluster.ips
+    ips = cluster[IpLimits]
     has_failed = source.uid in ips.events.failures or NO_IP_ANNOTATION in source.metadata.annotations
     if has_failed and not source.status.pod_ip:
         yield f"The pod has failed to get an IP on {source.spec.node_name}"
@@ -200,8 +205,10 @@ def _notes_on_ips(cluster: Cluster, source: objects.Pod) -> Iterator[str]:
             f"{len(short)} Cilium pool(s), such as {short[0]}'s, want more IPs. The service refuses such a node once "
             "it is full and has not grown for ip.stuckAfter, which one look cannot tell"
         )
-    if set(cluster.config.ip.sources) - {"auto", "events"} and not ips.in_force():  # one that was asked for is silent
-        yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config.ip.sources)}]"
+    if (
+        set(cluster.config[IpConfig].sources) - {"auto", "events"} and not ips.in_force()
+    ):  # one that was asked for is silent
+        yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config[IpConfig].sources)}]"
 
 
 def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
@@ -228,7 +235,7 @@ def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
         notes.append("The webhook adds the units of its policy to its node affinity")
     if pod.spec.has_soft_preferences:
         notes.append("The pod has preferences of its own: kube-scheduler weighs them against the scores, not the order")
-    if (load := cluster.config.load).strategy == "pack":
+    if (load := cluster.config[LoadConfig]).strategy == "pack":
         notes.append(
             f"Nodes that hold pods are packed first, up to {load.target.cpu:g}% of CPU and {load.target.memory:g}% "
             "of memory; load counts the room that is left"
@@ -244,7 +251,7 @@ def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
 
 
 def _asked(cluster: Cluster, pod: Pod) -> list[Asked]:
-    found = growth_of(cluster, cluster.stand_ins.by_kind.get(kind_of(cluster, pod), {}).values())
+    found = growth_of(cluster, cluster[StandIns].by_kind.get(kind_of(cluster, pod), {}).values())
     return [
         Asked(one.seat and one.seat.position + 1, one.stand_ins, one.domains, timestamp(one.since), one.next, str(one))
         for one in found
@@ -252,10 +259,10 @@ def _asked(cluster: Cluster, pod: Pod) -> list[Asked]:
 
 
 def _ip_limits(cluster: Cluster) -> list[IpLimit]:
-    used, row_of = cluster.nodes.ips_used, cluster.nodes.row_of
+    used, row_of = cluster[NodeIps].used, cluster.nodes.row_of
     return [
         IpLimit(name, int(used[row_of[name]]), None if limit.is_shortage else limit.pods, source, limit.basis)
-        for name, (source, limit) in cluster.ips.in_force().items()
+        for name, (source, limit) in cluster[IpLimits].in_force().items()
     ]
 
 
@@ -272,7 +279,7 @@ def _as_new(cluster: Cluster, source: objects.Pod, now: float) -> Pod:
     """A pod that is already bound is taken off its node, so that it is not in its own way."""
     cluster.advance(now)  # while it still counts as evidence of its node's IPs
     if source.spec.node_name:
-        cluster.remove_pod(source.uid, now - cluster.ips.longest_cooldown)
+        cluster.remove_pod(source.uid, now - cluster[IpLimits].longest_cooldown)
     cluster.advance(now)
     pod = reduce_pod(source, created_default=now, to_place=True)
     return pod if pod.uid in cluster.pending else unit_affinity.noted(pod, unit_affinity.due(cluster, pod))

@@ -7,11 +7,12 @@ from pathlib import Path
 import msgspec
 
 from extender.base.documents import InputError, parse_yaml, validated
+from extender.features.load.config import PrometheusConfig
+from extender.features.registry import Config, read_config
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, connect
 from extender.kube.credentials import is_in_cluster
 from extender.kube.resources import CONFIG_MAPS
-from extender.state.config import Config, PrometheusConfig, read_config
 
 log = logging.getLogger(__name__)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import NamedTuple
 
+from extender.features.cache.datasets import Datasets
 from extender.kube.resources import PVCS
 from extender.state.cluster import Cluster
 from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
@@ -19,7 +20,7 @@ class Obstacle(NamedTuple):
 
 def missing_pvcs(cluster: Cluster, pod: Pod) -> list[str]:
     keys = dict.fromkeys(f"{pod.namespace}/{name}" for name in pod.spec.pvc_names)
-    return [] if PVCS in cluster.unread else [key for key in keys if key not in cluster.datasets.pvcs]
+    return [] if PVCS in cluster.unread else [key for key in keys if key not in cluster[Datasets].pvcs]
 
 
 def _schedulers(cluster: Cluster) -> set[str]:
@@ -40,7 +41,7 @@ def obstacles_to(cluster: Cluster, pod: Pod) -> Iterator[Obstacle]:
     if pod.spec.scheduling_gates:
         yield Obstacle("it has scheduling gates", "whoever set the scheduling gates removes them")
     for key in missing_pvcs(cluster, pod):
-        if key in cluster.datasets.known:
+        if key in cluster[Datasets].known:
             yield Obstacle(f"the Dataset {key} has no PVC yet", f"bind a runtime to the Dataset {key}")
         else:
             yield Obstacle(f"the PVC {key} is not found", f"create the PVC {key}, or add it to the files of --cluster")

@@ -11,28 +11,31 @@ from typing import Any
 
 import msgspec
 
+from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.signs import FINDING, Finding
 from extender.features.cache.datasets import REFERENCE_SCHEME
+from extender.features.feature import feeds
 from extender.features.ips.events import NO_IP_ANNOTATION
 from extender.features.ips.feeds import sandbox_failures_feed
-from extender.features.load.readings import load_of_pod
+from extender.features.ips.limits import IpLimits
 from extender.features.load.sources.node_usage import LoadPoller
+from extender.features.load.thresholds import THRESHOLDS_ANNOTATION
+from extender.features.registry import Config, new_cluster
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, connect
 from extender.kube.resources import NODE_METRICS, POD_METRICS, Resource
 from extender.moves.opt_outs import OPT_OUT_KEYS
 from extender.runtime.feed import Feed
 from extender.state.cluster import Cluster
-from extender.state.config import Config
-from extender.state.feeds import feeds
 from extender.state.nodes import nodes
 from extender.state.pods import pods
+from extender.state.usage.readings import load_of_pod
 
 log = logging.getLogger(__name__)
 
 _HAS_SANDBOX = "PodReadyToStartContainers"
 _ANNOTATIONS = {
-    nodes.THRESHOLDS_ANNOTATION,
+    THRESHOLDS_ANNOTATION,
     nodes.RAW_ALLOCATABLE_ANNOTATION,
     nodes.OUT_OF_STOCK_ANNOTATION,
     pods.POD_ENI,
@@ -113,12 +116,17 @@ async def _pod_usage(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
 
 
 async def snapshot(kubeconfig: Path | None, config: Config, context: str | None = None) -> dict[str, Any]:
-    cluster, manifests = Cluster(config.with_autoscaling(enabled="auto")), []  # it may be opened with any config
+    cluster, manifests = (
+        new_cluster(config.changed(AutoscalingConfig, enabled="auto")),
+        [],
+    )  # it may be opened with any config
     annotations, conditions = (
         {*_ANNOTATIONS, config.ip.capacity_annotation},
         {"PodScheduled", "PodResizePending", _HAS_SANDBOX, "Ready", config.ip.condition},
     )
-    wanted = feeds(cluster) + ([] if config.ip.reads("events") else [sandbox_failures_feed(cluster.ips.events.record)])
+    wanted = feeds(cluster) + (
+        [] if config.ip.reads("events") else [sandbox_failures_feed(cluster[IpLimits].events.record)]
+    )
     without_ip: dict[str, dict[str, Any]] = {}  # the metadata of such pods, by UID
     async with connect(kubeconfig, context) as client:
         for feed in wanted:
@@ -138,7 +146,7 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
                 annotations.update(key for unit in policy.spec.units for key in unit.pod_annotations)
         await LoadPoller(client, cluster).poll()
         pod_usage = await _pod_usage(client, cluster)
-    for uid in without_ip.keys() & cluster.ips.events.failures.keys():
+    for uid in without_ip.keys() & cluster[IpLimits].events.failures.keys():
         without_ip[uid].setdefault("annotations", {})[NO_IP_ANNOTATION] = "true"
     cluster.advance(time.time())
     manifests.append(_manifest(FINDING, Finding.of(cluster)))
@@ -148,7 +156,7 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
 
 def _note_ip_limits(cluster: Cluster, manifests: list[dict[str, Any]]) -> None:
     for metadata in (one["metadata"] for one in manifests if one["kind"] == "Node"):
-        if noted := cluster.ips.annotations_for(metadata["name"]):
+        if noted := cluster[IpLimits].annotations_for(metadata["name"]):
             metadata.setdefault("annotations", {}).update(noted)
 
 

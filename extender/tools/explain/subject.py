@@ -4,6 +4,8 @@ import time
 from pathlib import Path
 
 from extender.base.documents import InputError
+from extender.features.cache.datasets import Datasets
+from extender.features.feature import feeds, pollers
 from extender.kube import objects
 from extender.kube.client import ApiError, connect
 from extender.kube.resources import PODS, POLICIES
@@ -35,7 +37,7 @@ def _from_file(cluster: Cluster, path: Path, namespace: str | None) -> objects.P
         raise InputError(f"{path}: expected one pod or workload ({', '.join(templates.KINDS)}), found {len(found)}")
     for pvc in pvcs_in(manifests):
         pvc.metadata.namespace = namespace or pvc.namespace
-        if pvc.key not in cluster.datasets.pvcs:
+        if pvc.key not in cluster[Datasets].pvcs:
             cluster.set_pvc(pvc, time.time())
     for manifest in (manifest for manifest in manifests if manifest.is_a(POLICIES)):
         with manifest.blamed():
@@ -76,7 +78,7 @@ async def from_live(
     cluster: Cluster, kubeconfig: Path | None, subject: str, namespace: str | None, context: str | None = None
 ) -> objects.Pod:
     async with connect(kubeconfig, context) as client:
-        await read_once(client, cluster)
+        await read_once(client, feeds(cluster), pollers(cluster, client), cluster.problems)
         if _names_a_file(subject):
             return _from_file(cluster, Path(subject), namespace)
         try:

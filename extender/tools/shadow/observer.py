@@ -9,10 +9,15 @@ from functools import partial
 import numpy as np
 from cachetools import TTLCache
 
-from extender import metrics
 from extender.base.jit import Mask
+from extender.features.ips.config import IpConfig
 from extender.features.ips.feeds import sandbox_failures_feed
+from extender.features.ips.limits import IpLimits
+from extender.features.load.thresholds import NodeThresholds
+from extender.features.rebalance.config import RebalanceConfig
 from extender.kube.client import Client
+from extender.kube.pods import PodIdentity
+from extender.moves.mover import WOULD_MOVE
 from extender.runtime.events import Events
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
@@ -21,6 +26,7 @@ from extender.scheduling.verdict import VERDICTS
 from extender.state.cluster import Cluster
 from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 from extender.state.pods.pods import Pod
+from extender.tools.shadow import metrics
 from extender.tools.shadow.judgement import AGREED, ALLOWED, REFUSED, Judgement, judge
 from extender.tools.shadow.ledger import Ledger, Summary, workload_of
 
@@ -106,15 +112,16 @@ class Observer:
         if followed is None or followed.got_no_ip:
             return
         followed.first_failure = min(followed.first_failure, first)
-        if last >= followed.first_failure + self._cluster.config.ip.stuck_after:
+        if last >= followed.first_failure + self._cluster.config[IpConfig].stuck_after:
             followed.got_no_ip = True
             metrics.SHADOW_OUTCOMES.labels(followed.judgement.result, _NO_IP).inc()
             self.ledger.count_outcome(uid, followed.workload, followed.judgement, "got_no_ip")
 
     def _hot_nodes(self) -> Mask:
         nodes, latest = self._cluster.nodes, self._cluster.usage.latest
-        by_default = (latest[:, 0] > _HOT_SHARE * nodes.size[:, 0]) & ~nodes.thresholds.any(axis=1)
-        return np.asarray(((latest >= nodes.load_limits).any(axis=1) | by_default) & nodes.present & ~nodes.virtual)
+        thresholds = self._cluster[NodeThresholds]
+        by_default = (latest[:, 0] > _HOT_SHARE * nodes.size[:, 0]) & ~thresholds.percent.any(axis=1)
+        return np.asarray(((latest >= thresholds.limits).any(axis=1) | by_default) & nodes.present & ~nodes.virtual)
 
     async def _note_heat(self) -> None:
         nodes, read_at = self._cluster.nodes, self._cluster.usage.read_at.copy()
@@ -130,17 +137,17 @@ class Observer:
         cluster = self._cluster
         if not (cluster.usage.read_at > cluster.usage.fresh_after(time.time())).any():
             yield "No node has a load reading, so nodes are ranked by requests and none is seen to run hot"
-        elif not cluster.nodes.has_had_thresholds:
+        elif not cluster[NodeThresholds].is_any_set:
             yield "load.thresholds is not set, so a hot node is ranked last but not refused"
-        if set(cluster.config.ip.sources) - {"auto", "events"} and not cluster.ips.in_force():
-            yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config.ip.sources)}]"
+        if set(cluster.config[IpConfig].sources) - {"auto", "events"} and not cluster[IpLimits].in_force():
+            yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config[IpConfig].sources)}]"
         if self._unjudged:
             yield f"{self._unjudged} bindings were not judged, as a watch was behind or had been lost"
         if self._our_own:
             yield f"{self._our_own} bindings were not judged, as a live extender made them"
         if self._failures.error:
             yield f"Pods that get no IP are not seen: {self._failures.error}"
-        if not cluster.config.rebalance.enabled:
+        if not cluster.config[RebalanceConfig].enabled:
             yield "rebalance.enabled is not set, so there is no dry run of the rebalancer"
         yield from (f"{kind} {key}: {fault}" for (kind, key), fault in list(cluster.problems.items())[:20])
 
@@ -156,9 +163,15 @@ class CountedEvents(Events):
         self._counted: TTLCache[str, bool] = TTLCache(_MOST_FOLLOWED, 86400)
 
     def record(
-        self, pod: Pod, kind: str, reason: str, message: str, notes: dict[str, str] | None = None, news: Hashable = None
+        self,
+        pod: PodIdentity,
+        kind: str,
+        reason: str,
+        message: str,
+        notes: dict[str, str] | None = None,
+        news: Hashable = None,
     ) -> None:
-        if reason == "WouldRebalance":
+        if reason == WOULD_MOVE and isinstance(pod, Pod):
             if pod.uid not in self._counted:
                 self._ledger.count_eviction(pod)
             self._counted[pod.uid] = True

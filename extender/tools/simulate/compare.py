@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from extender.base.documents import InputError, read_model
-from extender.state.config import Config
+from extender.features.registry import Config
 from extender.tools.manifests import DEMO_SCENARIOS, read_manifests
 from extender.tools.simulate.model.measures import Result
 from extender.tools.simulate.model.run import Run

@@ -11,11 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extender.base.documents import InputError, read_documents
+from extender.features.registry import Config, new_cluster, read_config
 from extender.kube import objects
 from extender.kube.resources import PODS
 from extender.runtime.feed import Feed
-from extender.state.cluster import Cluster
-from extender.state.config import Config, read_config
 from extender.tools.manifests import load_manifests, read_manifests
 from tests.support import build
 from tests.support.processes import ROOT
@@ -40,7 +39,7 @@ items: [{metadata: {name: p, creationTimestamp: null}, spec: {nodeName: n}}]
 
 
 def load(path):
-    cluster = Cluster(Config())
+    cluster = new_cluster(Config())
     load_manifests(cluster, read_manifests([path]), 2e9)
     return cluster
 
@@ -67,7 +66,11 @@ def saved(tmp_path, content, name="file.yaml"):
 def test_every_form_of_manifest_gives_the_same_cluster(tmp_path, name, content):
     cluster = load(saved(tmp_path, content, name))
     nodes, usage = cluster.nodes, cluster.usage
-    assert (nodes.ip_capacity[1], nodes.ips_used[1], nodes.details[1].labels["version"]) == (7, 1, "1.10")
+    assert (cluster[NodeIps].capacity[1], cluster[NodeIps].used[1], nodes.details[1].labels["version"]) == (
+        7,
+        1,
+        "1.10",
+    )
     assert usage.measured[1, 0] == 3000
     assert usage.read_at[1] > usage.fresh_after(3e9)
 

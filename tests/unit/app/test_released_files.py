@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from extender.base.documents import read_model
-from extender.state.config import Config
+from extender.features.registry import Config
 from extender.tools.simulate.compare import compare, read_setting
 from tests.support.processes import FIRST_RELEASE, LAST_RELEASE, extender_command
 

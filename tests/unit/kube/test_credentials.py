@@ -68,7 +68,7 @@ async def read_and_write(client):
     await client.send("create", PODS.at("a"), {})
 
 
-class Plugin:
+class ExecPlugin:
     """A script beside the kubeconfig, which notes what it is told at each run."""
 
     def __init__(self, folder):
@@ -91,7 +91,7 @@ class Plugin:
 
 @pytest.fixture
 def plugin(tmp_path):
-    return Plugin(tmp_path)
+    return ExecPlugin(tmp_path)
 
 
 @pytest.fixture

@@ -9,12 +9,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from extender.base.values import seconds
 from extender.kube.nesting import MAX_DEPTH, pruned
 from extender.kube.quantity import MAX_AMOUNT, amount
 from extender.kube.resources import PODS
 from extender.server import names, wire
 from extender.server.shape import shape_of
-from extender.state.config import seconds
 
 text = st.text(max_size=20) | st.text('ab"\\/-,[] \n', max_size=20) | st.text("ab", min_size=6, max_size=18)
 json_values = st.recursive(

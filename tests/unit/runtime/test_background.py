@@ -5,10 +5,11 @@ from unittest.mock import patch
 
 import pytest
 
-from extender import metrics
 from extender.features.ips.stuck_pods import StuckPods
 from extender.kube.client import Write
 from extender.kube.resources import PODS
+from extender.moves.recent import Moves
+from extender.runtime import metrics
 from extender.runtime.events import Events
 from extender.runtime.leadership import Elector, Follower
 from extender.runtime.tasks import keep_running
@@ -172,7 +173,7 @@ class Rescuer:
 def test_a_pod_that_an_unclear_eviction_has_left_in_place_does_not_count_as_leaving(api, answer, counts_as_leaving):
     leader = Rescuer(api, answer)
     leader.gets_stuck(0)
-    assert (leader.evictions, any(leader.world.cluster.moves.recent.values())) == (["web-0"], counts_as_leaving)
+    assert (leader.evictions, any(leader.world.cluster[Moves].recent.values())) == (["web-0"], counts_as_leaving)
 
 
 def test_a_new_leader_knows_which_workloads_were_rescued_in_vain(api):

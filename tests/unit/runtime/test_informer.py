@@ -10,11 +10,11 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from extender.features.feature import feeds, pollers
 from extender.kube.client import Client
 from extender.kube.credentials import Credentials
-from extender.runtime.caches import LiveSources, read_once
+from extender.runtime.caches import Caches, read_once
 from extender.runtime.informer import Informer
-from extender.state.feeds import feeds
 from tests.support.build import node
 from tests.support.world import World
 
@@ -116,7 +116,7 @@ def test_no_optional_source_waits_for_another_to_start():
             return web.Response(text="" if "watch" in request.query else page("5"))
 
         async with client_of(answer) as client:
-            task = asyncio.create_task(LiveSources(client, cluster).run())
+            task = asyncio.create_task(Caches(client, cluster).run())
             await asyncio.wait_for(all_have_asked.wait(), 20)
             task.cancel()
             await asyncio.wait([task])
@@ -135,13 +135,15 @@ def test_an_api_that_auto_may_not_read_is_no_fault_but_one_look_tells_of_it(sour
 
     async def run():
         async with client_of(answer) as client:
-            live = LiveSources(client, cluster)
+            live = Caches(client, cluster)
             task = asyncio.create_task(live.run())
             while live.trouble():
                 await asyncio.sleep(0.01)
             live.review()
             task.cancel()
-            return all(map(live.is_current, live.informers)), await read_once(client, cluster)
+            return all(map(live.is_current, live.informers)), await read_once(
+                client, feeds(cluster), pollers(cluster, client), cluster.problems
+            )
 
     is_all_up, (loss,) = asyncio.run(run())
     warnings = [record for record in caplog.records if record.levelno >= logging.WARNING]

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from extender.features.ips.columns import NodeIps
 from extender.scheduling.placer import NoRoom
 from extender.state.nodes.columns import columns_of
 from tests.support import build
@@ -169,7 +170,7 @@ def test_no_order_of_events_breaks_a_limit_or_skips_a_unit(fact_list, units, wit
     for name in [*offered, *bound]:
         world.delete(name)
     cluster = world.cluster
-    assert not (any(map(np.any, columns_of(cluster.claims.held))) or cluster.nodes.ips_used.any())
+    assert not (any(map(np.any, columns_of(cluster.claims.held))) or cluster[NodeIps].used.any())
     assert not (cluster.pods_in or cluster.policies.seats or cluster.nodes.assumed_load.any())
 
 

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from extender.features.autoscaling.autoscalers import Running
+from extender.features.autoscaling.autoscalers import Autoscalers, Running
 from tests.support.build import REQUIRED, ZONE, is_in, node, owned_by, pod, policy, pool, spread_over, stamp, unit
 from tests.support.processes import ROOT
 from tests.support.world import START, World
@@ -29,7 +29,7 @@ def replica(name="new", at=START, **spec):
 def shop(*nodes, autoscaler=True, **config):
     """The share of on-demand is taken."""
     world = World(EXAMPLE, demand(), *nodes, replica("first", on="demand"), **config)
-    world.cluster.autoscalers.assume([Running("Karpenter", "")] * autoscaler)
+    world.cluster[Autoscalers].assume([Running("Karpenter", "")] * autoscaler)
     return world
 
 
@@ -48,7 +48,7 @@ def test_an_explicit_setting_keeps_the_wait(enabled):
 
 def test_signs_that_are_unread_do_not_end_a_wait():
     world = shop()
-    world.cluster.autoscalers.assume([], are_signs_read=False)
+    world.cluster[Autoscalers].assume([], are_signs_read=False)
     assert world.passing(replica(), ["demand"]) == []
 
 
@@ -62,7 +62,7 @@ def test_signs_that_are_unread_do_not_end_a_wait():
 )
 def test_a_unit_that_the_pod_rules_out_is_skipped_at_once(spec, autoscaler):
     world = World(EXAMPLE, demand(), spot())
-    world.cluster.autoscalers.assume([Running("Karpenter", "")] * autoscaler)
+    world.cluster[Autoscalers].assume([Running("Karpenter", "")] * autoscaler)
     assert world.passing(replica(**spec), ["spot"]) == ["spot"]
 
 
@@ -81,7 +81,7 @@ def test_a_unit_that_the_pod_rules_out_is_skipped_at_once(spec, autoscaler):
 def test_a_fixed_pool_is_waited_for_only_if_it_could_take_the_pod_once_others_have_left(waiting, first, spec, waits):
     rule = policy(unit("a", 5), unit("b"), whenTryNextUnits={"policy": waiting})
     world = World(*pool("a", 1, zone="z1", **first), *pool("b", 1, zone="z2"), rule)
-    world.cluster.autoscalers.assume([])
+    world.cluster[Autoscalers].assume([])
     assert world.passing(pod("p", WEB, **spec), ["b-0"]) == ([] if waits else ["b-0"])
 
 

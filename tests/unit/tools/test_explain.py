@@ -5,10 +5,9 @@ import time
 
 import pytest
 
+from extender.features.registry import Config, new_cluster
 from extender.kube import objects
 from extender.kube.convert import convert
-from extender.state.cluster import Cluster
-from extender.state.config import Config
 from extender.tools.explain.explanation import explain
 from extender.tools.explain.subject import from_files
 from extender.tools.explain.terminal import print_explanation
@@ -91,7 +90,7 @@ def told(tmp_path, capsys):
     """The explanation of the pod `p` in a file of these manifests, and the lines that are printed."""
 
     def tell(*manifests, subject="p", namespace=None, **config):
-        cluster, file = Cluster(Config.model_validate(config)), write_yaml(tmp_path / "cluster.yaml", *manifests)
+        cluster, file = new_cluster(Config.model_validate(config)), write_yaml(tmp_path / "cluster.yaml", *manifests)
         answer = explain(cluster, from_files(cluster, [file], str(subject), namespace), time.time())
         print_explanation(answer)
         return answer, capsys.readouterr().out.splitlines()

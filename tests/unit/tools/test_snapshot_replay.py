@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from extender.features.registry import Config
 from extender.scheduling.units import OUTSIDE_UNITS
-from extender.state.config import Config
 from extender.tools.simulate.compare import compare, read_setting
 from extender.tools.simulate.report.noise import could_be_a_seed, is_noise
 from extender.tools.simulate.report.page import as_html

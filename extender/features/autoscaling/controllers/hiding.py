@@ -6,9 +6,13 @@ from functools import partial
 
 from cachetools import TTLCache
 
-from extender import metrics
+from extender.features.autoscaling import metrics
+from extender.features.autoscaling.scale_up.shape import Json
+from extender.features.autoscaling.scale_up.waiting import stays_hidden
+from extender.features.feature import AdmissionRequest
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
+from extender.kube.convert import convert
 from extender.kube.pods import FIELD_MANAGER, pod_reason
 from extender.kube.resources import PODS
 from extender.runtime.writes import WriteQueue
@@ -20,6 +24,19 @@ _PROBE_SECONDS = 2
 _TRUSTED_SECONDS = 20
 _MISSES = 5  # in a row, as the webhook fails open whenever one replica restarts
 _SHOWN_WITHIN = 3
+
+
+def hide_in_write(cluster: Cluster, review: AdmissionRequest) -> list[Json]:
+    """Changing the reason after kube-scheduler's write would be too late: the autoscaler looks at the same moment."""
+    source = convert(review.object, objects.Pod)
+    if not (pod := reduce_pod(source)).is_unschedulable:
+        return []
+    if review.options and review.options.field_manager == FIELD_MANAGER:
+        hides = bool(review.dry_run)  # the leader's probe; its real writes stand
+    else:
+        hides = stays_hidden(cluster, pod, reduce_pod(convert(review.old_object or {}, objects.Pod)), time.time())
+    index = [one.type for one in source.status.conditions].index("PodScheduled")
+    return [{"op": "replace", "path": f"/status/conditions/{index}/reason", "value": AWAITING_NODE}] if hides else []
 
 
 class Hiding:

@@ -7,9 +7,12 @@ from typing import Any
 import msgspec
 from cachetools import TTLCache
 
+from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.controllers.node_marks import IP_TAINTS, Mark, set_ip_taint
 from extender.features.autoscaling.feeds import daemon_sets_feed
+from extender.features.autoscaling.marks import IP_TOLERATION, NodeMarks
 from extender.features.autoscaling.scale_up.ip_taints import IpTaints, must_pass, need_of
+from extender.features.ips.columns import NodeIps
 from extender.kube import objects
 from extender.kube.client import Client, Write
 from extender.kube.resources import PODS
@@ -18,7 +21,6 @@ from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import keep_all_running
 from extender.runtime.writes import WriteQueue
 from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import IP_TOLERATION
 from extender.state.pods.pods import Pod
 
 _INTERVAL = 0.25
@@ -34,21 +36,22 @@ async def _toleration(client: Client, pod: Pod) -> Write | None:
 
 async def keep_ip_taints(cluster: Cluster, client: Client, writes: WriteQueue) -> None:
     nodes, api, daemon_sets = cluster.nodes, cluster.config.api, dict[str, objects.DaemonSet]()
+    ips, marks = cluster[NodeIps], cluster[NodeMarks]
     informer = Informer(client, daemon_sets_feed(daemon_sets), cluster.problems, api.watch_timeout)
     taints, mark = IpTaints(cluster), Mark(IP_TAINTS, partial(set_ip_taint, cluster, client))
     let_past: TTLCache[str, bool] = TTLCache(50_000, 5)
 
     async def taint() -> None:
         if informer.is_synced or informer.error:  # blind to DaemonSets, we would keep their pods off
-            is_asked = cluster.autoscalers.are_detected and nodes.out_of_ips().any()
+            is_asked = cluster[Autoscalers].are_detected and ips.exhausted().any()
             pending = list(cluster.pending.values()) if is_asked else ()
             by_need = {need_of(cluster, pod): pod async for pod in in_slices(pending)}
             is_current = informer.age() <= api.stale_after
             wanted = taints.wanted(daemon_sets, time.time(), by_need.values()) if is_current else set()
-            mark.keep(wanted, nodes.named(nodes.ip_tainted), writes)
+            mark.keep(wanted, nodes.named(marks.tainted), writes)
 
     async def tolerate() -> None:
-        async for pod in in_slices(list(cluster.pending.values()) if nodes.ip_tainted.any() else ()):
+        async for pod in in_slices(list(cluster.pending.values()) if marks.tainted.any() else ()):
             if pod.uid not in let_past and pod.uid not in cluster.claims.open and must_pass(cluster, pod):
                 let_past[pod.uid] = True
                 writes.add("toleration", pod.uid, partial(_toleration, client, pod), urgent=True)

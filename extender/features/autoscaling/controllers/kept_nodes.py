@@ -9,11 +9,11 @@ from cachetools import TTLCache
 
 from extender.features.autoscaling.controllers.node_marks import KEPT, Mark, set_kept
 from extender.features.autoscaling.feeds import drift_feed
+from extender.features.autoscaling.marks import NodeMarks
 from extender.features.autoscaling.scale_down.drain_guard import DrainGuard
 from extender.kube.client import ApiError, Client
 from extender.moves.candidate import Candidate
 from extender.moves.pod_details import PodDetails
-from extender.moves.volumes import volumes_of
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import keep_all_running
@@ -52,7 +52,7 @@ class KeptNodes:
     async def _annotate(self) -> None:
         """Karpenter's annotation would also keep it from replacing a node that has drifted."""
         nodes, wanted = self._cluster.nodes, self._guard.kept(time.time()) - set(self._drifted.values())
-        self._mark.keep(wanted, nodes.named(nodes.kept), self._writes)
+        self._mark.keep(wanted, nodes.named(self._cluster[NodeMarks].kept), self._writes)
 
     async def _survey(self) -> None:
         survey = self._guard.start_survey(time.time())
@@ -67,12 +67,11 @@ class KeptNodes:
         key = (pod.workload, pod.revision, id(pod.demand)) if is_alike else pod.uid
         if not (described := self._described.get(key) or self._described.get(pod.uid)):
             try:
-                if (source := await PodDetails(self._client, 0).scheduled_pod(pod)) is None:
-                    return None
-                volumes = await volumes_of(self._client, self._cluster.holds.pvcs, pod.namespace, source.spec)
+                described = await PodDetails(self._client, self._cluster).candidate(pod, pod.demand.estimate)
             except ApiError as error:
                 log.debug("%s is not known to be spare: %s", pod.node, error)
                 return None
-            described = Candidate(pod, source, pod.demand.estimate, volumes)
-            self._described[pod.uid if source.spec.pvc_names else key] = described
+            if described is None:
+                return None
+            self._described[pod.uid if described.source.spec.pvc_names else key] = described
         return described._replace(pod=pod)

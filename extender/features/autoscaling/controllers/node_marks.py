@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 from cachetools import TTLCache
 
-from extender import metrics
+from extender.features.autoscaling import metrics
+from extender.features.autoscaling.marks import KEPT_BY, NodeMarks
 from extender.kube.client import Client, Write
 from extender.kube.resources import NODES
 from extender.runtime.writes import WriteQueue
 from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import KEPT_BY
 
 IP_TAINTS, KEPT = "ip-taint", "kept"
 _AGAIN_SECONDS = 2
@@ -32,7 +32,7 @@ async def _change(client: Client, name: str, patch_for: Callable[[Json], Json | 
 
 
 async def set_ip_taint(cluster: Cluster, client: Client, name: str, is_wanted: Callable[[str], bool]) -> Write | None:
-    ours = msgspec.to_builtins(cluster.nodes.own_ip_taint)
+    ours = msgspec.to_builtins(cluster[NodeMarks].own_taint)
 
     def patch_for(node: Json) -> Json | None:
         taints = node.get("spec", {}).get("taints", [])

@@ -9,10 +9,11 @@ from functools import partial
 
 from cachetools import TTLCache
 
+from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_up.planner import Planner
 from extender.features.autoscaling.scale_up.request import Request
 from extender.features.autoscaling.scale_up.shape import Json, alteration, manifest_of, record_of
-from extender.features.autoscaling.scale_up.stand_ins import StandIn
+from extender.features.autoscaling.scale_up.stand_ins import StandIn, StandIns
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
 from extender.kube.pods import pod_deletion, pod_reason
@@ -42,7 +43,7 @@ class StandInPods:
         self._cluster = cluster
         self._client = client
         self._writes = writes
-        self.namespace = cluster.config.autoscaling.namespace or "default"
+        self.namespace = cluster.config[AutoscalingConfig].namespace or "default"
         self._shown: set[str] = set()  # the names of those that autoscalers can see
         self._written: TTLCache[tuple[str, str], bool] = TTLCache(_MOST, _WATCH_SECONDS)
         self._refusals: TTLCache[str, str] = TTLCache(_MOST, _REFUSED_SECONDS)  # by kind
@@ -62,7 +63,7 @@ class StandInPods:
 
     async def keep(self, planner: Planner) -> None:
         cluster = self._cluster
-        ours = [(pod, one) for pod, one in cluster.stand_ins if one.note.installation == cluster.config.installation]
+        ours = [(pod, one) for pod, one in cluster[StandIns] if one.note.installation == cluster.config.installation]
         seen = {one.name: pod for pod, one in ours}
         wanted = {one.name: (request, one) for request, one in planner.stand_ins()}
         self._shown = {name for name, pod in seen.items() if pod.is_unschedulable}

@@ -9,7 +9,8 @@ from functools import partial
 
 from cachetools import TTLCache
 
-from extender import metrics
+from extender.features.autoscaling import metrics
+from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.controllers.hiding import Hiding
 from extender.features.autoscaling.controllers.stand_in_pods import StandInPods
 from extender.features.autoscaling.feeds import events_feed
@@ -17,10 +18,10 @@ from extender.features.autoscaling.scale_up.disks import Volumes
 from extender.features.autoscaling.scale_up.growth import growth_of, name_of
 from extender.features.autoscaling.scale_up.planner import Outcome, Planner
 from extender.features.autoscaling.scale_up.request import Request
-from extender.features.autoscaling.scale_up.stand_ins import StandIn
+from extender.features.autoscaling.scale_up.stand_ins import StandIn, StandIns
 from extender.features.autoscaling.scale_up.waiting import is_stranded, is_waiting, kind_of, still_waiting
 from extender.kube.client import ApiError, Client
-from extender.moves.volumes import volumes_behind
+from extender.moves.pod_details import volumes_behind
 from extender.runtime.events import Events
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
@@ -37,7 +38,7 @@ _INTERVAL = 0.25
 _VOLUME_SECONDS = 60
 
 
-class StandIns:
+class StandInController:
     """Lasts while this replica leads."""
 
     def __init__(self, cluster: Cluster, client: Client, writes: WriteQueue, events: Events) -> None:
@@ -63,15 +64,15 @@ class StandIns:
             )
         finally:
             self._publish([])
-            cluster.autoscalers.will_not_grow.clear()
+            cluster[Autoscalers].will_not_grow.clear()
 
     async def make_way(self, claim: Claim) -> None:
         """Before a binding. Any stand-in that is still there once its room is taken would buy another node."""
         cluster, retired = self._cluster, self._planner.retire(claim)
-        if not (retired or cluster.stand_ins.by_kind):
+        if not (retired or cluster[StandIns].by_kind):
             return
         kind = retired.note.kind if retired else kind_of(cluster, claim.pod)
-        seen = cluster.stand_ins.by_kind.get(kind, {}).values()
+        seen = cluster[StandIns].by_kind.get(kind, {}).values()
         given_up = {one.name for one in seen if one.note.installation == cluster.config.installation}
         if request := self._planner.requests.get(kind):
             given_up -= {one.name for one in request.stand_ins}
@@ -103,7 +104,7 @@ class StandIns:
                 self._volumes[kind] = {}
                 self._volumes[kind] = await volumes_behind(self._client, known, pod.namespace, pvcs_of(pod))
 
-        known = self._cluster.holds.pvcs
+        known = self._cluster.pvcs
         unknown = ((kind, pods[0]) for kind, pods in waiting.items() if kind not in self._volumes)
         await asyncio.gather(*(fetch(kind, pod) for kind, pod in unknown if pvcs_of(pod)))
         return dict(self._volumes)

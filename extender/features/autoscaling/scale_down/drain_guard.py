@@ -3,7 +3,11 @@
 from collections import Counter
 
 from extender.base.jit import Mask
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.autoscaling.config import AutoscalingConfig
+from extender.features.autoscaling.marks import NodeMarks
 from extender.features.autoscaling.scale_down.survey import Survey, is_our_concern
+from extender.features.ips.columns import NodeIps
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import NO_LIMIT
 from extender.state.nodes.rows import UNKNOWN
@@ -17,45 +21,44 @@ _FIRST_TURN_SECONDS = 1200  # twice what Cluster Autoscaler takes by default
 class DrainGuard:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._nodes = cluster.nodes
+        self._nodes, self._ips, self._marks = cluster.nodes, cluster[NodeIps], cluster[NodeMarks]
         self._spare_since: dict[str, float] = {}
         # Nodes with a pod that kube-scheduler would offer a node, and we refuse. The last leader's, until surveyed.
-        self._misleading = self._nodes.named(self._nodes.kept)
+        self._misleading = self._nodes.named(self._marks.kept)
         self._exposed: dict[str, tuple[Pod, float]] = {}  # by UID: the pods of spare nodes, and when they last were
         self._drained_at: dict[Workload, float] = {}
         self._turns_missed: Counter[str] = Counter()
 
     def _steered(self) -> Mask:
         """The nodes that a cheaper or a shared one could not simply replace: for their unit, a cache, or their IPs."""
-        cluster, nodes = self._cluster, self._nodes
+        cluster, nodes, ips = self._cluster, self._nodes, self._ips
         # Where maxPods is no higher, it tells the autoscaler all that it needs.
-        is_scarce = nodes.ip_capacity - nodes.ips_used < nodes.allocatable["pods"] - nodes.requested["pods"]
-        steered: Mask = is_scarce & (nodes.ips_used > nodes.fullness() * nodes.ip_capacity)
-        for pods in (cluster.policies.seats, cluster.cache_users):
+        is_scarce = ips.capacity - ips.used < nodes.allocatable["pods"] - nodes.requested["pods"]
+        steered: Mask = is_scarce & (ips.used > nodes.fullness() * ips.capacity)
+        for pods in (cluster.policies.seats, cluster[Autoscalers].cache_users):
             steered[[pod.row for pod in pods if pod.is_tenant and is_our_concern(cluster, pod)]] = True
-        steered[[nodes.row_of[name] for name in self._misleading if name in nodes.row_of]] = True
-        return steered | nodes.ip_tainted
+        return steered | nodes.mask_of(self._misleading) | self._marks.tainted
 
     def _occupied(self) -> Mask:
         cluster, nodes = self._cluster, self._nodes
         occupied = nodes.tenants > 0
-        if cluster.autoscalers.are_detected:
+        if cluster[Autoscalers].are_detected:
             occupied[:] = False
-            occupied[[nodes.row_of[name] for name in cluster.autoscalers.hosts_of(cluster.schedulers)]] = True
+            occupied[[nodes.row_of[name] for name in cluster[Autoscalers].hosts_of(cluster.schedulers)]] = True
         return nodes.present & ~nodes.virtual & occupied
 
     def kept(self, now: float) -> set[str]:
-        nodes, settled_by = self._nodes, now - self._cluster.config.autoscaling.grace
+        nodes, settled_by = self._nodes, now - self._cluster.config[AutoscalingConfig].grace
         return nodes.named(self._steered() & self._occupied()) - {
             name for name, since in self._spare_since.items() if since <= settled_by
         }
 
     def start_survey(self, now: float) -> Survey:
-        cluster, nodes = self._cluster, self._nodes
+        cluster, nodes, ips = self._cluster, self._nodes, self._ips
         self._note_drains(now)
         self._note_missed_turns(now)
         # Where IPs are limited, any pod may find none on the nodes that look fit for it.
-        has_limits = (nodes.ip_shortage | (nodes.ip_capacity < NO_LIMIT))[nodes.present].any()
+        has_limits = (ips.shortage | (ips.capacity < NO_LIMIT))[nodes.present].any()
         worth_trying = self._occupied() & (self._steered() | has_limits)
         unsettled = {
             pod.node
@@ -94,6 +97,6 @@ class DrainGuard:
         nodes = self._nodes
         self._spare_since = {name: self._spare_since.get(name, now) for name in survey.spare}
         self._misleading = (self._misleading - survey.tried) & nodes.named(self._occupied()) | survey.misleading
-        self._exposed |= {pod.uid: (pod, survey.now) for pod in survey.leaving}
-        nodes.spare &= nodes.departing()  # its last pods may yet have to be replaced
-        nodes.spare[[nodes.row_of[name] for name in survey.spare if name in nodes.row_of]] = True
+        self._exposed |= {pod.uid: (pod, survey.plan.now) for pod in survey.plan.leaving}
+        # The last pods of a node that is drained may yet have to be replaced.
+        self._marks.spare[:] = self._marks.spare & nodes.departing() | nodes.mask_of(survey.spare)

@@ -5,6 +5,8 @@ from typing import ClassVar, Self
 import msgspec
 
 from extender.base.jit import Floats, Ints
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.autoscaling.marks import NodeMarks
 from extender.scheduling.view import View
 
 
@@ -14,8 +16,9 @@ class SpareNodes(msgspec.Struct, frozen=True):
 
     @classmethod
     def prepare(cls, view: View) -> Self | None:
-        nodes = view.cluster.nodes
-        return cls() if view.cluster.autoscalers.are_steered and (nodes.spare & nodes.departing()).any() else None
+        if not view.cluster[Autoscalers].are_steered:
+            return None
+        return cls() if (view.cluster[NodeMarks].spare & view.cluster.nodes.departing()).any() else None
 
     def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        costs[:] = view.cluster.nodes.spare.take(rows)
+        costs[:] = view.cluster[NodeMarks].spare.take(rows)

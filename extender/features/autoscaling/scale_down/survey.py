@@ -2,22 +2,19 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
+from extender.base.jit import Ints
+from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.moves.candidate import Candidate
-from extender.scheduling import fit
-from extender.scheduling.evaluation import evaluate
-from extender.scheduling.view import View
+from extender.scheduling.what_if import NoPlace, Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
-from extender.state.reservations.claims import Claim
 
 _MOST_MOVES = 300  # supposed in one survey; further nodes are looked at once those have gone
 
 
 def is_our_concern(cluster: Cluster, pod: Pod) -> bool:
     """Unless steering was asked for, no node is kept for the sake of another scheduler's pod."""
-    return not cluster.autoscalers.are_detected or pod.scheduler in cluster.schedulers
+    return not cluster[Autoscalers].are_detected or pod.scheduler in cluster.schedulers
 
 
 class Survey:
@@ -26,10 +23,8 @@ class Survey:
     def __init__(self, cluster: Cluster, names: list[str], now: float) -> None:
         self._cluster = cluster
         self._turn = {name: turn for turn, name in enumerate(names)}
-        self._trials: list[Claim] = []
+        self.plan = WhatIf(cluster, now)
         self._is_stuck = False
-        self.now = now
-        self.leaving: list[Pod] = []
         self.tried: set[str] = set()
         self.spare: list[str] = []
         self.misleading: set[str] = set()
@@ -37,39 +32,37 @@ class Survey:
     def pods(self) -> Iterator[Pod]:
         nodes, policies = self._cluster.nodes, self._cluster.policies
         for name in self._turn:
-            row, trials, leaving = nodes.row_of.get(name), len(self._trials), len(self.leaving)
-            if trials >= _MOST_MOVES:
+            row, before = nodes.row_of.get(name), self.plan
+            if len(before.trials) >= _MOST_MOVES:
                 return
-            if row is None or any(trial.rows[0] == row for trial in self._trials):
+            if row is None or before.receives(row):
                 continue
             tenants = [pod for pod in nodes.details[row].pods if pod.is_tenant]
             self.tried.add(name)
             self.spare.append(name)
-            self.leaving += tenants
+            self.plan = before.branch()
+            self.plan.leaving += tenants
             for pod in sorted(tenants, key=lambda pod: (pod not in policies.seats, -pod.demand.assumed[0], pod.name)):
                 self._is_stuck = True
                 yield pod
                 if self._is_stuck:
-                    del self._trials[trials:], self.leaving[leaving:], self.spare[-1]
+                    self.plan = before
+                    self.spare.pop()
                     break
 
     def place(self, candidate: Candidate) -> None:
         """A pod has a place if its replacement would be given a node that stays, in no later unit."""
-        cluster, nodes = self._cluster, self._cluster.nodes
-        own_seat = cluster.policies.scale_in_seat(candidate.pod)
-        replacement = candidate.replacement(cluster, own_seat, self.now)
-        rows = candidate.within_reach(nodes, fit.feasible_rows(cluster, replacement, self._trials, self.leaving))
-        rows = rows[~np.isin(rows, [nodes.row_of.get(name, 0) for name in self.spare])]
-        if len(rows) == 0:
-            return
-        evaluation = evaluate(View(cluster, replacement, rows, self.now, trials=self._trials, leaving=self.leaving))
-        seat = evaluation.choice.seat
-        is_worse_off = evaluation.is_refused or (seat and own_seat and seat.position > own_seat.position)
-        if is_worse_off and is_our_concern(cluster, candidate.pod):
+        is_ours, staying = is_our_concern(self._cluster, candidate.pod), ~self._cluster.nodes.mask_of(self.spare)
+        terms = Terms(later_unit=not is_ours, pick=self._least_likely_to_go)
+        placement = candidate.place(self.plan, terms, staying)
+        if placement is NoPlace.REFUSED and not is_ours:
+            placement = candidate.place(self.plan, terms._replace(our_rules=False), staying)
+        if placement is NoPlace.REFUSED:
             self.misleading.add(candidate.pod.node)
-            return
-        rows = rows if evaluation.is_refused else evaluation.ranking.rows
-        # A node that takes a trial pod must stay, so it should be the last that we would have tried.
-        destination = max(rows.tolist(), key=lambda row: self._turn.get(nodes.names[row], len(self._turn)))
-        self._trials.append(Claim(replacement, np.array([destination]), seat, evaluation.view.load, self.now))
-        self._is_stuck = False
+        elif isinstance(placement, Placement):
+            self.plan.make(placement)
+            self._is_stuck = False
+
+    def _least_likely_to_go(self, rows: Ints) -> int:
+        """A node that takes a trial pod must stay, so it should be the last that we would have tried."""
+        return int(max(rows.tolist(), key=lambda row: self._turn.get(self._cluster.nodes.names[row], len(self._turn))))

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.autoscaling.config import AutoscalingConfig
 from extender.state.cluster import Cluster
 
 
@@ -54,8 +56,8 @@ class Answers:
         for voice, other in (_VOICES, _VOICES[::-1]):
             if any(words[other].values()):
                 continue
-            is_awaited = len(self._cluster.autoscalers.running) > 1 and not words[other]
-            patience = self._cluster.config.autoscaling.grace * (_SLOWEST_ANSWER if is_awaited else voice.doubt)
+            is_awaited = len(self._cluster[Autoscalers].running) > 1 and not words[other]
+            patience = self._cluster.config[AutoscalingConfig].grace * (_SLOWEST_ANSWER if is_awaited else voice.doubt)
             for name in (name for name, word in words[voice].items() if not word):
                 if now >= self._first_heard.setdefault((name, voice), self.times[f"{name}/{voice.no}"]) + patience:
                     found.add(name)

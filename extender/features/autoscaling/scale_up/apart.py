@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from msgspec.structs import replace
 
+from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_up.obstacles import MOST_TERMS, Inexpressible
 from extender.features.autoscaling.scale_up.stand_ins import labels_of
 from extender.kube.objects import LabelSelector, PodAffinityTerm, Requirement
@@ -51,7 +52,7 @@ class Apart:
     def _repellers(self) -> dict[str, list[Pod]]:
         """By topology key, the bound pods that shun the real one, and that it does not shun in turn."""
         cluster, pod, found = self._cluster, self._pod, defaultdict[str, list[Pod]](list)
-        home = cluster.config.autoscaling.namespace or "default"
+        home = cluster.config[AutoscalingConfig].namespace or "default"
         for alike in cluster.repellers.values():
             first = next(iter(alike))
             keys = set(shunning(cluster, first, pod.namespace, pod.labels))

@@ -29,7 +29,7 @@ class Disks:
         self._pod = pod
         self.selectors = [one for volume in volumes.values() for one in reach_of(volume)]  # a node must meet them all
         self._is_short = np.zeros_like(cluster.nodes.present)
-        pvcs = cluster.holds.pvcs
+        pvcs = cluster.pvcs
         for name in pvcs_of(pod):
             key = f"{pod.namespace}/{name}"
             if (volume_name := pvcs.volume_names.get(key)) == "":
@@ -72,7 +72,7 @@ class Disks:
         return short
 
     def _avoiding(self, order: Order) -> Iterator[Requirement]:
-        nodes, orders = self._cluster.nodes, self._cluster.holds.pvcs.orders.values()
+        nodes, orders = self._cluster.nodes, self._cluster.pvcs.orders.values()
         for key, short in self._short_places(order).items():
             self._is_short |= nodes.labels.meeting(Requirement(key, "In", tuple(short)))
             if key == HOSTNAME_LABEL:  # Karpenter ignores a pod that names it

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_up.stand_ins import StandIn
 from extender.kube.objects import timestamp
 from extender.state.cluster import Cluster
@@ -52,7 +53,7 @@ def growth_of(cluster: Cluster, stand_ins: Iterable[StandIn]) -> list[Growth]:
     found = []
     for seat, group in by_seat.items():
         since, domains = min(one.since for one in group), sorted({one.note.target.domain for one in group} - {""})
-        deadline = since + cluster.config.autoscaling.growth_timeout
+        deadline = since + cluster.config[AutoscalingConfig].growth_timeout
         failed = {target.unit for one in group for target in one.note.passed_over}
         earlier = seat.policy.seats[: seat.position] if seat else []
         passed_over = [one.position + 1 for one in earlier if one.stamp in failed]

@@ -2,17 +2,25 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 
+import msgspec
 import numpy as np
 from cachetools import LRUCache
 
 from extender.base.jit import Mask
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.autoscaling.config import AutoscalingConfig
+from extender.features.autoscaling.marks import IP_TAINT, NodeMarks, past_ip_taint
 from extender.features.autoscaling.scale_up.stand_ins import SCHEDULER
+from extender.features.ips.columns import NodeIps
+from extender.features.ips.limits import IpLimits
 from extender.kube import objects
 from extender.scheduling import fit
+from extender.scheduling.view import View
 from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import IP_TAINT, ZONE_LABEL, Nodes
+from extender.state.nodes.nodes import ZONE_LABEL, Nodes
 from extender.state.pods.pods import Pod, Workload
 
+_UNTAINT_SECONDS = 10
 _FRESH_SECONDS = 1800
 _LIFT_SECONDS, _LIFT_EVERY = 30, 600  # for a DaemonSet, which may be unable to make its pod at all
 _POD_GENERATION, _SET_GENERATION = "pod-template-generation", "deprecated.daemonset.template.generation"
@@ -28,12 +36,12 @@ def must_pass(cluster: Cluster, pod: Pod) -> bool:
         return False
     if pod.needs_ip and not pod.is_daemon:
         return _is_not_meant(cluster, pod) or _could_preempt(cluster, pod)
-    return bool((cluster.nodes.ip_tainted & _admitting(cluster.nodes, pod.spec)).any())
+    return bool((cluster[NodeMarks].tainted & _admitting(cluster.nodes, pod.spec)).any())
 
 
 def _admitting(nodes: Nodes, spec: objects.PodSpec) -> Mask:
     """By selectors and taints, were it not for ours."""
-    return ~fit.unselected(nodes, spec) & ~fit.barred(nodes, fit.past_ip_taint(spec))
+    return ~fit.unselected(nodes, spec) & ~fit.barred(nodes, past_ip_taint(spec))
 
 
 def need_of(cluster: Cluster, pod: Pod) -> Hashable | None:
@@ -56,16 +64,16 @@ def _seeming_to_fit(nodes: Nodes, pod: Pod) -> Mask:
 
 def _is_not_meant(cluster: Cluster, pod: Pod) -> bool:
     """Whether it waits beside a node that only another namespace's failures have closed."""
-    nodes = cluster.nodes
-    others = nodes.ip_tainted & (nodes.ip_capacity < cluster.ips.capacity_for(pod.namespace))
+    nodes, marks, ips = cluster.nodes, cluster[NodeMarks], cluster[NodeIps]
+    others = marks.tainted & (ips.capacity < cluster[IpLimits].capacity_for(pod.namespace))
     return bool(pod.unscheduled_reason and others.any() and (others & _seeming_to_fit(nodes, pod)).any())
 
 
 def _could_preempt(cluster: Cluster, pod: Pod) -> bool:
-    nodes = cluster.nodes
+    nodes, marks, ips = cluster.nodes, cluster[NodeMarks], cluster[NodeIps]
     if pod.spec.preemption_policy == "Never" or not pod.unscheduled_reason or pod.nominated_node:
         return False
-    worth_a_look = nodes.ip_tainted & ~nodes.ip_shortage & (nodes.lowest_priority < pod.priority)
+    worth_a_look = marks.tainted & ~ips.shortage & (nodes.lowest_priority < pod.priority)
     if not worth_a_look.any():
         return False
     worth_a_look &= _admitting(nodes, pod.spec)
@@ -81,10 +89,22 @@ def _could_preempt(cluster: Cluster, pod: Pod) -> bool:
     return False
 
 
+def awaits_untainting(view: View, members: Mask) -> bool:
+    """Whether only our own IP taint, which is about to be lifted, keeps a node of the unit off the offer."""
+    marks, ips, pod = view.cluster[NodeMarks], view.cluster[NodeIps], view.pod
+    if view.history is None or view.now > pod.created + _UNTAINT_SECONDS:
+        return False
+    freed = marks.tainted & members & ~ips.exhausted()
+    if not (freed.any() and pod.pending):
+        return False
+    tolerant = msgspec.structs.replace(pod, pending=pod.pending._replace(spec=past_ip_taint(pod.spec)))
+    return bool(freed[fit.feasible_rows(view.cluster, tolerant)].any())
+
+
 class IpTaints:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._nodes = cluster.nodes
+        self._nodes, self._ips, self._marks = cluster.nodes, cluster[NodeIps], cluster[NodeMarks]
         self._exhausted_since: dict[str, float] = {}
         self._lifted_at: LRUCache[tuple[object, ...], float] = LRUCache(50_000)
 
@@ -92,18 +112,18 @@ class IpTaints:
         self, daemon_sets: Mapping[str, objects.DaemonSet], now: float, pending: Iterable[Pod] | None = None
     ) -> set[str]:
         """Of the pending pods, one for each `need_of` is enough."""
-        nodes, delay = self._nodes, self._cluster.config.autoscaling.ip_taint_after
-        exhausted = nodes.out_of_ips() & nodes.present & ~nodes.virtual
+        nodes, delay = self._nodes, self._cluster.config[AutoscalingConfig].ip_taint_after
+        exhausted = self._ips.exhausted() & nodes.present & ~nodes.virtual
         rows = np.flatnonzero(exhausted).tolist()
         self._exhausted_since = {nodes.names[row]: self._exhausted_since.get(nodes.names[row], now) for row in rows}
-        if rows and self._cluster.autoscalers.are_detected:
+        if rows and self._cluster[Autoscalers].are_detected:
             exhausted &= self._misleading(self._cluster.pending.values() if pending is None else pending)
         for daemon_set in daemon_sets.values() if exhausted.any() else ():
             exhausted &= ~self._awaited_by(daemon_set, exhausted, now)
         due = [
             row
             for row in np.flatnonzero(exhausted).tolist()
-            if nodes.ip_tainted[row] or now >= self._exhausted_since[nodes.names[row]] + delay
+            if self._marks.tainted[row] or now >= self._exhausted_since[nodes.names[row]] + delay
         ]
         barren = set(filter(self._is_barren, due))
         return {nodes.names[row] for row in (set(due) - barren) | self._worth_replacing(barren, now)}
@@ -118,10 +138,10 @@ class IpTaints:
 
     def _is_barren(self, row: int) -> bool:
         """Out of IPs without serving a pod: its subnet is empty. Left untainted, it stops further purchases."""
-        nodes, needing = self._nodes, [pod for pod in self._nodes.details[row].pods if pod.needs_ip]
-        if nodes.ip_shortage[row]:
+        needing = [pod for pod in self._nodes.details[row].pods if pod.needs_ip]
+        if self._ips.shortage[row]:
             return not any(pod.has_ip and not pod.is_tied_to_its_node for pod in needing)
-        return bool(nodes.ip_capacity[row] <= sum(pod.is_tied_to_its_node for pod in needing))
+        return bool(self._ips.capacity[row] <= sum(pod.is_tied_to_its_node for pod in needing))
 
     def _worth_replacing(self, barren: set[int], now: float) -> set[int]:
         """The oldest of each zone, once it is not fresh: the fault may be its own, or may have passed."""

@@ -4,13 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_up.answers import Answers
 from extender.features.autoscaling.scale_up.disks import Volumes
 from extender.features.autoscaling.scale_up.obstacles import Inexpressible, NotYet
 from extender.features.autoscaling.scale_up.request import START_OVER_SECONDS, Request
 from extender.features.autoscaling.scale_up.room import seeming_room
 from extender.features.autoscaling.scale_up.shape import Shape
-from extender.features.autoscaling.scale_up.stand_ins import StandIn, Target
+from extender.features.autoscaling.scale_up.stand_ins import StandIn, StandIns, Target
 from extender.features.autoscaling.scale_up.waiting import kind_of, still_waiting
 from extender.features.autoscaling.scale_up.walk import Seated, Setback
 from extender.scheduling import fit
@@ -42,10 +44,10 @@ def _fair_share(demands: list[int], limit: int) -> int:
 class Planner:
     def __init__(self, cluster: Cluster, now: float) -> None:
         self._cluster = cluster
-        self._config = cluster.config.autoscaling
+        self._config = cluster.config[AutoscalingConfig]
         self.answers = Answers(cluster)
         self.requests: dict[str, Request] = {}
-        for kind, found in cluster.stand_ins.by_kind.items():
+        for kind, found in cluster[StandIns].by_kind.items():
             ours = (one for one in found.values() if one.note.installation == cluster.config.installation)
             self.requests[kind] = Request(cluster, kind, ours, now)
 
@@ -127,9 +129,9 @@ class Planner:
 
     def _note(self, pod: Pod, will_not_grow: frozenset[str]) -> None:
         if will_not_grow:
-            self._cluster.autoscalers.will_not_grow[pod.uid] = will_not_grow
+            self._cluster[Autoscalers].will_not_grow[pod.uid] = will_not_grow
         else:
-            self._cluster.autoscalers.will_not_grow.pop(pod.uid, None)
+            self._cluster[Autoscalers].will_not_grow.pop(pod.uid, None)
 
     def _seeming_room(self, pod: Pod) -> int:
         return seeming_room(self._cluster.nodes, pod, fit.feasible_rows(self._cluster, pod))
@@ -148,7 +150,7 @@ class Planner:
 
     def _forget_all_but(self, waiting: Waiting, now: float) -> None:
         """Setbacks are kept for a while, for the next pod of the kind."""
-        will_not_grow = self._cluster.autoscalers.will_not_grow
+        will_not_grow = self._cluster[Autoscalers].will_not_grow
         current = {pod.uid for pods in waiting.values() for pod in pods}
         for uid in will_not_grow.keys() - current - self._cluster.claims.open.keys():
             del will_not_grow[uid]

@@ -8,13 +8,15 @@ from functools import cache
 
 import numpy as np
 
-from extender import metrics
 from extender.base.jit import Ints
+from extender.features.autoscaling import metrics
+from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_up.answers import Answers
 from extender.features.autoscaling.scale_up.room import seeming_room
 from extender.features.autoscaling.scale_up.shape import Json, Shape, record_of
-from extender.features.autoscaling.scale_up.stand_ins import Note, StandIn, Target
+from extender.features.autoscaling.scale_up.stand_ins import Note, StandIn, StandIns, Target
 from extender.features.autoscaling.scale_up.walk import Seated, Setback, SpecFor, Walk
+from extender.features.ips.limits import IpLimits
 from extender.kube.objects import Affinity
 from extender.scheduling import fit
 from extender.scheduling.evaluation import evaluate
@@ -32,7 +34,7 @@ _sequence = itertools.count()
 class Request:
     def __init__(self, cluster: Cluster, kind: str, stand_ins: Iterable[StandIn], now: float) -> None:
         self._cluster = cluster
-        self._config = cluster.config.autoscaling
+        self._config = cluster.config[AutoscalingConfig]
         self._kind = kind
         self.stand_ins = sorted(stand_ins, key=lambda one: one.since)
         self.specs: dict[str, Json] = {}  # by name, of the stand-ins that this process has asked for
@@ -151,7 +153,7 @@ class Request:
     def _still_true(self, group: list[StandIn], spec: Json, answers: Answers) -> list[StandIn]:
         """One that was made before a node became barred to the pods would fit that node, and ask for nothing."""
         cluster, outdated = self._cluster, answers.outdated([one.name for one in group])
-        stored = {one.name: pod for pod, one in cluster.stand_ins.by_kind.get(self._kind, {}).items()}
+        stored = {one.name: pod for pod, one in cluster[StandIns].by_kind.get(self._kind, {}).items()}
         wanted = record_of(group[0], self._config.namespace or "", spec)
         verdicts: list[tuple[Affinity, bool]] = [(wanted.spec.affinity, True)]
 
@@ -183,7 +185,9 @@ class Request:
         record = record_of(group[0], config.namespace or "", spec)
         fitting = fit.feasible_rows(cluster, record)  # for these, the autoscaler sees no need of a node
         if seeming_room(cluster.nodes, record, fitting[shape.domains.open_nodes()[fitting]]) >= len(group):
-            patience = _SLOW_QUEUE_SECONDS if self._has_room_since else 2 * config.grace + cluster.ips.longest_cooldown
+            patience = (
+                _SLOW_QUEUE_SECONDS if self._has_room_since else 2 * config.grace + cluster[IpLimits].longest_cooldown
+            )
             if now > self._fits_since.setdefault(target, now) + patience:
                 return [Setback.USELESS] * len(group)
         else:

@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from extender.features.autoscaling.config import AutoscalingConfig
+from extender.features.autoscaling.marks import IP_TAINT
 from extender.features.autoscaling.scale_up import causes, obstacles, stand_ins
 from extender.features.autoscaling.scale_up.apart import Apart
 from extender.features.autoscaling.scale_up.disks import Disks, Volumes
@@ -13,12 +15,13 @@ from extender.features.autoscaling.scale_up.obstacles import EXPENDABLE_BELOW, M
 from extender.features.autoscaling.scale_up.spread import Domains, is_held_back, most_on_a_new_node
 from extender.features.autoscaling.scale_up.stand_ins import StandIn
 from extender.features.cache import locality
+from extender.features.cache.config import CacheConfig
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.objects import LabelSelector, PodAffinityTerm, Requirement, SpreadConstraint
 from extender.kube.selectors import satisfies
 from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import HOSTNAME_LABEL, IP_TAINT
+from extender.state.nodes.nodes import HOSTNAME_LABEL
 from extender.state.pods.pods import STAND_IN, Pod, reduce_pod
 from extender.state.units.policy_spec import Unit
 
@@ -51,7 +54,7 @@ def _open_to_new_nodes(selector: objects.NodeSelector) -> list[Term]:
 
 def _terms(cluster: Cluster, pod: Pod, disks: Disks) -> list[Term]:
     """A new node must meet one of them."""
-    required, tiers = pod.spec.affinity.node_affinity.required, cluster.config.cache.required
+    required, tiers = pod.spec.affinity.node_affinity.required, cluster.config[CacheConfig].required
     selectors = [*([required] if required else []), *disks.selectors]
     demands = list(map(_open_to_new_nodes, selectors))
     if not all(demands) or HOSTNAME_LABEL in pod.spec.node_selector:
@@ -102,7 +105,10 @@ class Shape:
         required = objects.NodeSelector(tuple(map(objects.NodeSelectorTerm, terms))) if all(terms) else None
         wishes = objects.NodeAffinity(required, own.affinity.node_affinity.preferred)
         apart = objects.PodAffinity(tuple(self._anti_affinity()))
-        container = _INERT_CONTAINER | {"image": self._cluster.config.autoscaling.image, "resources": self._resources()}
+        container = _INERT_CONTAINER | {
+            "image": self._cluster.config[AutoscalingConfig].image,
+            "resources": self._resources(),
+        }
         written = msgspec.json.encode(
             {
                 "containers": [container],

@@ -61,12 +61,12 @@ class StandIns:
             return None
         return _read(pod.pending.stand_in_note)
 
-    def add(self, pod: Pod) -> None:
-        if note := self._note_of(pod):
+    def count(self, pod: Pod, sign: int) -> None:
+        if not (note := self._note_of(pod)):
+            return
+        if sign > 0:
             self.by_kind.setdefault(note.kind, {})[pod] = StandIn(pod.name, note, pod.created)
-
-    def remove(self, pod: Pod) -> None:
-        if note := self._note_of(pod):
+        else:
             del self.by_kind[note.kind][pod]
             if not self.by_kind[note.kind]:
                 del self.by_kind[note.kind]

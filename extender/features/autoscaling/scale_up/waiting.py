@@ -5,7 +5,9 @@ import hashlib
 import msgspec
 
 from extender.features.autoscaling.scale_up.obstacles import lasting_obstacle
+from extender.features.autoscaling.scale_up.stand_ins import StandIns
 from extender.features.cache import locality
+from extender.features.cache.config import CacheConfig
 from extender.scheduling.neighbours import shunning
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
@@ -15,10 +17,12 @@ _LONGEST_LEAD = 30  # seconds for which a pod may stay hidden while its stand-in
 
 
 def is_steered(cluster: Cluster, pod: Pod) -> bool:
-    """Whether it is ours, and we narrow the nodes that it may take."""
-    if pod.scheduler not in cluster.schedulers or pod.terminating:
-        return False
-    needs_cache = cluster.config.cache.required and locality.needs_of(cluster, pod).required
+    return pod.scheduler in cluster.schedulers and not pod.terminating and is_narrowed(cluster, pod)
+
+
+def is_narrowed(cluster: Cluster, pod: Pod) -> bool:
+    """Whether we narrow the nodes that it may take."""
+    needs_cache = cluster.config[CacheConfig].required and locality.needs_of(cluster, pod).required
     return bool(needs_cache or cluster.policies.governing(pod))
 
 
@@ -39,7 +43,7 @@ def still_waiting(cluster: Cluster, pods: list[Pod]) -> list[Pod]:
 
 def kind_of(cluster: Cluster, pod: Pod) -> str:
     """The same on every replica for all pods that one stand-in could stand for."""
-    spec, policy, pvcs = pod.spec, cluster.policies.governing(pod), cluster.holds.pvcs
+    spec, policy, pvcs = pod.spec, cluster.policies.governing(pod), cluster.pvcs
     keys = (f"{pod.namespace}/{name}" for name in pvcs_of(pod))
     volumes = [pvcs.volume_names.get(key) or pvcs.orders.get(key) for key in keys]
     minds_its_peers = pod.revision or pod.anti_affinity or spec.topology_spread_constraints
@@ -75,6 +79,6 @@ def stays_hidden(cluster: Cluster, pod: Pod, was: Pod, now: float) -> bool:
         return False
     if not was.is_hidden:
         return not pod.nominated_node  # autoscalers pass over such a pod anyway
-    if any(one.is_unschedulable for one in cluster.stand_ins.by_kind.get(kind_of(cluster, pod), ())):
+    if any(one.is_unschedulable for one in cluster[StandIns].by_kind.get(kind_of(cluster, pod), ())):
         return True
     return was.pending is not None and now < was.pending.unscheduled_since + _LONGEST_LEAD

@@ -10,8 +10,8 @@ import msgspec
 
 from extender.features.ips.cni import aws, azure, cilium
 from extender.features.ips.cni.ranges import RangeUse
+from extender.features.ips.config import IpConfig
 from extender.kube import objects
-from extender.state.config import IpConfig
 from extender.state.nodes.nodes import Node, Nodes
 from extender.state.pods.pods import BRANCH_ENI, Pod
 

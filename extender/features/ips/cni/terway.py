@@ -1,8 +1,8 @@
 """A node's own condition and annotation: Terway's by default, or whichever the config names."""
 
+from extender.features.ips.config import IpConfig
 from extender.features.ips.limit import Limit
 from extender.kube import objects
-from extender.state.config import IpConfig
 
 OUR_REASON = "CountedBySchedulerExtender"  # on a condition that we publish, which is no evidence of anything
 

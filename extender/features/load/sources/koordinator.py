@@ -4,10 +4,11 @@ from datetime import datetime
 
 import msgspec
 
-from extender.features.load.readings import Reading, cpu_and_memory
+from extender.base.values import seconds
+from extender.features.load.config import LoadConfig
 from extender.kube import objects
 from extender.kube.quantity import Quantity
-from extender.state.config import LoadConfig, seconds
+from extender.state.usage.readings import Reading, cpu_and_memory
 
 
 class _Usage(objects.Struct):

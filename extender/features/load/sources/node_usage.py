@@ -8,14 +8,15 @@ from typing import TypeVar
 
 import msgspec
 
-from extender.features.load.readings import Reading, from_node_metrics, record
+from extender.features.load.config import LoadConfig
 from extender.features.load.sources import koordinator, prometheus
 from extender.kube import objects, resources
 from extender.kube.client import ApiError, Client
 from extender.kube.resources import Resource
+from extender.runtime.caches import Poller
 from extender.runtime.pacing import in_slices
 from extender.state.cluster import Cluster
-from extender.state.config import LoadConfig
+from extender.state.usage.readings import Reading, from_node_metrics, record
 from extender.state.usage.usage import NoReadings
 
 log = logging.getLogger(__name__)
@@ -34,20 +35,18 @@ def sources_of(config: LoadConfig) -> list[str]:
     return [] if config.source == "none" else [config.source]
 
 
-class LoadPoller:
+class LoadPoller(Poller):
+    name, patience = "load", 5
+
     def __init__(self, client: Client, cluster: Cluster) -> None:
         self._client = client
         self._cluster = cluster
-        self._config = cluster.config.load
+        self._config = cluster.config[LoadConfig]
         self._fault = ""
         self._skew = ""
-        self.polled = asyncio.Event()
 
-    async def run(self) -> None:
-        while True:
-            await self.poll()
-            self.polled.set()
-            await asyncio.sleep(self._config.poll_interval)
+    def interval(self) -> float:
+        return self._config.poll_interval
 
     async def poll(self) -> None:
         usage = self._cluster.usage

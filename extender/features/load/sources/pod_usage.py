@@ -1,19 +1,20 @@
 """What pods really use, from metrics.k8s.io. It sharpens the estimates, and nothing depends on it."""
 
-import asyncio
 import logging
 import time
 from contextlib import suppress
 
 import msgspec
 
-from extender.features.load.readings import load_of_pod
+from extender.features.load.config import LoadConfig
 from extender.kube import objects
 from extender.kube.client import ApiError, Client
 from extender.kube.resources import POD_METRICS
+from extender.runtime.caches import Poller
 from extender.runtime.pacing import in_slices
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod, Workload
+from extender.state.usage.readings import load_of_pod
 
 log = logging.getLogger(__name__)
 
@@ -50,17 +51,16 @@ class Survey:
         self._cluster.estimates.learn(means, self._now)
 
 
-class PodUsagePoller:
+class PodUsagePoller(Poller):
+    name = "pod-usage"
+
     def __init__(self, client: Client, cluster: Cluster) -> None:
         self._client = client
         self._cluster = cluster
         self._is_failing = False
 
-    async def run(self) -> None:
-        cluster = self._cluster
-        while True:
-            await self.poll()
-            await asyncio.sleep(max(cluster.config.load.pod_poll_interval, len(cluster.pods) / _MOST_PODS_A_SECOND))
+    def interval(self) -> float:
+        return max(self._cluster.config[LoadConfig].pod_poll_interval, len(self._cluster.pods) / _MOST_PODS_A_SECOND)
 
     async def poll(self) -> None:
         survey = Survey(self._cluster, time.time())

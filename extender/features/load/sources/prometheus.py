@@ -8,11 +8,11 @@ import aiohttp
 import msgspec
 
 from extender.base.documents import read_bytes
-from extender.features.load.readings import Reading
+from extender.features.load.config import PrometheusConfig
 from extender.runtime.pacing import in_slices
-from extender.state.config import PrometheusConfig
 from extender.state.nodes.nodes import Nodes
 from extender.state.nodes.rows import UNKNOWN
+from extender.state.usage.readings import Reading
 
 _DEFAULTS = PrometheusConfig()
 

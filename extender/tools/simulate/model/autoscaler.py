@@ -1,23 +1,28 @@
 """A model of Cluster Autoscaler and Karpenter. Like them, it knows kube-scheduler's filters and none of our rules."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-import numpy as np
-
+from extender.base.jit import Mask
 from extender.kube import objects
-from extender.scheduling import fit
+from extender.scheduling.what_if import Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.pods.pods import Pod
-from extender.state.reservations.claims import Claim
 
+_BY_REQUESTS = Terms(our_rules=False)
 _DRAINED_BELOW = 0.5  # of a node's CPU and memory, by requests
 
 
 class ScaleUp(NamedTuple):
     added: list[objects.Node]
     declined: list[Pod]
+
+
+def _fits(plan: WhatIf, pod: Pod, among: Mask | None = None) -> bool:
+    if isinstance(placement := plan.place(pod, _BY_REQUESTS, among=among), Placement):
+        plan.make(placement)
+    return isinstance(placement, Placement)
 
 
 class Autoscaler:
@@ -31,45 +36,39 @@ class Autoscaler:
         self, pods: Iterable[Pod], upcoming: list[objects.Node], groups: list[list[objects.Node]], now: float
     ) -> ScaleUp:
         """Each group lists the nodes that it could still add. The first group that can take a pod grows."""
-        cluster, trials, result = self._cluster, list[Claim](), ScaleUp([], [])
+        cluster, plan, result = self._cluster, WhatIf(self._cluster, now), ScaleUp([], [])
         hopeless = set[int]()  # replicas share a spec
         for node in upcoming:
             cluster.set_node(node, now)
         for pod in (one for one in pods if one.is_unschedulable and not one.nominated_node):
-            is_placed = id(pod.spec) not in hopeless and self._try(pod, trials, ())
+            is_placed = id(pod.spec) not in hopeless and _fits(plan, pod)
             for group in () if is_placed or id(pod.spec) in hopeless else filter(None, groups):
                 cluster.set_node(group[0], now)
-                if is_placed := self._try(pod, trials, ()):
+                if is_placed := _fits(plan, pod):
                     result.added.append(group.pop(0))
                     break
                 cluster.remove_node(group[0].metadata.name, now)
             if not is_placed:
                 result.declined.append(pod)
                 hopeless.add(id(pod.spec))
-        self._awaited = {cluster.nodes.names[trial.rows[0]] for trial in trials}
+        self._awaited = {cluster.nodes.names[trial.rows[0]] for trial in plan.trials}
         for node in (*upcoming, *result.added):
             cluster.remove_node(node.metadata.name, now)
         return result
 
-    def _try(self, pod: Pod, trials: list[Claim], barred: Collection[str], leaving: Collection[Pod] = ()) -> bool:
-        nodes, rows = self._cluster.nodes, fit.feasible_rows(self._cluster, pod, trials, leaving)
-        row = next((row for row in rows.tolist() if nodes.names[row] not in barred), None)
-        if row is not None:
-            trials.append(Claim(pod, np.array([row]), None, (0.0, 0.0), 0.0))
-        return row is not None
-
     def scale_down(self, removable: Iterable[str], replacement: Callable[[Pod], Pod], now: float) -> list[str]:
         """The nodes whose pods have seemed to fit elsewhere for long enough."""
-        nodes, trials, leaving, unneeded = self._cluster.nodes, list[Claim](), list[Pod](), list[str]()
+        nodes, plan, unneeded = self._cluster.nodes, WhatIf(self._cluster, now), list[str]()
         for name in sorted(removable, key=lambda name: nodes.tenants[nodes.row_of[name]]):
             row = nodes.row_of[name]
             is_busy = any(nodes.requested[one][row] > _DRAINED_BELOW * nodes.allocatable[one][row] for one in RESOURCES)
-            if is_busy or name in self._awaited or any(trial.rows[0] == row for trial in trials):
+            if is_busy or name in self._awaited or plan.receives(row):
                 continue
             tenants = sorted((pod for pod in nodes.details[row].pods if pod.is_tenant), key=lambda pod: pod.name)
-            tried, gone = trials.copy(), leaving + tenants
-            if all(pod.workload and self._try(replacement(pod), tried, {name, *unneeded}, gone) for pod in tenants):
-                trials, leaving = tried, gone
+            tried, staying = plan.branch(), ~nodes.mask_of([name, *unneeded])
+            tried.leaving += tenants
+            if all(pod.workload and _fits(tried, replacement(pod), staying) for pod in tenants):
+                plan = tried
                 unneeded.append(name)
         self._unneeded_since = {name: self._unneeded_since.get(name, now) for name in unneeded}
         return [name for name, since in self._unneeded_since.items() if now >= since + self._unneeded_for]

@@ -10,6 +10,7 @@ import numpy as np
 
 from extender.base.jit import Floats, Ints
 from extender.features.cache import locality
+from extender.features.cache.config import CacheConfig
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.nodes.nodes import ZONE_LABEL
@@ -93,7 +94,7 @@ class Measures:
         for dataset in locality.needs_of(self._cluster, pod).datasets if pod.spec.volumes else ():
             tiers = (
                 tier.name
-                for tier in self._cluster.config.cache.preferred
+                for tier in self._cluster.config[CacheConfig].preferred
                 if nodes.labels.memo((tier.name, dataset), partial(locality.tier_nodes, nodes, dataset, tier.name))[row]
             )
             self._tiers[next(tiers, NO_TIER)] += 1
@@ -123,7 +124,7 @@ class Measures:
 
     def result(self) -> Result:
         sums, counts, node_minutes = self._sums, self.counts, self._sums["node"] or 1
-        tiers = [*(tier.name for tier in self._cluster.config.cache.preferred), NO_TIER]
+        tiers = [*(tier.name for tier in self._cluster.config[CacheConfig].preferred), NO_TIER]
 
         def by_unit(counted: Counter[Unit]) -> dict[str, list[int]]:
             policies = sorted(self._cluster.policies.valid.items())

@@ -10,10 +10,17 @@ from random import Random
 import numpy as np
 
 from extender.base.jit import Floats, Ints
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.cache.datasets import Datasets
+from extender.features.ips.limits import IpLimits
 from extender.features.ips.rescue import Rescue
+from extender.features.load.config import LoadConfig
 from extender.features.rebalance.rebalancer import HOT_NODE, Rebalancer
 from extender.kube import objects
 from extender.moves.candidate import Candidate
+from extender.moves.gate import Proposal
+from extender.moves.machine import Action, Seen
+from extender.moves.recent import Moves
 from extender.state.pods.demand import Load
 from extender.state.pods.pods import Pod
 from extender.state.units.policy import as_bound
@@ -45,7 +52,7 @@ class Run:
             group: Controller(group, f"{seed} {index}", self._agenda, self._site, self._submit)
             for index, group in enumerate(setting.groups)
         }
-        is_steered = scheduler is Extended and self._cluster.autoscalers.are_steered
+        is_steered = scheduler is Extended and self._cluster[Autoscalers].are_steered
         self._rescues = scheduler is Extended and setting.config.ip.evicts_stuck_pods
         self._scaling = Scaling(setting, self._site, self._agenda, self._drain, is_steered=is_steered)
         for name in self._scheduler_names:
@@ -137,7 +144,7 @@ class Run:
         if self._setting.config.ip.reads("events"):
             self._site.report_failures(self._now)
         self._cluster.advance(self._now)
-        if self._rescues and self._cluster.ips.events.stuck():
+        if self._rescues and self._cluster[IpLimits].events.stuck():
             self._rescue()
         for key, queue in list(self._waiting.items()):
             while queue and (queue[0].pod.uid not in self._controllers[queue[0].group].members or self._try(queue[0])):
@@ -159,7 +166,7 @@ class Run:
 
     def _deliver(self, taken_at: float, rows: Ints, loads: Floats) -> None:
         nodes, usage = self._cluster.nodes, self._cluster.usage
-        if self._cluster.config.load.source != "none":
+        if self._cluster.config[LoadConfig].source != "none":
             reports = (rows == self._site.rows) & nodes.present[rows] & ~nodes.virtual[rows]
             moments = np.full(np.count_nonzero(reports), taken_at)
             usage.record(rows[reports], moments, moments, loads[reports])
@@ -178,24 +185,28 @@ class Run:
                 cpu, memory = site.usage_of(pod) if errand.strategy == HOT_NODE else estimates.of(pod, self._now)
                 if not math.isnan(cpu):
                     candidates.append(self._candidate(pod, (cpu, memory)))
-            for eviction in filter(None, current.evictions(errand, candidates, self._now)):
-                pod = eviction.plan.candidate.pod
+            for proposal in filter(None, current.evictions(errand, candidates, self._now)):
+                pod = proposal.candidate.pod
                 replica = site.on_node[pod.node][pod.uid]
-                self._counts["evicted"] += 1
                 self._counts["bounced"] += replica.replaces_evicted and self._now < pod.created + 3600
-                self._controllers[replica.group].replace(replica, evicted=True)
+                self._carry_out(proposal)
 
     def _rescue(self) -> None:
         rescue = Rescue(self._cluster, self._now)
         for pod in itertools.takewhile(lambda _: not rescue.is_spent, rescue.pods()):
-            replica = self._site.on_node[pod.node][pod.uid]
-            if rescue.eviction(self._candidate(pod, pod.demand.estimate)):
-                self._counts["evicted"] += 1
-                self._controllers[replica.group].replace(replica, evicted=True)
+            if proposal := rescue.eviction(self._candidate(pod, pod.demand.estimate)):
+                self._carry_out(proposal)
+
+    def _carry_out(self, proposal: Proposal) -> None:
+        if proposal.action is Action.EVICT:
+            replica = self._site.on_node[proposal.move.source][proposal.move.uid]
+            self._counts["evicted"] += 1
+            self._controllers[replica.group].replace(replica, evicted=True)
+            self._cluster[Moves].observe(proposal.move, Seen.POD_LEAVING)
 
     def _candidate(self, pod: Pod, load: Load) -> Candidate:
         source = self._site.on_node[pod.node][pod.uid].blueprint.source
-        cached = [pvc for pvc in source.spec.pvc_names if self._cluster.datasets.behind(pod.namespace, pvc)]
+        cached = [pvc for pvc in source.spec.pvc_names if self._cluster[Datasets].behind(pod.namespace, pvc)]
         return Candidate(pod, source, load, dict.fromkeys(cached, _DATASET_VOLUME))
 
     def _drain(self, replica: Replica) -> None:

@@ -7,6 +7,7 @@ from functools import partial
 
 import msgspec
 
+from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_down.drain_guard import DrainGuard
 from extender.features.autoscaling.scale_up.ip_taints import IpTaints
 from extender.features.autoscaling.scale_up.planner import Planner
@@ -33,7 +34,7 @@ class Steering:
     """The leader's part, with no API server in between."""
 
     def __init__(self, site: Site, now: float) -> None:
-        self._site, self._cluster, self._config = site, site.cluster, site.cluster.config.autoscaling
+        self._site, self._cluster, self._config = site, site.cluster, site.cluster.config[AutoscalingConfig]
         self._planner = Planner(site.cluster, now)
         self._taints, self._guard = IpTaints(site.cluster), DrainGuard(site.cluster)
         self._surveyed: object = None

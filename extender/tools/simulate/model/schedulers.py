@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.base.jit import Floats, FloatTable, Ints, kernel
+from extender.features.load.config import LoadConfig
 from extender.kube.objects import NodeSelector
 from extender.scheduling import fit, scoring, unit_affinity
 from extender.scheduling.placer import Placer
@@ -27,7 +28,7 @@ _MAX_NODE_SKEW, _MAX_ZONE_SKEW = 3, 5
 _UNSTATED_SHARE = (100 / 250, 1.0)  # for a missing request it assumes 100m and 200Mi, and we 250m and 200Mi
 
 
-class Placement(NamedTuple):
+class Pick(NamedTuple):
     row: int
     seat: Seat | None = None
 
@@ -86,9 +87,9 @@ class Stock:
         self._random = random
         self._census = census
 
-    def place(self, pod: Pod, now: float) -> Placement | None:
+    def place(self, pod: Pod, now: float) -> Pick | None:
         rows = self.feasible_rows(pod)
-        return Placement(self._best(pod, rows, 0)) if len(rows) else None
+        return Pick(self._best(pod, rows, 0)) if len(rows) else None
 
     def admitted(self, pod: Pod) -> Pod:
         """A pod from a snapshot may carry what our webhook gave it."""
@@ -157,7 +158,7 @@ class Koordinator(Stock):
         super().__init__(cluster, random, census)
         self._lately: list[tuple[float, str]] = []  # when each pod was placed, and its UID
         self._unreported = np.zeros_like(cluster.nodes.size)
-        weights = np.array([cluster.config.load.weights.get(resource, 0) for resource in RESOURCES])
+        weights = np.array([cluster.config[LoadConfig].weights.get(resource, 0) for resource in RESOURCES])
         self._weights = weights / weights.sum()
 
     def on_readings(self, taken_at: float, site: Site) -> None:
@@ -168,13 +169,13 @@ class Koordinator(Stock):
             pod = pods[uid]
             self._unreported[pod.row] += np.maximum(pod.demand.estimate - np.nan_to_num(site.usage_of(pod)), 0)
 
-    def place(self, pod: Pod, now: float) -> Placement | None:
+    def place(self, pod: Pod, now: float) -> Pick | None:
         nodes, usage = self.cluster.nodes, self.cluster.usage
         rows = self.feasible_rows(pod)
         percent = (usage.measured + self._unreported + pod.demand.estimate) * 100 / np.maximum(nodes.size, 1)
         is_fresh = usage.read_at > usage.fresh_after(now)
-        if nodes.thresholds.any():
-            is_over = ((percent.round() > nodes.thresholds) & (nodes.thresholds > 0)).any(axis=1)
+        if (thresholds := self.cluster[NodeThresholds]).percent.any():
+            is_over = ((percent.round() > thresholds.percent) & (thresholds.percent > 0)).any(axis=1)
             rows = rows[~(is_over & is_fresh)[rows]]
         if len(rows) == 0:
             return None
@@ -182,7 +183,7 @@ class Koordinator(Stock):
         row = self._best(pod, rows, scores[rows].astype(np.int64))
         self._lately.append((now, pod.uid))
         self._unreported[row] += pod.demand.estimate
-        return Placement(row)
+        return Pick(row)
 
 
 class Extended(Stock):
@@ -197,7 +198,7 @@ class Extended(Stock):
         return unit_affinity.noted(pod, unit_affinity.due(self.cluster, pod))
 
     def on_readings(self, taken_at: float, site: Site) -> None:
-        config = self.cluster.config.load
+        config = self.cluster.config[LoadConfig]
         if config.learns and taken_at >= self._pods_polled_at + config.pod_poll_interval:
             self._pods_polled_at = taken_at
             site.meter.report_pods(self.cluster, taken_at)
@@ -206,13 +207,13 @@ class Extended(Stock):
         codes = self._placer.consider(pod, self.feasible_rows(pod), now).choice.verdicts
         return super().refusals(pod, now) | Counter(VERDICTS[code].reason for code in codes.tolist() if code)
 
-    def place(self, pod: Pod, now: float) -> Placement | None:
+    def place(self, pod: Pod, now: float) -> Pick | None:
         offered = self.feasible_rows(pod)
         if len(offered) == 0:
             return None
         evaluation = self._placer.consider(pod, offered, now)
         rows = offered[self._placer.commit(evaluation)]  # the claim ends at once, with the binding
         if len(rows) <= 1:
-            return Placement(int(rows[0]), evaluation.choice.seat) if len(rows) else None
+            return Pick(int(rows[0]), evaluation.choice.seat) if len(rows) else None
         ours = self._placer.score(pod, rows, now) * (scoring.WEIGHT * 100 // scoring.MAX_SCORE)
-        return Placement(self._best(pod, rows, ours), evaluation.choice.seat)
+        return Pick(self._best(pod, rows, ours), evaluation.choice.seat)

@@ -9,6 +9,10 @@ import msgspec
 import numpy as np
 
 from extender.base.jit import Floats
+from extender.features.autoscaling.marks import NodeMarks
+from extender.features.ips.columns import NodeIps
+from extender.features.ips.config import IpConfig
+from extender.features.ips.limits import IpLimits
 from extender.kube import objects
 from extender.state.nodes.nodes import OUT_OF_STOCK_ANNOTATION
 from extender.state.pods.pods import Pod
@@ -56,7 +60,7 @@ class Site:
         self._stuck: dict[str, dict[str, Replica]] = {name: {} for name in self.names}
         self._ips_in_use: Counter[str] = Counter()
         self._find_rows()
-        self._ips = dict(zip(self.names, self.cluster.nodes.ip_capacity[self.rows].tolist(), strict=True))
+        self._ips = dict(zip(self.names, self.cluster[NodeIps].capacity[self.rows].tolist(), strict=True))
         self._ips |= {name: supply.pods for name, supply in setting.ip_supplies.items()}
         for name, load in setting.snapshot.own_loads.items():
             self.meter.start(self.column_of[name], Profile(0, load, (0, 0)))
@@ -84,12 +88,12 @@ class Site:
         node.metadata.creation_timestamp = self.created.get(name)
         node.spec.unschedulable |= name in self.yet_to_join  # it keeps its row, for the pods that cannot leave it
         if name in self._yet_to_run_out:
-            node = before_it_ran_out(node, self.cluster.config.ip.condition)
+            node = before_it_ran_out(node, self.cluster.config[IpConfig].condition)
         if name in self.tainted:
-            node.spec.taints += (self.cluster.nodes.own_ip_taint,)
+            node.spec.taints += (self.cluster[NodeMarks].own_taint,)
         if self.without_ips[name]:
             shortage = objects.Condition(
-                self.cluster.config.ip.condition, str(self.cluster.config.ip.condition_bad_value)
+                self.cluster.config[IpConfig].condition, str(self.cluster.config[IpConfig].condition_bad_value)
             )
             node.status.conditions = (shortage, *node.status.conditions)
         if announced := [one.compute_class for one in self.sold_out[name] if one.announced]:
@@ -98,7 +102,8 @@ class Site:
 
     def _obstacle(self, pod: Pod) -> str | None:
         nodes, row = self.cluster.nodes, self.cluster.nodes.row_of[pod.node]
-        is_short = self.without_ips[pod.node] or (nodes.ip_shortage[row] and pod.node not in self._setting.ip_supplies)
+        says_so = self.cluster[NodeIps].shortage[row] and pod.node not in self._setting.ip_supplies
+        is_short = self.without_ips[pod.node] or says_so
         if pod.needs_ip and (
             is_short or self._ips_in_use[pod.node] >= min([self._ips[pod.node], *self.frozen_ips[pod.node]])
         ):
@@ -154,7 +159,7 @@ class Site:
         """The kubelet's events."""
         for pod in (replica.pod for on_node in self._stuck.values() for replica in on_node.values()):
             if not pod.has_ip:
-                self.cluster.ips.events.record(pod.uid, pod.placed_at, now, now)
+                self.cluster[IpLimits].events.record(pod.uid, pod.placed_at, now, now)
 
     def _start_stuck(self, name: str, now: float) -> None:
         for replica in list(self._stuck[name].values()):
@@ -173,7 +178,7 @@ class Site:
             self.measures.count_wait(pod.created, now)
         else:
             self.meter.stop(replica.slot)
-            if pod.needs_ip and not self.lost[pod.node] and (cooldown := self.cluster.ips.cooldown_on(pod.node)):
+            if pod.needs_ip and not self.lost[pod.node] and (cooldown := self.cluster[IpLimits].cooldown_on(pod.node)):
                 self._agenda.after(cooldown, partial(self._return_ip, pod.node))
             else:
                 self._ips_in_use[pod.node] -= pod.needs_ip

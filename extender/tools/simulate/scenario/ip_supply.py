@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from extender.features.ips.limits import IpLimits
 from extender.features.ips.noted import LIMIT_ANNOTATION
 from extender.kube import objects
 from extender.state.cluster import Cluster
@@ -23,7 +24,7 @@ def supplies_in(snapshot: Snapshot, cluster: Cluster) -> dict[str, Supply]:
     for name in sorted(snapshot.nodes):
         holders = sum(pod.needs_ip for pod in snapshot.running_on(name))
         has_run_out = any(pod in snapshot.without_ip for _, pod in snapshot.on_node.get(name, ()))
-        _, limit = cluster.ips.strictest(name) or (None, None)
+        _, limit = cluster[IpLimits].strictest(name) or (None, None)
         if limit and limit.is_shortage:
             found[name] = Supply(holders, is_hindsight=holders > 0, is_announced=True)
         elif limit and limit.basis.startswith("events,"):

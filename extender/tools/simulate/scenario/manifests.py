@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from extender.features.cache.datasets import WORKER_PREFIX
+from extender.features.registry import Config
 from extender.kube.resources import POLICIES
-from extender.state.config import Config
 from extender.state.nodes.nodes import VIRTUAL_TAINT, ZONE_LABEL
 from extender.tools.manifests import Manifest
 from extender.tools.simulate.scenario.scenario import Dataset, Pool, Workload

@@ -6,8 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from extender.base.documents import MAX_SETTINGS_BYTES, Model
+from extender.base.values import Duration, Name, Percent, Period, Threshold, listed
+from extender.features.registry import Config
 from extender.kube.quantity import amount
-from extender.state.config import Config, Duration, Name, Percent, Period, Resource, Threshold, listed
+from extender.state.config import Resource
 
 MAX_NODES = 20_000
 MAX_PODS = 2_000_000  # created in one run

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import msgspec
 
 from extender.base.documents import InputError
-from extender.features.autoscaling.autoscalers import Running
+from extender.features.autoscaling.autoscalers import Autoscalers, Running
+from extender.features.autoscaling.marks import IP_TAINT
 from extender.features.ips.events import NO_IP_ANNOTATION
+from extender.features.ips.limits import IpLimits
+from extender.features.registry import Config, new_cluster
 from extender.kube import objects, resources
 from extender.state.cluster import Cluster
-from extender.state.config import Config
-from extender.state.nodes.nodes import IP_TAINT
 from extender.state.pods.pods import Pod, Workload, reduce_pod
 from extender.state.units.policies import parse_policy
 from extender.tools import templates
@@ -124,11 +125,11 @@ class Setting:
         return bool(self.reschedules and self.snapshot.loads and not self.snapshot.measured)
 
     def new_cluster(self) -> Cluster:
-        cluster = Cluster(self.config)
+        cluster = new_cluster(self.config)
         for node in self.nodes.values():
             cluster.set_node(node, self.opening)
         load_objects(cluster, self._fixtures, self.opening)
-        cluster.autoscalers.assume(self.autoscalers)
+        cluster[Autoscalers].assume(self.autoscalers)
         return cluster
 
     def nodes_of(self, some: SomeNodes) -> list[str]:
@@ -148,7 +149,7 @@ class Setting:
             if any(other.name == pool.name for other in self.scenario.pools[:index]):
                 raise self._fault(f"pools[{index}].name", f"{pool.name!r:.60} is used twice")
             found += short.nodes_of(pool, f"{self._file}: pools[{index}]", self.config)
-        load_objects(Cluster(self.config), found, 0)  # so that a fault is blamed on its file
+        load_objects(new_cluster(self.config), found, 0)  # so that a fault is blamed on its file
         self.nodes = {node.metadata.name: node for node in (manifest.read_as(objects.Node) for manifest in found)}
         for node in self.nodes.values():  # each run decides that for itself
             node.spec.taints = tuple(taint for taint in node.spec.taints if taint.key != IP_TAINT.key)
@@ -161,13 +162,13 @@ class Setting:
 
     def _detect(self, manifests: list[Manifest], pods: list[Found]) -> None:
         """What the service would find in the files. It is noted as in a snapshot, since a run starts with no pods."""
-        load_objects(cluster := Cluster(self.config), manifests, self.opening)
+        load_objects(cluster := new_cluster(self.config), manifests, self.opening)
         cluster.advance(self.opening)
-        self.autoscalers += cluster.autoscalers.running
+        self.autoscalers += cluster[Autoscalers].running
         for name in cluster.nodes.existing():
-            self.nodes[name].metadata.annotations |= cluster.ips.annotations_for(name)
+            self.nodes[name].metadata.annotations |= cluster[IpLimits].annotations_for(name)
         for source, pod in pods:
-            if pod.uid in cluster.ips.events.failures and not pod.has_ip:
+            if pod.uid in cluster[IpLimits].events.failures and not pod.has_ip:
                 source.metadata.annotations[NO_IP_ANNOTATION] = "true"
 
     def _read_fixtures(self, manifests: list[Manifest]) -> list[Manifest]:
@@ -249,7 +250,7 @@ class Setting:
         return moving
 
     def _check(self) -> None:
-        scenario, pvcs = self.scenario, self.new_cluster().datasets.pvcs
+        scenario, pvcs = self.scenario, self.new_cluster().pvcs.orders
         for index, workload in enumerate(scenario.workloads):
             if unknown := [name for name in workload.datasets if f"{workload.namespace}/{name}" not in pvcs]:
                 raise self._fault(f"workloads[{index}].datasets", f"there is no dataset {unknown[0]!r:.60}")

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.base.jit import Floats
+from extender.features.ips.columns import NodeIps
 from extender.features.ips.events import NO_IP_ANNOTATION
-from extender.features.load.readings import load_of_pod
+from extender.features.load.config import LoadConfig
 from extender.kube import objects, resources
 from extender.state.cluster import Cluster
 from extender.state.pods.demand import Load
 from extender.state.pods.pods import STAND_IN, Pod, Workload, reduce_pod
+from extender.state.usage.readings import load_of_pod
 from extender.tools.manifests import Manifest, readings_in
 
 
@@ -32,7 +34,7 @@ class Snapshot:
         self.without_ip = {pod for name in self.on_node for pod in self._without_ip(name, cluster)}
         self.readings: dict[str, Load] = {
             one.node: (one.cpu, one.memory)
-            for one in readings_in(manifests, 0, cluster.config.load)
+            for one in readings_in(manifests, 0, cluster.config[LoadConfig])
             if one.node in cluster.nodes.row_of
         }
         self.measured = _pod_readings(manifests, [found.pod for found in self.pods])
@@ -52,7 +54,7 @@ class Snapshot:
         """The marked pods, and the newest beyond the node's limit. One that has started has an IP, limit or not."""
         needy = [found for found in self.on_node[name] if found.pod.needs_ip]
         marked = [pod for source, pod in needy if source.metadata.annotations.get(NO_IP_ANNOTATION) == "true"]
-        beyond = len(needy) - len(marked) - int(cluster.nodes.ip_capacity[cluster.nodes.row_of[name]])
+        beyond = len(needy) - len(marked) - int(cluster[NodeIps].capacity[cluster.nodes.row_of[name]])
         doubtful = [pod for _, pod in reversed(needy) if not pod.has_ip and pod not in marked]
         return marked + doubtful[: max(beyond, 0)]
 

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from extender.features.autoscaling.controllers.kept_nodes import KeptNodes
+from extender.features.autoscaling.marks import NodeMarks
 from extender.features.autoscaling.scale_down.drain_guard import DrainGuard
 from extender.features.autoscaling.scale_up.ip_taints import IpTaints, must_pass
 from extender.kube import objects
@@ -247,7 +248,7 @@ def test_each_pod_of_an_operator_is_planned_with_its_own_volume_and_spec(tie):
         served[f"db-{zone}"] = pod(f"db-{zone}", WEB, on=f"{zone}1", meta=owned_by("Database", "db"), **tied)
         scene.add(build.pvc(zone) | {"spec": {"volumeName": f"pv-{zone}"}}, served[f"db-{zone}"])
     asyncio.run(KeptNodes(scene.cluster, SimpleNamespace(get=get), None)._survey())
-    assert scene.cluster.nodes.named(scene.cluster.nodes.spare) == {"x1"}
+    assert scene.cluster.nodes.named(scene.cluster[NodeMarks].spare) == {"x1"}
 
 
 @pytest.mark.parametrize(("most", "kept"), [(13, set()), (110, {"n"})])

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extender.app import leftovers
-from extender.features.autoscaling.autoscalers import LAPSE_SECONDS
+from extender.features.autoscaling.autoscalers import LAPSE_SECONDS, Autoscalers
 from extender.features.autoscaling.signs import Finding, last_updated, sign_feeds
 from extender.tools.manifests import manifests_in
 from tests.support.autoscalers import status
@@ -48,7 +48,7 @@ def event(reason, source, age=0, message=""):
 class Signs(World):
     def __init__(self, *shown, **config):
         super().__init__(**config)
-        self.autoscalers, self.feeds = self.cluster.autoscalers, sign_feeds(self.cluster)
+        self.autoscalers, self.feeds = self.cluster[Autoscalers], sign_feeds(self.cluster)
         self.show(*shown)
         self.set_readable(True)
 
@@ -171,7 +171,7 @@ def test_a_snapshot_keeps_what_was_found_at_its_time(shown):
     live, later = Signs(*shown), World()
     msgspec.json.decode(msgspec.json.encode(Finding.of(live.cluster)), type=Finding).restore(later.cluster)
     later.wait(DAY)
-    found = later.cluster.autoscalers
+    found = later.cluster[Autoscalers]
     assert (found.running, found.are_ruled_out) == (live.autoscalers.running, not shown)
 
 

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.features.autoscaling.autoscalers import Running
+from extender.features.autoscaling.autoscalers import Autoscalers, Running
 from extender.features.autoscaling.scale_up.growth import growth_of
 from extender.features.autoscaling.scale_up.planner import Planner
 from extender.features.autoscaling.scale_up.shape import manifest_of, record_of
+from extender.features.autoscaling.scale_up.stand_ins import StandIns
 from extender.features.autoscaling.scale_up.waiting import is_waiting, kind_of, stays_hidden
 from extender.kube import objects
 from extender.kube.convert import convert
@@ -69,7 +70,7 @@ class Scene(World):
 
     def hopeless(self):
         """By waiting pod, the numbers of the units that will not grow for it."""
-        stamps, found = self.cluster.policies.valid["default/web"].stamps, self.cluster.autoscalers.will_not_grow
+        stamps, found = self.cluster.policies.valid["default/web"].stamps, self.cluster[Autoscalers].will_not_grow
         return {uid.partition("/")[2]: sorted(stamps.index(one) + 1 for one in units) for uid, units in found.items()}
 
     def after(self, seconds):
@@ -343,7 +344,7 @@ def test_the_next_leader_carries_on_with_the_same_stand_ins_and_setbacks():
     names, scene.planner = scene.names(), Planner(scene.cluster, scene.now)
     assert list(scene.planner.plan({next(iter(scene.planner.requests)): scene.outcomes[0].pods}, {}, True, scene.now))
     assert scene.names() == names
-    (growth,) = growth_of(scene.cluster, (one for _, one in scene.cluster.stand_ins))
+    (growth,) = growth_of(scene.cluster, (one for _, one in scene.cluster[StandIns]))
     assert f"was asked at {stamp(START + 600)} to grow for 2 pod(s)" in str(growth)
     assert f"by {stamp(START + 1200)}, unit 3 is next" in growth.next
     assert scene.after(600).asked() == {"c": 2}
@@ -374,7 +375,7 @@ def test_the_webhook_hides_a_pod_that_has_a_stand_in_or_is_about_to(was, has_sta
 @given(st.text() | st.sampled_from(["{}", "[]", '{"kind": 1}', "[" * 5000]))
 def test_a_pod_with_a_broken_note_is_no_stand_in(note):
     meta = {"namespace": "ours", "annotations": {"scheduler-extender/stand-in": note}}
-    assert list(Scene(pod("p", meta=meta, schedulerName="scheduler-extender-stand-in")).cluster.stand_ins) == []
+    assert list(Scene(pod("p", meta=meta, schedulerName="scheduler-extender-stand-in")).cluster[StandIns]) == []
 
 
 def test_a_preemptor_that_has_lost_its_node_gets_a_stand_in_once_its_hold_has_ended():
@@ -402,7 +403,7 @@ def test_karpenter_has_its_next_round_to_accept_and_the_events_that_it_drops_mov
 @pytest.mark.parametrize(("answer", "asked"), [("TriggeredScaleUp", "spot"), ("NotTriggerScaleUp", "demand")])
 def test_one_autoscalers_no_waits_for_the_others_answer(answer, asked):
     scene = Scene(policy(unit("spot"), unit("demand")), refused("p"))
-    scene.cluster.autoscalers.assume([Running("Karpenter", ""), Running("Cluster Autoscaler", "")])
+    scene.cluster[Autoscalers].assume([Running("Karpenter", ""), Running("Cluster Autoscaler", "")])
     scene.specs()
     scene.after(2).says("FailedScheduling", scene.names())
     assert scene.after(38).asked() == {"spot": 1}

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from extender.features.feature import feeds
 from extender.features.ips.cni import aws
+from extender.features.ips.limits import IpLimits
 from extender.kube.convert import convert
-from extender.state.feeds import feeds
 from extender.state.pods.pods import BRANCH_ENI
 from extender.tools.manifests import manifests_in
 from tests.support.build import node, pod, pods, stamp
@@ -38,8 +39,8 @@ class Site(World):
         next(feed for feed in feeds(self.cluster) if feed.name == name).optional.set_readable(is_readable)
 
     def found(self, name="n"):
-        strictest = self.cluster.ips.strictest(name)
-        return self.cluster.ips.detected(name).source, strictest and strictest[1].pods
+        strictest = self.cluster[IpLimits].strictest(name)
+        return self.cluster[IpLimits].detected(name).source, strictest and strictest[1].pods
 
 
 def ranged(labels=None, **options):
@@ -99,9 +100,9 @@ def test_the_first_sign_decides_in_whatever_order_they_come_and_a_copy_of_the_no
     site = Site(*data.draw(st.permutations(manifests)))
     assert site.found() == (source, limit)
 
-    ips, original = site.cluster.ips, manifests[0]
+    ips, original = site.cluster[IpLimits], manifests[0]
     annotations = original["metadata"]["annotations"] | ips.annotations_for("n")
-    copy = Site(original | {"metadata": original["metadata"] | {"annotations": annotations}}).cluster.ips
+    copy = Site(original | {"metadata": original["metadata"] | {"annotations": annotations}}).cluster[IpLimits]
     assert (copy.detected("n"), copy.strictest("n")) == (ips.detected("n"), ips.strictest("n"))
     assert copy.cooldown_on("n") == ips.cooldown_on("n") == 30 * (source == "aws")
 
@@ -111,12 +112,12 @@ def test_a_cni_that_is_removed_leaves_nothing_behind_and_one_that_stays_outlasts
     (the_node, *others), source, limit = CASES[case]
     site = Site(the_node, *others)
     site.remove(the_node)
-    assert (site.cluster.ips.in_force(), site.cluster.ips.longest_cooldown) == ({}, 0)
+    assert (site.cluster[IpLimits].in_force(), site.cluster[IpLimits].longest_cooldown) == ({}, 0)
     site.add(the_node)
     assert site.found() == (source, limit)
     site.remove(*others)
     site.wait(15)
-    assert (site.found(), site.cluster.ips.longest_cooldown) == (Site(the_node).found(), 0)
+    assert (site.found(), site.cluster[IpLimits].longest_cooldown) == (Site(the_node).found(), 0)
 
 
 def test_where_ciliums_mode_cannot_be_read_only_a_pods_ip_shows_that_its_range_is_used():
@@ -129,7 +130,7 @@ def test_where_ciliums_mode_cannot_be_read_only_a_pods_ip_shows_that_its_range_i
 
 def test_a_listed_source_needs_no_sign_and_brings_no_cool_down():
     site = Site(EKS, aws_node("n"), holder("192.168.0.1"), ip={"sources": ["aws"]})
-    assert (site.found(), site.cluster.ips.cooldown_on("n")) == (("aws", 15), 0)
+    assert (site.found(), site.cluster[IpLimits].cooldown_on("n")) == (("aws", 15), 0)
     assert Site(EKS, aws_node("n"), holder("192.168.0.1"), ip={"sources": ["auto", "pod-cidr"]}).found()[1] == 13
 
 
@@ -162,7 +163,7 @@ def test_a_listed_source_needs_no_sign_and_brings_no_cool_down():
 )
 def test_an_eks_nodes_limit_follows_from_its_type_and_the_cnis_settings(instance_type, env, limit):
     site = Site(ec2_node("n", instance_type), aws_node("n", **env))
-    assert (site.found(), site.cluster.ips.detected("n").is_clear) == (("aws", limit), limit is not None)
+    assert (site.found(), site.cluster[IpLimits].detected("n").is_clear) == (("aws", limit), limit is not None)
 
 
 def test_a_trunk_that_is_attached_takes_an_interface_whatever_the_settings_say():

@@ -2,6 +2,8 @@
 
 import pytest
 
+from extender.features.ips.columns import NodeIps
+from extender.features.ips.limits import IpLimits
 from extender.features.ips.rescue import Rescue
 from extender.kube import objects
 from extender.kube.convert import convert
@@ -27,7 +29,7 @@ class Scene(World):
 
     def limit(self, name="n", after=0):
         self.wait(after)
-        found = self.cluster.ips.strictest(name)
+        found = self.cluster[IpLimits].strictest(name)
         return found and found[1].pods
 
     def start(self, *names, on="n"):
@@ -126,7 +128,7 @@ def test_a_pod_whose_events_are_throttled_stays_stuck_even_if_one_is_dropped():
     scene.fail("stuck")
     for silence in (315, 630, 315):
         scene.wait(silence)
-        assert [one.name for one in scene.cluster.ips.events.stuck()] == ["stuck"]
+        assert [one.name for one in scene.cluster[IpLimits].events.stuck()] == ["stuck"]
         scene.fail("stuck", seconds=0)
 
 
@@ -148,7 +150,11 @@ def test_an_event_that_is_listed_before_its_pod_counts_if_it_is_recent_and_fits(
 def test_an_event_counts_only_for_a_pod_of_its_namespace_that_is_on_that_node_and_has_no_ip(name, event):
     scene = exhausted()
     scene.fail(name, **event)
-    assert (scene.limit(), scene.cluster.ips.events.failures, scene.cluster.ips.events.in_doubt()) == (None, {}, [])
+    assert (scene.limit(), scene.cluster[IpLimits].events.failures, scene.cluster[IpLimits].events.in_doubt()) == (
+        None,
+        {},
+        [],
+    )
 
 
 def of(namespace, name="p", **options):
@@ -160,7 +166,7 @@ def closed_to(scene):
 
 
 def is_out_of_ips(scene):
-    return bool(scene.cluster.nodes.out_of_ips().any())
+    return bool(scene.cluster[NodeIps].exhausted().any())
 
 
 def test_it_takes_two_namespaces_to_close_a_node_to_a_third():
@@ -287,7 +293,7 @@ def test_nodes_that_have_all_the_ips_of_their_type_say_nothing_of_their_subnet()
     for name in ("x0", "x1", "x2"):
         scene.add(aws_node(name), *pods(name, 2, on=name, status=RUNNING), pod(f"extra-{name}", on=name))
     scene.fail("extra-x0", "extra-x1", "extra-x2")
-    assert (len(scene.cluster.ips.events.stuck()), scene.cluster.nodes.in_empty_subnet.any()) == (3, False)
+    assert (len(scene.cluster[IpLimits].events.stuck()), scene.cluster[NodeIps].in_empty_subnet.any()) == (3, False)
 
 
 def test_nodes_that_run_out_together_hold_the_others_of_their_zone_to_what_they_had_until_one_recovers():
@@ -304,7 +310,7 @@ def test_nodes_that_run_out_together_hold_the_others_of_their_zone_to_what_they_
 def test_a_guess_from_neighbours_leaves_no_pod_pending_and_is_no_ground_for_a_taint():
     scene = zones(3)
     assert scene.passing(pod("p"), ["x0", "x3"]) == ["x3"]
-    assert scene.cluster.nodes.named(scene.cluster.nodes.out_of_ips()) == {"x0", "x1", "x2"}
+    assert scene.cluster.nodes.named(scene.cluster[NodeIps].exhausted()) == {"x0", "x1", "x2"}
 
 
 def rescued(*others, stuck=1, kind="ReplicaSet", said=None, after=0, **spec):
@@ -379,11 +385,11 @@ def test_a_try_is_no_ground_for_a_taint_or_a_preemption():
     scene.fail("stuck")
     scene.delete("stuck")
     assert (scene.limit(after=120), scene.place(pod("try")), scene.passing(pod("p"))) == (4, "n", [])
-    assert not scene.cluster.nodes.out_of_ips().any()
+    assert not scene.cluster[NodeIps].exhausted().any()
 
 
 def test_nodes_with_no_zone_share_one_subnet():
     stuck = [pod(f"s{n}", on=f"n{n}") for n in range(3)]
     scene = Scene(*(node(f"n{n}") for n in range(4)), *stuck, sources="auto")
     scene.fail("s0", "s1", "s2", message=MESSAGES["calico"])
-    assert "n3" in scene.cluster.nodes.named(scene.cluster.nodes.in_empty_subnet)
+    assert "n3" in scene.cluster.nodes.named(scene.cluster[NodeIps].in_empty_subnet)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from extender.features.ips.cni.terway import OUR_REASON
 from extender.features.ips.limit import MOST, addresses_in
-from extender.state.config import Config
+from extender.features.ips.limits import IpLimits
+from extender.features.registry import Config
 from tests.support.build import node, pod, pods
 from tests.support.cni import addresses, cilium_node, cilium_pools, network_config, with_cidrs
 from tests.support.world import World
@@ -20,7 +21,7 @@ FULL = "NCUpdateSubnetFullError"
 
 
 def limit_of(world, name="n"):
-    found = world.cluster.ips.in_force().get(name)
+    found = world.cluster[IpLimits].in_force().get(name)
     return found and found[1].pods
 
 
@@ -103,9 +104,9 @@ def test_a_cilium_pool_keeps_the_ends_of_a_range_that_is_tiny_or_says_so(pools, 
 def test_the_strictest_source_that_can_be_read_wins():
     world = world_of(ALL, with_cidrs(node("n", ips=20), "10.4.0.0/28"), network_config("n", 5))
     assert world.place_all(pods("p", 6)) == {"n": 5, None: 1}
-    world.cluster.ips.set_readable("azure", False)
+    world.cluster[IpLimits].set_readable("azure", False)
     assert world.place_all(pods("q", 9)) == {"n": 8, None: 1}
-    assert world.cluster.ips.strictest("n")[0] == "pod-cidr"
+    assert world.cluster[IpLimits].strictest("n")[0] == "pod-cidr"
 
 
 def test_a_malformed_range_is_reported_and_leaves_the_other_sources():

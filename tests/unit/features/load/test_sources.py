@@ -9,13 +9,13 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from extender.features.load.readings import Reading
+from extender.features.load.config import PrometheusConfig
 from extender.features.load.sources import prometheus
 from extender.features.load.sources.node_usage import LoadPoller
 from extender.kube import objects
 from extender.kube.client import ApiError
 from extender.kube.convert import convert
-from extender.state.config import PrometheusConfig
+from extender.state.usage.readings import Reading
 from extender.tools.explain.explanation import explain
 from tests.support.build import node, pod, reading, stamp
 from tests.support.world import World

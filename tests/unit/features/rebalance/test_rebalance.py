@@ -13,7 +13,7 @@ from extender.features.rebalance.relief import fewest, relieve
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.moves.candidate import Candidate
-from extender.moves.recent import Move
+from extender.moves.recent import Move, Moves
 from tests.support import build
 from tests.support.build import node, owned_by, pod, policy, reading, unit
 from tests.support.world import World
@@ -163,7 +163,7 @@ def test_the_gate_limits_a_round(limit, moved):
 def test_a_refused_pod_gives_way_to_the_next_best():
     scene = Scene({"hot": 8, "cool": 1}).run(replica("guarded"), 1.2).run(replica("free"), 2)
     assert scene.moves(refusing={"guarded"}) == {"free": "cool"}
-    assert list(scene.cluster.moves.recent) == [("default", "ReplicaSet", "free")]
+    assert list(scene.cluster[Moves].recent) == [("default", "ReplicaSet", "free")]
 
 
 def test_the_replacement_is_steered_and_then_left_alone_for_an_hour():
@@ -190,7 +190,7 @@ def test_a_replica_from_just_before_a_move_is_not_taken_for_its_replacement(age)
     assert scene.round() == {"a": "cool"}
     scene.delete("a")
     scene.add(replica("a-new", "cool", meta={"creationTimestamp": build.stamp(scene.now - 4)}))  # by a slow clock
-    (move,) = scene.cluster.moves.recent[("default", "ReplicaSet", "a")]
+    (move,) = scene.cluster[Moves].recent[("default", "ReplicaSet", "a")]
     recalled = msgspec.json.decode(msgspec.json.encode(move), type=Move)
     assert [one.name for one in scene.cluster.replicas[move.workload] if recalled.may_have_made(one)] == ["a-new"]
     assert list(scene.moves()) == ["a-young"]

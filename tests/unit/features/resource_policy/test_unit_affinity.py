@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.features.autoscaling.autoscalers import Running
+from extender.features.autoscaling.autoscalers import Autoscalers, Running
 from extender.features.resource_policy.stranded import is_outdated, is_stranded
 from extender.scheduling import fit
 from extender.server.new_pods import patch_for
@@ -90,7 +90,7 @@ def test_a_note_that_is_not_about_the_pod_never_loosens_its_own_affinity(note):
 @pytest.mark.parametrize("pvcs", [[], ["data"]])
 def test_a_pod_is_stranded_only_if_a_new_one_could_do_better(edit, autoscaler, strands, pvcs):
     world = World(*pool("a", 1, zone="z", cpu=1), *pool("b", 1, zone="z"), policy(unit("a")))
-    world.cluster.autoscalers.assume([Running("Karpenter", "")] * autoscaler)
+    world.cluster[Autoscalers].assume([Running("Karpenter", "")] * autoscaler)
     new = pod("p", WEB, cpu=2, pvcs=pvcs, meta={"creationTimestamp": stamp(START)}, status=REFUSED, **SPREAD)
     world.add(admitted(world, new), edit)
     world.wait(5)

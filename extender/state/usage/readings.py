@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from extender.base.values import seconds
 from extender.kube import objects
 from extender.kube.quantity import Quantity, amounts
 from extender.state.cluster import Cluster
-from extender.state.config import RESOURCES, seconds
+from extender.state.config import RESOURCES
 from extender.state.nodes.rows import UNKNOWN
 from extender.state.pods.demand import Load
 

@@ -1,0 +1,159 @@
+"""What steering an autoscaler adds to the extender."""
+
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from extender.base.jit import Mask
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.autoscaling.config import AutoscalingConfig
+from extender.features.autoscaling.controllers.hiding import hide_in_write
+from extender.features.autoscaling.controllers.ip_taints import keep_ip_taints
+from extender.features.autoscaling.controllers.kept_nodes import KeptNodes
+from extender.features.autoscaling.controllers.node_marks import set_ip_taint, set_kept
+from extender.features.autoscaling.controllers.stand_ins import StandInController
+from extender.features.autoscaling.marks import IP_TAINT, KEPT_BY, NodeMarks
+from extender.features.autoscaling.metrics import MARKED_NODES
+from extender.features.autoscaling.scale_down.spare import SpareNodes
+from extender.features.autoscaling.scale_up.growth import growth_of
+from extender.features.autoscaling.scale_up.ip_taints import awaits_untainting
+from extender.features.autoscaling.scale_up.shape import Json
+from extender.features.autoscaling.scale_up.stand_ins import StandIns
+from extender.features.autoscaling.scale_up.waiting import is_narrowed
+from extender.features.autoscaling.signs import sign_feeds
+from extender.features.feature import AdmissionRequest, Feature, NewPod, Runtime
+from extender.features.permissions import SHADOW, Permission
+from extender.kube import objects
+from extender.kube.client import Client
+from extender.kube.pods import pod_deletion, pod_reason
+from extender.kube.resources import (
+    CONFIG_MAPS,
+    DAEMON_SETS,
+    EVENTS,
+    LEASES,
+    NODE_CLAIMS,
+    NODE_POOLS,
+    NODES,
+    PODS,
+    VOLUMES,
+)
+from extender.runtime.feed import Feed
+from extender.runtime.tasks import Job, keep_all_running, run_while
+from extender.runtime.writes import Work
+from extender.scheduling.view import View
+from extender.state.cluster import Cluster
+from extender.state.config import SAMPLED_SUFFIX
+from extender.state.pods.pods import STEERED, UNSCHEDULABLE, Pod
+from extender.state.reservations.claims import Claim
+from extender.state.units.policy import Seat
+
+_OFF = ("autoscaling.enabled=false",)
+_SIGNS = "Detecting an autoscaler"
+
+
+class AutoscalingFeature(Feature):
+    scorers = (SpareNodes,)
+    permissions = (
+        Permission(
+            "list watch", CONFIG_MAPS, _SIGNS, names=("cluster-autoscaler-status", "autoscaler-meta"), unless=_OFF
+        ),
+        Permission(
+            "list watch", LEASES, _SIGNS, names=("cluster-autoscaler", "karpenter-leader-election"), unless=_OFF
+        ),
+        Permission("list watch", NODE_POOLS, _SIGNS, unless=_OFF),
+        Permission("list watch", EVENTS, _SIGNS, when=("autoscaling.enabled=auto",)),
+        Permission("create delete", PODS, "Stand-ins", unless=_OFF, is_namespaced=True),
+        Permission("list watch", EVENTS, "Stand-ins", unless=(*_OFF, SHADOW), is_namespaced=True),
+        Permission("get", VOLUMES, "Stand-ins", unless=_OFF),
+        Permission("patch", PODS, "Stand-ins, and hiding pods", "status", unless=_OFF),
+        Permission("get patch", NODES, "Tainting and keeping nodes", unless=_OFF),
+        Permission("list watch", DAEMON_SETS, "Lifting the taint; without it, no node is tainted", unless=_OFF),
+        Permission("list watch", NODE_CLAIMS, "Letting a drifted node go", unless=_OFF),
+    )
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._config = cluster.config[AutoscalingConfig]
+        self._autoscalers = cluster.add(Autoscalers(self._config))
+        self._stand_ins = cluster.add(StandIns(self._config.namespace))
+        self._marks = cluster.add(NodeMarks(cluster))
+        self._controller: StandInController | None = None  # while we lead and steer
+        cluster.advanced.subscribe(self._autoscalers.advance)
+        cluster.bound_counted.subscribe(self._autoscalers.count)
+        cluster.pending_counted.subscribe(self._stand_ins.count)
+
+    def feeds(self) -> list[Feed[Any]]:
+        return sign_feeds(self.cluster)
+
+    def asks_for_nodes(self) -> bool:
+        return self._autoscalers.are_steered
+
+    def may_grow(self, pod: Pod, seat: Seat | None) -> bool:
+        has_declined = seat is not None and seat.stamp in self._autoscalers.will_not_grow.get(pod.uid, ())
+        return not (self._autoscalers.are_ruled_out or has_declined)
+
+    def is_about_to_open(self, view: View, members: Mask) -> bool:
+        return self.asks_for_nodes() and awaits_untainting(view, members)
+
+    def unit_statuses(self) -> dict[Seat, dict[str, Any]]:
+        return {
+            one.seat: {"growth": {"standIns": one.stand_ins, "since": objects.timestamp(one.since), "next": one.next}}
+            for one in growth_of(self.cluster, (stand_in for _, stand_in in self._stand_ins))
+            if one.seat
+        }
+
+    def mutate_pod(self, new: NewPod) -> None:
+        if self.asks_for_nodes() and self._config.ip_taint and not new.pod.needs_ip:
+            new.tolerated.append(IP_TAINT)
+        if self.asks_for_nodes() and new.is_ours and is_narrowed(self.cluster, new.pod):
+            new.annotations[STEERED] = "true"
+
+    def mutate_status(self, request: AdmissionRequest) -> list[Json]:
+        return hide_in_write(self.cluster, request) if self.asks_for_nodes() else []
+
+    async def pre_bind(self, claim: Claim) -> None:
+        if self._controller:
+            await self._controller.make_way(claim)
+
+    def controllers(self, runtime: Runtime) -> dict[str, Job]:
+        steer = partial(run_while, self.asks_for_nodes, partial(self._steer, runtime))
+        return {"autoscaling": steer} if self._config.enabled else {}
+
+    async def _steer(self, runtime: Runtime) -> None:
+        cluster, client, writes = self.cluster, runtime.client, runtime.writes.another()  # it must delay no retry
+        self._controller = StandInController(cluster, client, writes, runtime.events)
+        jobs: dict[str, Job] = {"autoscaling-writes": writes.run, "stand-ins": self._controller.run}
+        if self._config.ip_taint:
+            jobs["ip-taints"] = partial(keep_ip_taints, cluster, client, writes)
+        if self._config.keep_nodes:
+            jobs["kept-nodes"] = KeptNodes(cluster, client, writes).run
+        try:
+            await keep_all_running(jobs)
+        finally:
+            self._controller = None
+            self._autoscalers.will_not_grow.clear()
+            self._marks.spare[:] = False
+            MARKED_NODES.clear()
+
+    def leftovers(self, client: Client) -> Iterator[tuple[str, Work]]:
+        cluster, is_on = self.cluster, self._autoscalers.may_be_steered(time.monotonic())
+        for pod, stand_in in () if is_on else self._stand_ins:
+            if stand_in.note.installation == cluster.config.installation:
+                yield f"the stand-in {pod.key}", pod_deletion(pod.namespace, pod.name)
+        for pod in () if is_on else cluster.pending.values():
+            if pod.is_hidden and pod.scheduler in cluster.schedulers:
+                yield f"the hiding of {pod.key}", pod_reason(pod, pod.version, UNSCHEDULABLE)
+        for name in () if is_on and self._config.ip_taint else cluster.nodes.named(self._marks.tainted):
+            yield f"the taint on {name}", partial(set_ip_taint, cluster, client, name, lambda _: False)
+        for name in () if is_on and self._config.keep_nodes else cluster.nodes.named(self._marks.kept):
+            yield f"the annotations on {name}", partial(set_kept, cluster, client, name, lambda _: False)
+
+    def installations(self, nodes: list[objects.Node]) -> Iterator[str]:
+        yield from (stand_in.note.installation for _, stand_in in self._stand_ins)
+        yield from (
+            pod.scheduler.removesuffix(SAMPLED_SUFFIX) for pod in self.cluster.pending.values() if pod.is_hidden
+        )
+        for node in nodes:
+            yield node.metadata.annotations.get(KEPT_BY, "")
+            yield from (taint.value for taint in node.spec.taints if taint.key == IP_TAINT.key)

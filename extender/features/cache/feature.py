@@ -1,0 +1,49 @@
+"""What cached datasets add to the extender."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from extender.features.cache import locality
+from extender.features.cache.affinity import wants_fluid_affinity, with_cache_affinity
+from extender.features.cache.cache_tier import CachePoints, CacheTier
+from extender.features.cache.datasets import Datasets
+from extender.features.cache.required_cache import RequiredCache
+from extender.features.feature import Feature, NewPod
+from extender.features.permissions import Permission
+from extender.kube import objects
+from extender.kube.resources import DATASETS, PVCS
+from extender.runtime.feed import Feed
+from extender.state.cluster import Cluster
+from extender.state.feeds import depended_on
+from extender.state.pods.pods import Pod
+
+
+class CacheFeature(Feature):
+    rules = (RequiredCache,)
+    scorers = CacheTier, CachePoints
+    permissions = (Permission("list watch", DATASETS, "Cached data"),)
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(cluster)
+        self._datasets = cluster.add(Datasets(cluster))
+
+    def feeds(self) -> list[Feed[Any]]:
+        datasets, optional = self._datasets, depended_on(self.cluster, DATASETS)
+        put, drop = (lambda dataset, _: datasets.set_dataset(dataset)), (lambda key, _: datasets.known.pop(key, None))
+        return [Feed(DATASETS, objects.Dataset, put, drop, datasets.known.keys, optional=optional)]
+
+    def signature(self, pod: Pod) -> Hashable:
+        needs = locality.needs_of(self.cluster, pod)
+        return needs.required, needs.unseen_pvcs
+
+    def needs_every_node(self, pod: Pod) -> bool:
+        """A PVC that we have not seen yet could turn out to be a dataset."""
+        is_unseen = any(f"{pod.namespace}/{name}" not in self._datasets.pvcs for name in pod.spec.pvc_names)
+        return bool(
+            is_unseen or locality.needs_of(self.cluster, pod).datasets or self.cluster.unread & {PVCS, DATASETS}
+        )
+
+    def mutate_pod(self, new: NewPod) -> None:
+        if not new.is_ours and wants_fluid_affinity(new.pod):
+            needs = locality.needs_of(self.cluster, new.pod)
+            new.node_affinity = with_cache_affinity(self.cluster, needs, new.node_affinity)

@@ -1,0 +1,121 @@
+"""What a feature can do. It keeps its own tables in step through the signals of the cluster."""
+
+from collections.abc import Container, Iterable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from extender.features.permissions import Permission
+from extender.kube import objects
+from extender.kube.client import Client
+from extender.moves.mover import Mover
+from extender.runtime.caches import Poller
+from extender.runtime.events import Events
+from extender.runtime.feed import Feed
+from extender.runtime.metrics import Sample
+from extender.runtime.tasks import Job
+from extender.runtime.writes import Work, WriteQueue
+from extender.state.cluster import Cluster
+from extender.state.feeds import core_feeds
+from extender.state.pods.pods import Pod
+from extender.state.reservations.claims import Claim
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What controllers work with."""
+
+    client: Client
+    writes: WriteQueue
+    events: Events
+    mover: Mover
+    schedulers: Container[str]  # whose pods may be moved
+    has_webhook: bool = False
+
+
+@dataclass
+class NewPod:
+    """A pod at its admission, and what is to change in it."""
+
+    pod: Pod
+    is_ours: bool
+    node_affinity: objects.NodeAffinity
+    tolerated: list[objects.Taint] = field(default_factory=list)
+    annotations: dict[str, str] = field(default_factory=dict)
+
+
+class _Options(objects.Struct):
+    field_manager: str = ""
+
+
+class AdmissionRequest(objects.Struct):
+    uid: str
+    namespace: str = ""
+    operation: str = "CREATE"
+    object: Any = None
+    old_object: Any = None
+    dry_run: bool | None = None
+    options: _Options | None = None
+
+
+class Feature(Plugin):
+    """Every hook is optional."""
+
+    permissions: ClassVar[tuple[Permission, ...]] = ()
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+
+    def feeds(self) -> list[Feed[Any]]:
+        """For every replica and tool, as are the pollers."""
+        return []
+
+    def pollers(self, client: Client) -> list[Poller]:
+        return []
+
+    def controllers(self, runtime: Runtime) -> dict[str, Job]:
+        """For the leader, while the policies can be read."""
+        return {}
+
+    def move_strategies(self, runtime: Runtime) -> dict[str, Job]:
+        """Likewise, and as a dry run for shadow mode."""
+        return {}
+
+    def needs_every_node(self, pod: Pod) -> bool:
+        """So that the webhook does not give the pod the sampled profile."""
+        return False
+
+    def mutate_pod(self, new: NewPod) -> None:
+        pass
+
+    def mutate_status(self, request: AdmissionRequest) -> list[Json]:
+        """A JSON patch for a write to a pod's status."""
+        return []
+
+    async def pre_bind(self, claim: Claim) -> None:
+        pass
+
+    def gauges(self) -> Iterable[Sample]:
+        """For each scrape. Other work goes on between two samples."""
+        return ()
+
+    def leftovers(self, client: Client) -> Iterable[tuple[str, Work]]:
+        """What it has put into the cluster and no longer keeps, each with the write that takes it away."""
+        return ()
+
+    def installations(self, nodes: list[objects.Node]) -> Iterable[str]:
+        """Those whose marks are in the cluster."""
+        return ()
+
+
+class Features(list[Feature]):
+    """Those of one cluster."""
+
+
+def feeds(cluster: Cluster) -> list[Feed[Any]]:
+    return core_feeds(cluster) + [feed for feature in cluster[Features] for feed in feature.feeds()]
+
+
+def pollers(cluster: Cluster, client: Client) -> list[Poller]:
+    return [poller for feature in cluster[Features] for poller in feature.pollers(client)]

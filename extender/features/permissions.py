@@ -1,0 +1,68 @@
+"""The rights that a config needs. The chart's roles, the doctor and the reference are all made from them."""
+
+from typing import NamedTuple
+
+from extender.kube.resources import (
+    BUDGETS,
+    EVENTS,
+    NAMESPACES,
+    NODES,
+    PODS,
+    POLICIES,
+    PVCS,
+    STORAGE_CAPACITIES,
+    STORAGE_CLASSES,
+    Resource,
+)
+from extender.state.config import CoreConfig
+from extender.state.device_classes import DEVICE_CLASSES
+
+_READS = {"get", "list", "watch"}
+SHADOW, WEBHOOK = "serve.shadow=true", "serve.webhook=true"  # facts beside the config's
+
+
+class Permission(NamedTuple):
+    """It goes by facts, such as `ip.sources=auto`: a key of the config, and its value or one of them."""
+
+    verbs: str
+    resource: Resource
+    purpose: str
+    subresource: str = ""
+    names: tuple[str, ...] = ()
+    when: tuple[str, ...] = ()  # all of these, each with any alternatives after a `|`
+    unless: tuple[str, ...] = ()
+    is_namespaced: bool = False  # to that of the stand-ins
+
+    @property
+    def obstacles(self) -> tuple[str, ...]:
+        return self.unless if _READS.issuperset(self.verbs.split()) else (*self.unless, SHADOW)
+
+    def is_needed(self, facts: set[str]) -> bool:
+        return facts.isdisjoint(self.obstacles) and not any(facts.isdisjoint(one.split("|")) for one in self.when)
+
+
+def _listed(value: object) -> tuple[object, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def facts_of(config: CoreConfig) -> set[str]:
+    sections = ((name, keys) for name, keys in config.model_dump(by_alias=True).items() if isinstance(keys, dict))
+    values = ((f"{name}.{key}", value) for name, keys in sections for key, value in keys.items())
+    return {f"{key}={str(one).lower()}" for key, value in values for one in _listed(value)}
+
+
+def to_evict(purpose: str, when: tuple[str, ...], unless: tuple[str, ...] = ()) -> Permission:
+    return Permission("create", PODS, purpose, "eviction", when=when, unless=(*unless, "rebalance.dryRun=true"))
+
+
+CORE_PERMISSIONS = (
+    Permission("get list watch", PODS, "Placing pods"),
+    *(Permission("list watch", one, "Placing pods") for one in (NODES, PVCS, POLICIES)),
+    *(Permission("list watch", one, "Where a pod could go") for one in (NAMESPACES, DEVICE_CLASSES)),
+    *(Permission("list watch", one, "Where a pod could go") for one in (STORAGE_CLASSES, STORAGE_CAPACITIES)),
+    Permission("list watch", BUDGETS, "Preemption"),
+    Permission("patch", PODS, "Retries, and a unit's marks"),
+    Permission("create", PODS, "Placing pods", "binding"),
+    Permission("create", EVENTS, "Events"),
+    Permission("list watch", EVENTS, "Shadow mode", when=(SHADOW,)),
+)

@@ -1,0 +1,96 @@
+"""Lists the features, and makes of them a config and a cluster."""
+
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import model_validator
+
+from extender.base.documents import InputError, read_document, validated
+from extender.features.autoscaling.config import AutoscalingConfig
+from extender.features.autoscaling.feature import AutoscalingFeature
+from extender.features.cache.config import CacheConfig
+from extender.features.cache.feature import CacheFeature
+from extender.features.feature import Feature, Features
+from extender.features.ips.config import IpConfig
+from extender.features.ips.feature import IpsFeature
+from extender.features.load.config import LoadConfig
+from extender.features.load.feature import LoadFeature
+from extender.features.permissions import CORE_PERMISSIONS
+from extender.features.rebalance.config import RebalanceConfig
+from extender.features.rebalance.feature import RebalanceFeature
+from extender.features.resource_policy.feature import ResourcePolicyFeature
+from extender.moves.recent import MovesPlugin
+from extender.scheduling.core import CorePlugin
+from extender.scheduling.plugin import Profile
+from extender.state.cluster import Cluster
+from extender.state.config import CoreConfig
+
+FEATURES: tuple[type[Feature], ...] = (
+    IpsFeature,
+    LoadFeature,
+    CacheFeature,
+    ResourcePolicyFeature,
+    AutoscalingFeature,
+    RebalanceFeature,
+)
+# A later step only breaks the ties of those before it. The scorers of one step are added up.
+RANKING = (
+    "rebalancing",
+    "taints",
+    "cache",
+    "earlier tries",
+    "spread",
+    "pods that got no IP",
+    "scale-down",
+    "devices",
+    "packing",
+    "load",
+)
+PERMISSIONS = [*CORE_PERMISSIONS, *(one for feature in FEATURES for one in feature.permissions)]
+_SECTION_OF_BORROWED_KEY = {
+    "loadAwareThreshold": "load",
+    "loadAwareResourceWeight": "load",
+    "pluginsProfile": "cache",
+}
+
+
+class Config(CoreConfig):
+    ip: IpConfig = IpConfig()
+    load: LoadConfig = LoadConfig()
+    cache: CacheConfig = CacheConfig()
+    rebalance: RebalanceConfig = RebalanceConfig()
+    autoscaling: AutoscalingConfig = AutoscalingConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _accept_borrowed_keys_at_the_top(cls, data: Any) -> Any:
+        for key, section in _SECTION_OF_BORROWED_KEY.items():
+            if isinstance(data, dict) and key in data and isinstance(data.get(section) or {}, dict):
+                data = dict(data)
+                data[section] = (data.get(section) or {}) | {key: data.pop(key)}
+        return data
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        self.rebalance.check_against(self.load)
+        return self
+
+
+def read_config(path: Path) -> Config:
+    """From an ExtenderConfiguration, or from the ConfigMap of Fluid's webhook."""
+    match document := read_document(path):
+        case {"kind": "ConfigMap", "data": {"pluginsProfile": profile}}:
+            document = {"pluginsProfile": profile}
+        case {"kind": "ConfigMap"}:
+            raise InputError(
+                f"{path}: data.pluginsProfile: this key is required, as only Fluid's ConfigMap is read whole; "
+                "from any other, save the config that it holds as a file"
+            )
+    return validated(document, Config, path)
+
+
+def new_cluster(config: CoreConfig) -> Cluster:
+    cluster = Cluster(config)
+    features = cluster.add(Features(feature(cluster) for feature in FEATURES))
+    cluster.add(Profile.of([CorePlugin(), MovesPlugin(cluster), *features], RANKING))
+    return cluster

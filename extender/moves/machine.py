@@ -1,0 +1,57 @@
+"""The stages of a move. The controller and the simulator each report what they see, and do as they are told."""
+
+from enum import Enum, auto
+
+
+class Phase(Enum):
+    PLANNED = auto()
+    EVICTING = auto()
+    UNKNOWN = auto()  # the eviction got no clear answer
+    REPLACING = auto()  # the pod is leaving, and its replacement is not bound yet
+    SETTLING = auto()  # the readings do not cover the move yet
+    DONE = auto()
+    ABORTED = auto()  # its strategy may plan it again
+
+
+class Seen(Enum):
+    APPROVED = auto()  # by the gate
+    DRY_RUN = auto()
+    RECALLED = auto()  # from the event of an earlier leader
+    POD_LEAVING = auto()
+    POD_STAYS = auto()  # as far as we can tell
+    REFUSED = auto()
+    NO_ANSWER = auto()
+    REPLACED = auto()
+    DEADLINE = auto()
+    COVERED = auto()
+
+
+class Action(Enum):
+    EVICT = auto()
+    READ_POD = auto()
+    RECORD = auto()  # an event, from which the next leader learns of the move
+    TELL_DRY_RUN = auto()
+    BACK_OFF = auto()
+
+
+_SENT = Phase.EVICTING, Phase.UNKNOWN
+AWAITING = *_SENT, Phase.REPLACING  # the replacement can reach filter before the API server answers us
+_TRANSITIONS: dict[tuple[Phase, Seen], tuple[Phase, Action | None]] = {
+    (Phase.PLANNED, Seen.APPROVED): (Phase.EVICTING, Action.EVICT),
+    (Phase.PLANNED, Seen.DRY_RUN): (Phase.ABORTED, Action.TELL_DRY_RUN),
+    (Phase.PLANNED, Seen.RECALLED): (Phase.REPLACING, None),
+    (Phase.EVICTING, Seen.NO_ANSWER): (Phase.UNKNOWN, Action.READ_POD),
+    (Phase.UNKNOWN, Seen.NO_ANSWER): (Phase.ABORTED, None),
+    **{(phase, Seen.POD_LEAVING): (Phase.REPLACING, Action.RECORD) for phase in _SENT},
+    **{(phase, Seen.POD_STAYS): (Phase.ABORTED, None) for phase in _SENT},
+    **{(phase, Seen.REFUSED): (Phase.ABORTED, Action.BACK_OFF) for phase in _SENT},
+    **{(phase, Seen.DEADLINE): (Phase.SETTLING, None) for phase in AWAITING},
+    (Phase.REPLACING, Seen.REPLACED): (Phase.SETTLING, None),
+    (Phase.SETTLING, Seen.COVERED): (Phase.DONE, None),
+}
+
+
+def step(phase: Phase, seen: Seen, is_replaced: bool) -> tuple[Phase, Action | None]:
+    """What is seen out of turn changes nothing. A replacement that was bound early counts once the pod is leaving."""
+    phase, action = _TRANSITIONS.get((phase, seen), (phase, None))
+    return Phase.SETTLING if phase is Phase.REPLACING and is_replaced else phase, action

@@ -1,0 +1,52 @@
+"""How much of each node would be in use with the pod on it."""
+
+import numpy as np
+
+from extender.base.jit import FloatCube, Floats, FloatTable, Ints, kernel, unsigned
+from extender.scheduling.view import View
+from extender.state.pods.demand import Load
+from extender.state.reservations.claims import LIKELY
+
+_SHARE_OF_NOTHING = 10.0  # a node of unknown or zero size ranks as far overfull
+_WEIGHT_OF_REQUESTS = 0.02  # of nodes that are equally busy, the one that has promised less is the safer
+MOST_BUSYNESS = 2.0  # overfull nodes keep their order, but never count for this much
+
+
+@kernel
+def _shares(
+    rows: Ints,
+    fresh_after: float,
+    read_at: Floats,
+    measured: FloatTable,
+    unreported: FloatTable,
+    assumed: FloatTable,
+    claimed: FloatCube,
+    size: FloatTable,
+    load: Load,
+) -> FloatTable:
+    shares = np.empty((2, len(rows)))
+    for index in range(len(rows)):
+        row = unsigned(rows[index])
+        is_fresh = read_at[row] > fresh_after
+        for resource in range(2):
+            used = measured[row, resource] + unreported[row, resource] if is_fresh else assumed[row, resource]
+            used += claimed[row, LIKELY, resource] + load[resource]
+            used += _WEIGHT_OF_REQUESTS * (assumed[row, resource] - used) * is_fresh
+            shares[resource, index] = used / size[row, resource] if size[row, resource] > 0 else _SHARE_OF_NOTHING
+    return shares
+
+
+def shares_in_use(view: View, rows: Ints) -> FloatTable:
+    """For CPU and for memory, the share of each node in use once the pod is on it."""
+    nodes, usage = view.cluster.nodes, view.cluster.usage
+    return _shares(
+        rows,
+        usage.fresh_after(view.now),
+        usage.read_at,
+        usage.measured,
+        usage.unreported,
+        nodes.assumed_load,
+        view.claimed.load,
+        nodes.size,
+        view.load,
+    )

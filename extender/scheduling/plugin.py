@@ -1,0 +1,101 @@
+"""What the evaluation takes from the layers above it."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+from extender.base.jit import Bytes, Floats, Ints, Mask
+from extender.scheduling.verdict import Detail, Verdict
+from extender.scheduling.view import Replaced, View
+from extender.state.pods.pods import Pod
+from extender.state.units.policy import Seat
+
+
+class Rule(Protocol):
+    """An instance is the rule as prepared for one pod."""
+
+    relaxes: ClassVar[bool]  # it is dropped if the pod would otherwise stay Pending
+    verdicts: ClassVar[tuple[Verdict, ...]]
+
+    @classmethod
+    def prepare(cls, view: View) -> Self | None:
+        """None skips the rule."""
+
+    def judge(self, view: View, verdicts: Bytes) -> None:
+        """Raise the verdict of each offered node that the rule objects to."""
+
+    def explain(self, view: View, verdict: Verdict, row: int) -> Detail: ...
+
+
+class Scorer(Protocol):
+    """An instance is the scorer as prepared for one pod."""
+
+    name: ClassVar[str]  # of its step in the ranking
+    # Its best node changes with each pod placed. So kube-scheduler must take the very node that the claim counts
+    # on, unless the pod has preferences of its own, to which such a scorer gives way.
+    follows_claims: ClassVar[bool]
+
+    @classmethod
+    def prepare(cls, view: View) -> Self | None:
+        """None skips the scorer."""
+
+    def score(self, view: View, rows: Ints, costs: Floats) -> None:
+        """Fill in a cost for each row. Lower is better."""
+
+
+class Plugin:
+    """Every hook is optional, and none does I/O."""
+
+    rules: ClassVar[tuple[type[Rule], ...]] = ()
+    scorers: ClassVar[tuple[type[Scorer], ...]] = ()
+
+    def limits_on(self, pod: Pod) -> set[str]:
+        """Names for the limits that binding the pod could break."""
+        return set()
+
+    def signature(self, pod: Pod) -> Hashable:
+        """What its rules go by, beyond the pod's workload, requests and selectors."""
+        return None
+
+    def may_claim_widely(self, view: View, rows: Ints) -> bool:
+        """Whether the pod may hold room on each of these nodes, the best first, until kube-scheduler picks one."""
+        return True
+
+    def move_for(self, pod: Pod) -> Replaced | None:
+        """The eviction that the pod makes up for."""
+        return None
+
+    def more_victims(self, pod: Pod, row: int, victims: list[Pod]) -> list[Pod]:
+        """Those that must go beside these victims, for its rules to pass the pod on that node."""
+        return []
+
+    def release_delay(self) -> float:
+        """How long a victim's room may stay taken after it has gone."""
+        return 0
+
+    def asks_for_nodes(self) -> bool:
+        """Whether a unit is asked to grow for the pods that wait for it."""
+        return False
+
+    def may_grow(self, pod: Pod, seat: Seat | None) -> bool:
+        """Whether a node may be added for the pod to that unit, or with None to any."""
+        return True
+
+    def is_about_to_open(self, view: View, members: Mask) -> bool:
+        """Whether only a mark of ours, which is about to be lifted, keeps one of these nodes off the offer."""
+        return False
+
+    def unit_statuses(self) -> Mapping[Seat, dict[str, Any]]:
+        """More for the status of a ResourcePolicy."""
+        return {}
+
+
+class Profile(NamedTuple):
+    plugins: Sequence[Plugin]
+    rules: list[type[Rule]]  # those that relax come last
+    scorers: list[type[Scorer]]  # the last step is never skipped, and is the one that prioritize grades
+
+    @classmethod
+    def of(cls, plugins: Sequence[Plugin], ranking: Sequence[str]) -> "Profile":
+        rules = sorted((rule for one in plugins for rule in one.rules), key=lambda rule: rule.relaxes)
+        scorers = sorted((scorer for one in plugins for scorer in one.scorers), key=lambda one: ranking.index(one.name))
+        return cls(plugins, rules, scorers)

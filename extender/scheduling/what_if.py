@@ -1,0 +1,120 @@
+"""The one planner: where would these pods go, one after another? It reserves nothing in the cluster."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from extender.base.jit import Ints, Mask
+from extender.scheduling import fit
+from extender.scheduling.evaluation import evaluate
+from extender.scheduling.view import Replaced, View
+from extender.state.cluster import Cluster
+from extender.state.nodes.rows import UNKNOWN
+from extender.state.pods.demand import Load
+from extender.state.pods.pods import Pod
+from extender.state.reservations.claims import Claim
+from extender.state.units.policy import Seat
+
+
+class Terms(NamedTuple):
+    """What a caller accepts of a placement."""
+
+    later_unit: bool = True  # than that of the pod that is replaced
+    relaxed_rules: bool = True  # or a seat that is only lent
+    worse_spread: bool = True
+    our_rules: bool = True  # otherwise kube-scheduler's filters alone decide
+    pick: Callable[[Ints], int] | None = None  # among the rows that pass; by default, the best
+
+
+class Placement(NamedTuple):
+    trial: Claim
+    node: str
+    replacing: Pod | None
+
+
+class NoPlace(Enum):
+    NO_FIT = auto()  # by kube-scheduler's filters
+    REFUSED = auto()  # by our rules, or the terms
+
+
+def _more_crowded(view: View, source: int) -> Mask:
+    """The nodes that have more of the pod's peers than its old one, on them or in their zone."""
+    peers = view.peers_by_row()
+    in_zone = view.peers_in_zone(peers)
+    crowded: Mask = (peers > peers[source]) | (in_zone > in_zone[source])
+    return crowded
+
+
+@dataclass
+class WhatIf:
+    cluster: Cluster
+    now: float
+    trials: list[Claim] = field(default_factory=list)
+    leaving: list[Pod] = field(default_factory=list)
+
+    def branch(self, *placements: Placement) -> "WhatIf":
+        """A copy with these made too, which is dropped to take them back."""
+        twin = replace(self, trials=self.trials.copy(), leaving=self.leaving.copy())
+        for placement in placements:
+            twin.make(placement)
+        return twin
+
+    def make(self, placement: Placement) -> None:
+        self.trials.append(placement.trial)
+        self.leaving += filter(None, [placement.replacing])
+
+    def receives(self, row: int) -> bool:
+        return any(trial.rows[0] == row for trial in self.trials)
+
+    def place(
+        self,
+        pod: Pod,
+        terms: Terms,
+        *,
+        replacing: Pod | None = None,
+        among: Mask | None = None,
+        avoiding: Mask | None = None,
+        move: Replaced | None = None,
+    ) -> Placement | NoPlace:
+        """The pod is offered only the nodes `among`. Those that we are `avoiding` still count in the order of units."""
+        cluster = self.cluster
+        uids = dict.fromkeys(one.uid for one in (*self.leaving, replacing) if one)
+        leaving = [cluster.pods[uid] for uid in uids if uid in cluster.pods]  # as they are now
+        rows = fit.feasible_rows(cluster, pod, self.trials, leaving)
+        rows = rows if among is None else rows[among[rows]]
+        if len(rows) == 0:
+            return NoPlace.NO_FIT
+        if not terms.our_rules:
+            row = terms.pick(rows) if terms.pick else rows[0]
+            return self._placement(pod, row, None, pod.demand.estimate, replacing)
+        view = View(cluster, pod, rows, self.now, move=move, trials=self.trials, leaving=leaving)
+        return self.place_in(view, terms, replacing, avoiding)
+
+    def place_in(
+        self, view: View, terms: Terms, replacing: Pod | None = None, avoiding: Mask | None = None
+    ) -> Placement | NoPlace:
+        """For a caller that knows the offer. The view must hold our trials."""
+        evaluation, cluster = evaluate(view), self.cluster
+        seat, ranking = evaluation.choice.seat, evaluation.ranking
+        old_seat = cluster.policies.scale_in_seat(cluster.pods.get(replacing.uid, replacing)) if replacing else None
+        if evaluation.is_refused or (not terms.later_unit and seat and old_seat and seat.position > old_seat.position):
+            return NoPlace.REFUSED
+        if not terms.relaxed_rules and (evaluation.relaxed or (seat and not view.has_room(seat))):
+            return NoPlace.REFUSED
+        # Only an earlier unit comes before spread.
+        if replacing and not terms.worse_spread and view.pod.peers and seat == old_seat:
+            crowded = _more_crowded(view, cluster.nodes.row_of.get(replacing.node, UNKNOWN))
+            avoiding = crowded if avoiding is None else avoiding | crowded
+        if avoiding is not None:
+            if avoiding[ranking.rows].all():
+                return NoPlace.REFUSED
+            ranking = evaluate(replace(view, rows=ranking.rows[~avoiding[ranking.rows]])).ranking
+        row = terms.pick(ranking.rows) if terms.pick else ranking.rows[ranking.best(1)[0]]
+        cpu, memory = map(max, view.load, view.move.load if view.move else view.load)
+        return self._placement(view.pod, row, seat, (cpu, memory), replacing)
+
+    def _placement(self, pod: Pod, row: int, seat: Seat | None, load: Load, replacing: Pod | None) -> Placement:
+        return Placement(Claim(pod, np.array([row]), seat, load, self.now), self.cluster.nodes.names[row], replacing)
