@@ -2,6 +2,7 @@
 schedulerName: scheduler-extender
 
 # The extender's config file; docs/configuration.md lists the keys. Here, shortlist defaults to 1.
+# If anything is set, a Job checks it with the new image before each install and upgrade.
 config: {}
 
 # Only watches, and judges what other schedulers do: one replica, no kube-scheduler, and no write but its summary.
@@ -27,7 +28,7 @@ logLevel: info
 resources:
   requests: {cpu: 500m, memory: 512Mi}
   limits: {memory: 1Gi}
-extraEnv: []           # in the containers of this image
+extraEnv: []           # in the containers of this image, but for the config check
 extraVolumes: []       # such as a Secret with a token for Prometheus
 extraVolumeMounts: []  # in the extender's container
 

@@ -1,7 +1,10 @@
-"""Helm accepts a config if, and only if, the service does."""
+"""The chart accepts a config if, and only if, the service does: its schema judges first, and then its hook."""
 
 import os
 import random
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pydantic
 import pytest
@@ -9,8 +12,9 @@ import yaml
 
 from extender.base.documents import parse_yaml
 from extender.state.config import Config
-from tests.support.chart import CHART, NAME, generated_files, helm, only, render
-from tests.support.processes import FIRST_RELEASE, ROOT
+from tests.support.chart import CHART, NAME, SCHEMA, helm, only, render, rendered, without_registration
+from tests.support.chart_schema import values_schema
+from tests.support.processes import FIRST_RELEASE, ROOT, extender_command, until
 
 FLUID = "pluginsProfile: {pluginConfig: [{name: NodeAffinityWithCache, args: %s}]}"
 # Each row holds as many keys as it can, as one call of Helm then tries them all.
@@ -26,27 +30,28 @@ ACCEPTED = [
     "{loadAwareThreshold: [{resourceName: cpu, threshold: 80%}], load: {loadAwareResourceWeight: [], weights: {}}}",
     FLUID % "'preferred: [{name: zone, weight: 50}]'",
     "cache: {pluginsProfile: 'pluginConfig: [{name: Other}, {name: NodeAffinityWithCache, args: {required: [a]}}]'}",
+    r"""ip: {subnetLabel: "$(HOME) `id` ${x} {{ .Values }} '\"\n---\n# é\n"}""",
 ]
 REFUSED = {
     "load: {treshold: 1}": "treshold",
     "load: {thresholds: {gpu: 50}}": "gpu",
     "load: {thresholds: {cpu: 0.65}}": "such as 65",
-    "load: {thresholds: {cpu: 101%}}": "at most 100",
+    "load: {thresholds: {cpu: 101%}}": "or equal to 100",
     "load: {target: 0}": "load.target.cpu",
     "load: {window: 300}": "window",
-    "load: {window: 0s}": "more than 0s",
+    "load: {window: 0s}": "load.window: expected greater than 0",
     "load: {weights: {}}": "at least one weight",
     "load: {source: prometheus}": "prometheus.url",
     "load: {prometheus: {url: 'http://user:secret@host'}}": "url",
-    "ip: {cooldown: -1s}": "at least 0s",
+    "ip: {cooldown: -1s}": "ip.cooldown",
     "ip: {sources: calico}": "sources",
     "ip: {sources: terway, evictStuckPods: true}": "events among the sources",
     "ip: {publish: maybe}": "publish",
-    "claims: {wait: 4001ms}": "at most 4s",
+    "claims: {wait: 4001ms}": "claims.wait",
     "api: {watchTimeout: 1m}": "staleAfter",
     "shortlist: 1.5": "shortlist",
     "policy: {virtualNodeSelector: {}}": "virtualNodeSelector",
-    "cache: {preferred: [{name: zone, weight: '-1'}]}": "cache.preferred.weight",
+    "cache: {preferred: [{name: zone, weight: '-1'}]}": "cache.preferred[0].weight",
     "rebalance: {enabled: 'on', highThresholds: {cpu: 0}}": "expected a threshold",
     "{rebalance: {highThresholds: {memory: 80}}, load: {strategy: pack}}": "load.target.memory",
     "{rebalance: {highThresholds: {cpu: 70}}, loadAwareThreshold: [{resourceName: cpu, threshold: 80}]}": "(80)",
@@ -54,8 +59,8 @@ REFUSED = {
     "loadAwareResourceWeight: [{resourceName: cpu, resourceWeight: 0}]": "at least one weight",
     "{pluginsProfile: {}, cache: {required: [zone]}}": "not both",
     "pluginsProfile: 'a: ['": "Fluid's profile",
-    FLUID % "'preferred: [{name: zone}]'": "{name, weight}",
-    FLUID % "{preferred: [{name: zone, weight: 2000000}]}": "at most 1000000",
+    FLUID % "'preferred: [{name: zone}]'": "weight: this key is required",
+    FLUID % "{preferred: [{name: zone, weight: 2000000}]}": "or equal to 1000000",
 }
 
 
@@ -71,24 +76,43 @@ def as_the_service_reads(text):
         return None
 
 
+def run_hook(pod):
+    """Runs its command on its files, as a kubelet would. Returns the result, and the text of the config."""
+    (container,) = pod["spec"]["containers"]
+    (volume,) = (one for one in pod["spec"]["volumes"] if "downwardAPI" in one)
+    (mount,) = (one["mountPath"] for one in container["volumeMounts"] if one["name"] == volume["name"])
+    (item,) = volume["downwardAPI"]["items"]
+    fields = {f"metadata.annotations['{key}']": text for key, text in pod["metadata"]["annotations"].items()}
+    text = fields[item["fieldRef"]["fieldPath"]]
+    assert "command" not in container  # so the image's entry point runs, and no shell
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, item["path"]).write_text(text)
+        return extender_command(*(one.replace(mount, folder) for one in container["args"]), check=False), text
+
+
 def complaint(config):
-    """Helm's, which is empty if it has none. Asserts that the service agrees, and reads the same from both files."""
-    flags = f"--namespace={NAME}", "--show-only=templates/configmap.yaml"
+    """The schema's or the hook's, if any. Asserts that the service agrees, and reads the same from both files."""
+    flags = f"--namespace={NAME}", "--show-only=templates/configmap.yaml", "--show-only=templates/check-config.yaml"
     result = helm("template", NAME, CHART, *flags, values={"config": config}, check=False)
+    if result.returncode:
+        assert "schema" in result.stderr, "a template broke"
+    else:
+        config_map, job = yaml.safe_load_all(result.stdout)
+        result, text = run_hook(job["spec"]["template"])
+        assert text == config_map["data"]["extender.yaml"]
     given = as_the_service_reads(yaml.safe_dump(config))
     assert (result.returncode == 0) == (given is not None), (config, result.stderr)
-    if given:
-        written = as_the_service_reads(yaml.safe_load(result.stdout)["data"]["extender.yaml"])
-        shortlist = 1 if config.get("shortlist") is None else given.shortlist
-        if given.autoscaling.enabled and not given.autoscaling.namespace:
-            given = given.with_autoscaling(namespace=NAME)
-        assert written == given.model_copy(update={"scheduler_name": NAME, "shortlist": shortlist}), config
-    assert "error calling" not in result.stderr.replace("error calling include", ""), "a template broke"
-    return result.stderr
+    if not given:
+        return result.stderr
+    shortlist = 1 if config.get("shortlist") is None else given.shortlist
+    if given.autoscaling.enabled and not given.autoscaling.namespace:
+        given = given.with_autoscaling(namespace=NAME)
+    assert as_the_service_reads(text) == given.model_copy(update={"scheduler_name": NAME, "shortlist": shortlist})
+    return ""
 
 
-def test_the_schema_and_the_ranges_are_current():
-    assert all(file.read_text() == text for file, text in generated_files().items()), "run make manifests"
+def test_the_schema_is_current():
+    assert SCHEMA.read_text() == values_schema(SCHEMA.read_text()), "run make manifests"
 
 
 @pytest.mark.parametrize("text", ACCEPTED)
@@ -110,6 +134,60 @@ def test_what_the_service_refuses_is_refused_by_name(text, hint):
 def test_another_scheduler_name_in_the_config_is_refused_and_not_overwritten():
     result = helm("template", CHART, values={"config": {"schedulerName": "other"}}, check=False)
     assert "config.schedulerName" in result.stderr
+
+
+@pytest.mark.parametrize("values", [None, {"config": None}, {"autoscaling": {"enabled": True}}])
+def test_the_default_config_is_not_checked(values):
+    assert "check-config" not in str(rendered(NAME, CHART, values=values))
+
+
+def test_the_check_is_placed_as_the_clean_up_is_and_needs_nothing_of_the_release():
+    values = {
+        "config": {"shortlist": 4},
+        "imagePullSecrets": [{"name": "registry"}],
+        "nodeSelector": {"pool": "system"},
+        "tolerations": [{"operator": "Exists"}],
+        "podSecurityContext": {"fsGroup": 7},
+        "securityContext": {"runAsUser": 7},
+        "extraEnv": [{"name": "PROXY", "valueFrom": {"secretKeyRef": {"name": "later", "key": "proxy"}}}],
+    }
+    jobs = {one["metadata"]["name"]: one for one in rendered(NAME, CHART, values=values) if one["kind"] == "Job"}
+    check, clean_up = (jobs[f"{NAME}-{name}"]["spec"]["template"]["spec"] for name in ("check-config", "clean-up"))
+    for key in ("imagePullSecrets", "nodeSelector", "tolerations", "securityContext", "schedulerName"):
+        assert check[key] == clean_up[key]
+    for key in ("image", "securityContext", "resources"):
+        assert check["containers"][0][key] == clean_up["containers"][0][key]
+    assert not {"serviceAccountName", "priorityClassName", "env"} & {*check, *check["containers"][0]}
+
+
+@pytest.mark.parametrize("is_shadow", [False, True])
+def test_a_bad_config_stops_an_upgrade_before_it_changes_anything(plane, rig, is_shadow):
+    name = f"checked-{int(is_shadow)}"
+    flags, api = (f"--namespace={name}", f"--kubeconfig={plane.kubeconfig}"), f"/api/v1/namespaces/{name}"
+    restricted = {"name": name, "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
+    plane.create({"apiVersion": "v1", "kind": "Namespace", "metadata": restricted})
+    rig.enter_context(plane.controller_manager())
+    rig.callback(helm, "uninstall", name, "--no-hooks", *flags)
+    rig.callback(plane.call, "DELETE", f"{api}/pods")  # no garbage collector runs
+
+    def deploy(cpu):
+        """Plays the kubelet for the hook's pod, which stays unbound, or Helm would ask a node for its log."""
+        values = {"fullnameOverride": name, "replicas": 0, "shadow": {"enabled": is_shadow}}
+        values["config"] = {"load": {"thresholds": {"cpu": cpu}}}
+        command = "upgrade", "--install", name, without_registration(CHART, plane.folder), "--timeout=60s", *flags
+        with ThreadPoolExecutor() as threads:
+            deployed = threads.submit(helm, *command, values=values, check=False)
+            (pod,) = until(lambda: plane.call("GET", f"{api}/pods?fieldSelector=status.phase%3DPending")["items"])
+            assert pod["metadata"]["labels"]["scheduler-extender/ignore"] == "true"
+            assert pod["spec"]["schedulerName"] == "default-scheduler"
+            assert pod["spec"]["automountServiceAccountToken"] is False
+            status = {"phase": "Failed" if run_hook(pod)[0].returncode else "Succeeded"}
+            plane.call("PATCH", f"{api}/pods/{pod['metadata']['name']}/status", {"status": status})
+        jobs = plane.call("GET", f"/apis/batch/v1/namespaces/{name}/jobs")["items"]
+        config = yaml.safe_load(plane.call("GET", f"{api}/configmaps/{name}")["data"]["extender.yaml"])
+        return deployed.result().returncode, len(jobs), config["load"]["thresholds"]["cpu"]
+
+    assert [deploy(cpu) for cpu in (65, 101, 70)] == [(0, 0, 65), (1, 1, 65), (0, 0, 70)]
 
 
 def test_a_switch_written_as_text_grants_the_same_rights():

@@ -113,11 +113,3 @@ def test_bindings_and_the_lease_are_queued_like_the_default_schedulers(tmp_path,
         until(lambda: queues() == ours, what=queues)
         release.upgrade("--set=flowSchema.create=false")
         until(lambda: queues() == [("service-accounts", "workload-low")] * 3, what=queues)
-
-
-def test_values_that_lack_the_newer_keys_render_the_same():
-    """`helm upgrade --reuse-values` brings the older chart's defaults. A null takes one of ours away just so."""
-    newer = ["shadow", "flowSchema", "dashboard", "webhook.existingSecret", "webhook.caBundle"]
-    newer += ["kubeScheduler.pluginConfig", "kubeScheduler.extenderWeight"]
-    values = {"webhook": {"enabled": True, "certManager": True}, "prometheusRule": {"enabled": True}}
-    assert render(*(f"--set={key}=null" for key in newer), **values) == render(**values)

@@ -31,8 +31,9 @@ def test_whatever_else_is_set_it_is_one_container_that_can_write_only_its_summar
     on = {"enabled": True}
     values = {"shadow": SHADOW, "config": EVERYTHING, "webhook": on, "autoscaling": on, "replicas": 3}
     manifests = rendered(NAME, CHART, f"--namespace={NAME}", values=values)
-    kinds = ["ClusterRole", "ClusterRoleBinding", "ConfigMap", "ConfigMap", "Deployment", "Role", "RoleBinding"]
+    kinds = ["ClusterRole", "ClusterRoleBinding", "ConfigMap", "ConfigMap", "Deployment", "Job", "Role", "RoleBinding"]
     assert sorted(one["kind"] for one in manifests) == [*kinds, "Service", "ServiceAccount"]
+    assert only("Job", manifests)["metadata"]["name"] == f"{NAME}-check-config"
     (summary,) = only("Role", manifests)["rules"]
     assert (summary["resourceNames"], summary["verbs"]) == ([f"{NAME}-shadow-summary"], ["get", "patch"])
     assert {verb for _, verb in rights(manifests)} == {"get", "list", "watch"}

@@ -22,8 +22,8 @@ def released(tmp_path_factory):
 
 
 def jobs(manifests):
-    """The flags of each hook's Job."""
-    found = (one for one in manifests if one["kind"] == "Job")
+    """The flags of each clean-up Job."""
+    found = (one for one in manifests if one["kind"] == "Job" and "check-config" not in one["metadata"]["name"])
     return {
         one["metadata"]["annotations"]["helm.sh/hook"]: one["spec"]["template"]["spec"]["containers"][0]["args"][3:]
         for one in found
@@ -59,6 +59,7 @@ def test_the_released_defaults_lack_nothing_that_the_templates_need(need, releas
         "webhook": {"enabled": True, "certManager": True, "timeoutSeconds": 3},
         "autoscaling": {"enabled": True},
         "prometheusRule": {"enabled": True},
+        "config": {"shortlist": 4},
     }
     for more in ({}, {"hostNetwork": True, "networkPolicy": {"enabled": True}, "startupProbe": {"periodSeconds": 9}}):
         assert rendered(NAME, chart, values=values | more) == rendered(NAME, CHART, values=values | more)

@@ -1,4 +1,4 @@
-"""The Helm chart, rendered or installed. Run as a module, it renews its generated files and prints the manifests."""
+"""The Helm chart, rendered or installed. Run as a module, it renews its schema and prints the manifests."""
 
 import base64
 import json
@@ -10,10 +10,11 @@ from pathlib import Path
 
 import yaml
 
-from tests.support.chart_schema import config_numbers, values_schema
+from tests.support.chart_schema import values_schema
 from tests.support.processes import ROOT, program
 
 CHART = ROOT / "deploy/chart"
+SCHEMA = CHART / "values.schema.json"
 NAME = "scheduler-extender"
 
 
@@ -72,11 +73,6 @@ def without_registration(chart, folder):
     return copy
 
 
-def generated_files():
-    schema = CHART / "values.schema.json"
-    return {schema: values_schema(schema.read_text()), CHART / "files/config-numbers.yaml": config_numbers()}
-
-
 def plain_manifests():
     namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAME}}
     # The webhook needs a private key, which a published file cannot hold.
@@ -105,13 +101,14 @@ class Release:
         self._install(chart, flags, values)
         self._read_back()
         if not is_findable:  # or `explain` and `snapshot` would take up its config in the same test
-            labels = dict.fromkeys(("scheduler-extender/config", "app.kubernetes.io/name"))
+            labels = {"scheduler-extender/config": None}
             plane.call("PATCH", f"/api/v1/namespaces/{name}/configmaps/{name}", {"metadata": {"labels": labels}})
         self.kubeconfig = plane.write_kubeconfig(name, {"token": self.token()})
 
     def _install(self, chart, flags, values):
         chart = without_registration(chart, self.plane.folder)
-        self.notes = helm("install", self.name, chart, "--create-namespace", *self._flags, *flags, values=values).stdout
+        flags = "--create-namespace", "--no-hooks", *self._flags, *flags
+        self.notes = helm("install", self.name, chart, *flags, values=values).stdout
 
     def _read_back(self):
         self.files = self.plane.call("GET", f"/api/v1/namespaces/{self.name}/configmaps/{self.name}")["data"]
@@ -168,6 +165,5 @@ class WebhookRelease(Release):
 
 
 if __name__ == "__main__":
-    for file, text in generated_files().items():
-        file.write_text(text)
+    SCHEMA.write_text(values_schema(SCHEMA.read_text()))
     print(plain_manifests(), end="")

@@ -1,4 +1,4 @@
-"""What the chart knows of the config's model: a JSON schema for keys and types, and the range of each number.
+"""What the chart knows of the config's model: a JSON schema for keys and types. A hook checks the rest.
 
 Pydantic's own schema describes values after they are read. A file holds them before: every scalar counts as its text,
 so "65%", "1m30s" and "false" pass, and a blank key is an unset one.
@@ -10,7 +10,6 @@ from types import NoneType, UnionType
 from typing import Annotated, Literal, Union, get_args, get_origin
 
 import durationpy
-import yaml
 from pydantic.fields import FieldInfo
 
 from extender.base.documents import Model
@@ -133,25 +132,6 @@ def _schema(annotation):
     return _SCALARS[{bool: "switch", int: "whole", str: "text"}[bare]]
 
 
-def _numbers(annotation, path=(), default=None):
-    bare, traits = _unwrap(annotation)
-    origin, arguments = get_origin(bare), get_args(bare)
-    if origin is tuple:
-        yield from _numbers(arguments[0], path)
-    elif origin is dict:
-        for key in get_args(arguments[0]):
-            yield from _numbers(arguments[1], (*path, key))
-    elif _is_model(bare):
-        for field in bare.model_fields.values():
-            yield from _numbers(field.rebuild_annotation(), (*path, field.alias), field.default)
-    elif bare in (int, float):
-        rule = {name: traits[name] for name in _BOUNDS if name in traits}
-        rule |= {"default": default} if isinstance(default, int | float) else {}
-        rule |= {"duration": True} if "seconds" in traits else {}
-        rule |= {"notAShare": True} if "_not_a_share" in traits else {}
-        yield ".".join(path), rule
-
-
 def _compact(value, indent=0, taken=0):
     """JSON, with whatever fits on one line."""
     line = json.dumps(value, ensure_ascii=False)
@@ -168,8 +148,3 @@ def values_schema(current):
     note = {"$comment": "Made from extender/config.py by `make manifests`. The other values are written by hand."}
     schema["properties"]["config"] = note | _or_blank(_schema(Config))
     return _compact(schema) + "\n"
-
-
-def config_numbers():
-    head = "# Made from extender/config.py by `make manifests`, for templates/_config.tpl. Durations are in seconds.\n"
-    return head + yaml.safe_dump(dict(_numbers(Config)), default_flow_style=None, sort_keys=False, width=120)

@@ -207,9 +207,9 @@ class ControlPlane(ExitStack):
             "/apis/data.fluid.io/v1alpha1": ["datasets"],
             "/api/v1": ["pods", "persistentvolumeclaims", "events"],
         }
-        for label in ("scheduler-extender/config", "app.kubernetes.io/name"):  # or `explain` would find these configs
-            for one in self.call("GET", f"/api/v1/configmaps?labelSelector={label}")["items"]:
-                self.patch(one | {"apiVersion": "v1", "kind": "ConfigMap"}, {"metadata": {"labels": {label: None}}})
+        label = "scheduler-extender/config"  # by which `explain` would find these configs
+        for one in self.call("GET", f"/api/v1/configmaps?labelSelector={label}")["items"]:
+            self.patch(one | {"apiVersion": "v1", "kind": "ConfigMap"}, {"metadata": {"labels": {label: None}}})
         paths = [f"{api}/namespaces/default/{plural}" for api, plurals in namespaced.items() for plural in plurals]
         for path in [*paths, "/api/v1/nodes", "/api/v1/persistentvolumes"]:
             self.call("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}, allow=[404])

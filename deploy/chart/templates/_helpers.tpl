@@ -38,10 +38,9 @@ labels: {{- include "extender.labels" . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{- /* Empty if the chart makes none. `helm upgrade --reuse-values` may leave the values out. */ -}}
+{{- /* Empty if the chart makes none. */ -}}
 {{- define "extender.ownPriorityClass" -}}
-{{- $isWanted := dig "create" true (.Values.priorityClass | default dict) }}
-{{- if and $isWanted (not .Values.priorityClassName) (not (include "extender.shadow" .)) }}
+{{- if and .Values.priorityClass.create (not .Values.priorityClassName) (not (include "extender.shadow" .)) }}
 {{- include "extender.fullname" . }}
 {{- end }}
 {{- end }}
@@ -56,7 +55,7 @@ subjects:
 {{- /* "true", "false" or "auto". It can be set in two places: a true in either wins, and then a false. */ -}}
 {{- define "extender.autoscalingMode" -}}
 {{- $modes := list }}
-{{- range list (.Values.autoscaling).enabled ((.Values.config).autoscaling).enabled }}
+{{- range list .Values.autoscaling.enabled ((.Values.config).autoscaling).enabled }}
   {{- if include "extender.isOn" . }}
     {{- $modes = prepend $modes "true" }}
   {{- else if not (or (kindIs "invalid" .) (eq (toString . | lower) "auto")) }}
@@ -68,7 +67,7 @@ subjects:
 
 {{- /* These are empty for "no". */ -}}
 {{- define "extender.shadow" -}}
-{{- if (.Values.shadow).enabled }}yes{{ end }}
+{{- if .Values.shadow.enabled }}yes{{ end }}
 {{- end }}
 
 {{- define "extender.maySteer" -}}
@@ -93,6 +92,25 @@ subjects:
 
 {{- define "extender.standInNamespace" -}}
 {{ ((.Values.config).autoscaling).namespace | default .Release.Namespace }}
+{{- end }}
+
+{{- /* The text of extender.yaml. */ -}}
+{{- define "extender.config" -}}
+{{- if ne ((.Values.config).schedulerName | default .Values.schedulerName | toString) .Values.schedulerName }}
+{{- fail "config.schedulerName: leave it out, and set the chart's own value schedulerName" }}
+{{- end }}
+{{- $fixed := dict "schedulerName" .Values.schedulerName }}
+{{- $autoscaling := printf "enabled: %s" (include "extender.autoscalingMode" .) | fromYaml }}
+{{- $_ := set $autoscaling "namespace" (include "extender.standInNamespace" .) }}
+{{- if and (.Values.global).imageRegistry (not ((.Values.config).autoscaling).image) }}
+{{- /* It is never pulled, but admission rules may allow only this registry. */}}
+{{- $_ := set $autoscaling "image" (printf "%s/stand-in/never-runs:1" (trimSuffix "/" .Values.global.imageRegistry)) }}
+{{- end }}
+{{- $_ := set $fixed "autoscaling" $autoscaling }}
+{{- if kindIs "invalid" (.Values.config).shortlist }}
+{{- $_ := set $fixed "shortlist" 1 }}
+{{- end }}
+{{- mergeOverwrite (deepCopy (.Values.config | default dict)) $fixed | toYaml }}
 {{- end }}
 
 {{- define "extender.webhookSecret" -}}

@@ -44,6 +44,23 @@ resources: {{- toYaml .Values.resources | nindent 2 }}
 {{ include "extender.containerSecurity" . }}
 {{- end }}
 
+{{- /* Takes a hook's name. Not our selector, or the Services and the disruption budget would count its pod. */ -}}
+{{- define "extender.hookSelector" -}}
+app.kubernetes.io/name: {{ . | quote }}
+scheduler-extender/ignore: "true"
+{{- end }}
+
+{{- /* What the pod of each hook has. Our scheduler and our PriorityClass may not be there when it runs. */ -}}
+{{- define "extender.hookPod" -}}
+schedulerName: default-scheduler
+{{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" }}
+{{- with get $.Values $key }}
+{{ dict $key . | toYaml }}
+{{- end }}
+{{- end }}
+{{ include "extender.podSecurity" . }}
+{{- end }}
+
 {{- /* Managed clusters add a suffix, such as -eks-1a2b3c, and Argo CD may drop the patch. No image is tagged so. */ -}}
 {{- define "extender.clusterTag" -}}
 {{- $cluster := semver (regexFind "[0-9]+(\\.[0-9]+)+" .Capabilities.KubeVersion.Version) }}

@@ -25,8 +25,7 @@
 {{- $removal := "before-hook-creation,hook-succeeded,hook-failed" }}
 {{- $annotations := dict "helm.sh/hook" $job.hook "helm.sh/hook-delete-policy" $removal }}
 {{- $metadata := dict "name" $name "labels" (include "extender.labels" . | fromYaml) "annotations" $annotations }}
-{{- /* Not our selector, or the Services and the disruption budget would count the pod. */}}
-{{- $own := dict "app.kubernetes.io/name" $name "scheduler-extender/ignore" "true" }}
+{{- $own := include "extender.hookSelector" $name | fromYaml }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -90,15 +89,7 @@ spec:
     spec:
       serviceAccountName: {{ $name }}
       restartPolicy: OnFailure
-      {{- range $key := list "imagePullSecrets" "nodeSelector" }}
-      {{- with get $.Values $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
-      {{- with .Values.tolerations }}
-      tolerations: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- include "extender.podSecurity" . | nindent 6 }}
+      {{- include "extender.hookPod" . | nindent 6 }}
       containers:
         - name: clean-up
           {{- include "extender.container" . | nindent 10 }}

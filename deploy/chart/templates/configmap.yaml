@@ -1,5 +1,4 @@
 {{- /* A test holds scheduler.yaml equal to what `extender scheduler-config` prints. */ -}}
-{{- include "extender.checkConfig" . -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -7,20 +6,9 @@ metadata:
     scheduler-extender/config: "true"  # by which the commands find it
 data:
   extender.yaml: |
-    {{- $fixed := dict "schedulerName" .Values.schedulerName }}
-    {{- $autoscaling := printf "enabled: %s" (include "extender.autoscalingMode" .) | fromYaml }}
-    {{- $_ := set $autoscaling "namespace" (include "extender.standInNamespace" .) }}
-    {{- if and (.Values.global).imageRegistry (not ((.Values.config).autoscaling).image) }}
-    {{- /* It is never pulled, but admission rules may allow only this registry. */}}
-    {{- $_ := set $autoscaling "image" (printf "%s/stand-in/never-runs:1" (trimSuffix "/" .Values.global.imageRegistry)) }}
-    {{- end }}
-    {{- $_ := set $fixed "autoscaling" $autoscaling }}
-    {{- if kindIs "invalid" (.Values.config).shortlist }}
-    {{- $_ := set $fixed "shortlist" 1 }}
-    {{- end }}
-    {{- mergeOverwrite (deepCopy (.Values.config | default dict)) $fixed | toYaml | nindent 4 }}
+    {{- include "extender.config" . | nindent 4 }}
   {{- if not (include "extender.shadow" .) }}
-  {{- $theirs := .Values.kubeScheduler.pluginConfig | default list }}
+  {{- $theirs := .Values.kubeScheduler.pluginConfig }}
   {{- $ours := dict "name" "DefaultPreemption" "args" (dict "minCandidateNodesPercentage" 100) }}
   {{- $merged := dict $ours.name $ours }}
   {{- range $theirs }}
@@ -60,7 +48,7 @@ data:
         prioritizeVerb: prioritize
         preemptVerb: preempt
         bindVerb: bind
-        weight: {{ .Values.kubeScheduler.extenderWeight | default 5 | int }}
+        weight: {{ .Values.kubeScheduler.extenderWeight | int }}
         nodeCacheCapable: true
         ignorable: false
         httpTimeout: 10s
