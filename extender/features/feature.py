@@ -14,6 +14,7 @@ from extender.runtime.feed import Feed
 from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
 from extender.runtime.writes import Work, WriteQueue
+from extender.scheduling.plugin import Plugin
 from extender.state.cluster import Cluster
 from extender.state.feeds import core_feeds
 from extender.state.pods.pods import Pod

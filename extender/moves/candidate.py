@@ -10,7 +10,7 @@ from extender.base.jit import Mask
 from extender.kube import objects
 from extender.scheduling import unit_affinity
 from extender.scheduling.view import Replaced
-from extender.scheduling.what_if import NoPlace, Terms, WhatIf
+from extender.scheduling.what_if import NoPlace, Placement, Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import PREVIOUS_LABELS, Marks, Pod, noted_labels, reduce_pod
 from extender.state.units.policy import Seat, wanted_marks

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from extender.moves.config import MovesConfig
 from extender.moves.destination import PlannedDestination
 from extender.moves.machine import AWAITING, Action, Phase, Seen, step
+from extender.scheduling.plugin import Plugin
 from extender.state.cluster import Cluster
 from extender.state.config import UsageConfig
 from extender.state.nodes.rows import UNKNOWN

@@ -1,5 +1,6 @@
 """The rules and scorers that belong to no feature."""
 
+from extender.scheduling.plugin import Plugin
 from extender.scheduling.rules.binding import NoBindingInDoubt
 from extender.scheduling.rules.nominated import HeldRoom
 from extender.scheduling.rules.unread import ReadPolicies

@@ -12,7 +12,7 @@ from extender.kube.quantity import spelled
 from extender.moves.candidate import Candidate, importance
 from extender.moves.gate import Gate, Proposal, Strategy, propose
 from extender.moves.recent import AWAIT_SECONDS, Move
-from extender.scheduling.what_if import Terms, WhatIf
+from extender.scheduling.what_if import Placement, Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.pods.pods import Pod, Workload

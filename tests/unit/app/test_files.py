@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extender.base.documents import InputError, read_documents
+from extender.features.ips.columns import NodeIps
 from extender.features.registry import Config, new_cluster, read_config
 from extender.kube import objects
 from extender.kube.resources import PODS

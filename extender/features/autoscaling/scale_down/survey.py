@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from extender.base.jit import Ints
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.moves.candidate import Candidate
-from extender.scheduling.what_if import NoPlace, Terms, WhatIf
+from extender.scheduling.what_if import NoPlace, Placement, Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 

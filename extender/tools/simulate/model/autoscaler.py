@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from extender.base.jit import Mask
 from extender.kube import objects
-from extender.scheduling.what_if import Terms, WhatIf
+from extender.scheduling.what_if import Placement, Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.pods.pods import Pod

@@ -8,6 +8,7 @@ import numpy as np
 
 from extender.base.jit import Floats, FloatTable, Ints, kernel
 from extender.features.load.config import LoadConfig
+from extender.features.load.thresholds import NodeThresholds
 from extender.kube.objects import NodeSelector
 from extender.scheduling import fit, scoring, unit_affinity
 from extender.scheduling.placer import Placer

@@ -6,7 +6,7 @@ from matplotlib.colors import ListedColormap, TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from extender.state.config import Resource
+from extender.kube.resources import Resource
 from extender.state.units.policy import Policy
 from extender.tools.simulate.compare import Comparison
 from extender.tools.simulate.report.rounding import plain
