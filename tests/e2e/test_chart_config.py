@@ -12,7 +12,8 @@ import yaml
 
 from extender.base.documents import parse_yaml
 from extender.features.registry import Config
-from tests.support.chart import CHART, NAME, SCHEMA, helm, only, render, rendered, without_registration
+from tests.support.chart import CHART, NAME, PERMISSIONS, SCHEMA, helm, only, render, rendered, without_registration
+from tests.support.chart_permissions import permissions_file
 from tests.support.chart_schema import values_schema
 from tests.support.processes import FIRST_RELEASE, ROOT, extender_command, until
 
@@ -113,6 +114,7 @@ def complaint(config):
 
 def test_the_schema_is_current():
     assert SCHEMA.read_text() == values_schema(SCHEMA.read_text()), "run make manifests"
+    assert PERMISSIONS.read_text() == permissions_file(), "run make manifests"
 
 
 @pytest.mark.parametrize("text", ACCEPTED)

@@ -18,7 +18,7 @@ from extender.features.autoscaling.scale_up.stand_ins import Target
 from extender.features.cache.config import CacheConfig
 from extender.features.load.config import LoadConfig
 from extender.features.registry import Config
-from extender.kube.resources import Resource
+from extender.state.config import Measured
 
 _DIGITS = "[0-9]+(_[0-9]+)*"
 _DECIMAL = rf"\s*[-+]?({_DIGITS}\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?\s*"
@@ -83,7 +83,7 @@ def _or_blank(schema):
 
 
 def _ack_list(value_key, value):
-    entry = _closed({"resourceName": _schema(Resource), value_key: _schema(value)}, ["resourceName", value_key])
+    entry = _closed({"resourceName": _schema(Measured), value_key: _schema(value)}, ["resourceName", value_key])
     return {"type": ["array", "string", "object", "null"], "items": entry, "maxLength": 0, "maxProperties": 0}
 
 

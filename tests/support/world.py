@@ -5,9 +5,13 @@ from collections import Counter
 import msgspec
 import numpy as np
 
+from extender.features.autoscaling.marks import NodeMarks
+from extender.features.cache.datasets import Datasets
 from extender.features.feature import feeds
+from extender.features.ips.columns import NodeIps
 from extender.features.ips.cooldowns import Cooldowns
 from extender.features.load.sources.pod_usage import Survey
+from extender.features.load.thresholds import NodeThresholds
 from extender.features.registry import Config, new_cluster
 from extender.kube import objects
 from extender.kube.convert import convert
@@ -59,7 +63,8 @@ class World:
     def tables(self):
         """Everything that is kept by node row."""
         cluster = self.cluster
-        return cluster.nodes, cluster.usage, cluster[Cooldowns], cluster.claims.held
+        of_features = (cluster[kind] for kind in (Cooldowns, NodeIps, NodeMarks, NodeThresholds, Datasets))
+        return cluster.nodes, cluster.usage, cluster.claims.held, *of_features
 
     def fingerprint(self):
         cluster = self.cluster

@@ -6,7 +6,7 @@ from matplotlib.colors import ListedColormap, TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from extender.kube.resources import Resource
+from extender.state.config import Measured
 from extender.state.units.policy import Policy
 from extender.tools.simulate.compare import Comparison
 from extender.tools.simulate.report.rounding import plain
@@ -14,7 +14,7 @@ from extender.tools.simulate.report.rounding import plain
 _MOST_NAMED_NODES = 24
 
 
-def heat_maps(comparison: Comparison, resource: Resource = "cpu") -> Figure:
+def heat_maps(comparison: Comparison, resource: Measured = "cpu") -> Figure:
     scenario, results, today = comparison.setting.scenario, comparison.results, comparison.today
     is_cpu = resource == "cpu"
     hot_above = scenario.hot_above if is_cpu else scenario.memory_hot_above

@@ -1,0 +1,49 @@
+# Made from the features' permissions by `make manifests`.
+defaults: {"autoscaling.enabled": ["auto"], "ip.evictStuckPods": ["none"], "ip.publish": ["false"], "ip.sources": ["auto"], "load.learn": ["true"], "load.source": ["auto"], "rebalance.dryRun": ["false"], "rebalance.enabled": ["false"], "webhook.unitAffinity": ["none"]}
+permissions:
+  - {"rule": {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["scheduling.alibabacloud.com"], "resources": ["resourcepolicies"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["resource.k8s.io"], "resources": ["deviceclasses"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["storage.k8s.io"], "resources": ["csistoragecapacities"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["policy"], "resources": ["poddisruptionbudgets"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["pods"], "verbs": ["patch"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["pods/binding"], "verbs": ["create"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["events"], "verbs": ["create"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["events"], "verbs": ["list", "watch"]}, "when": ["serve.shadow=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"], "resourceNames": ["cilium-config"]}, "when": ["ip.sources=auto|ip.sources=cilium"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["cilium.io"], "resources": ["ciliumnodes"], "verbs": ["list", "watch"]}, "when": ["ip.sources=auto|ip.sources=cilium"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["acn.azure.com"], "resources": ["nodenetworkconfigs"], "verbs": ["list", "watch"]}, "when": ["ip.sources=auto|ip.sources=azure"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["events"], "verbs": ["list", "watch"]}, "when": ["ip.sources=auto|ip.sources=events"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}, "when": ["ip.publish=true"], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["nodes/status"], "verbs": ["patch"]}, "when": ["ip.publish=true"], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["get"]}, "when": ["ip.sources=auto|ip.evictStuckPods=true"], "unless": ["ip.evictStuckPods=false"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}, "when": ["ip.sources=auto|ip.evictStuckPods=true"], "unless": ["ip.evictStuckPods=false", "rebalance.dryRun=true", "serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["metrics.k8s.io"], "resources": ["nodes"], "verbs": ["list"]}, "when": ["load.source=auto|load.source=metrics-server"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["slo.koordinator.sh"], "resources": ["nodemetrics"], "verbs": ["list"]}, "when": ["load.source=auto|load.source=koordinator"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]}, "when": [], "unless": ["load.source=none", "load.learn=false"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["data.fluid.io"], "resources": ["datasets"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["scheduling.alibabacloud.com"], "resources": ["resourcepolicies/status"], "verbs": ["patch"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["apps"], "resources": ["replicasets"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["replicationcontrollers"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}, "when": ["serve.webhook=true"], "unless": ["webhook.unitAffinity=false", "rebalance.dryRun=true", "serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"], "resourceNames": ["cluster-autoscaler-status", "autoscaler-meta"]}, "when": [], "unless": ["autoscaling.enabled=false"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["list", "watch"], "resourceNames": ["cluster-autoscaler", "karpenter-leader-election"]}, "when": [], "unless": ["autoscaling.enabled=false"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["karpenter.sh"], "resources": ["nodepools"], "verbs": ["list", "watch"]}, "when": [], "unless": ["autoscaling.enabled=false"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["events"], "verbs": ["list", "watch"]}, "when": ["autoscaling.enabled=auto"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["pods"], "verbs": ["create", "delete"]}, "when": [], "unless": ["autoscaling.enabled=false", "serve.shadow=true"], "isNamespaced": true}
+  - {"rule": {"apiGroups": [""], "resources": ["events"], "verbs": ["list", "watch"]}, "when": [], "unless": ["autoscaling.enabled=false", "serve.shadow=true"], "isNamespaced": true}
+  - {"rule": {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["get"]}, "when": [], "unless": ["autoscaling.enabled=false"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["pods/status"], "verbs": ["patch"]}, "when": [], "unless": ["autoscaling.enabled=false", "serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "patch"]}, "when": [], "unless": ["autoscaling.enabled=false", "serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["apps"], "resources": ["daemonsets"], "verbs": ["list", "watch"]}, "when": [], "unless": ["autoscaling.enabled=false"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["karpenter.sh"], "resources": ["nodeclaims"], "verbs": ["list", "watch"]}, "when": [], "unless": ["autoscaling.enabled=false"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]}, "when": ["rebalance.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["events"], "verbs": ["list"]}, "when": ["rebalance.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["get"]}, "when": ["rebalance.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}, "when": ["rebalance.enabled=true"], "unless": ["rebalance.dryRun=true", "serve.shadow=true"], "isNamespaced": false}
