@@ -8,14 +8,12 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from extender.app.leftovers import keep_clean
-from extender.features.feature import Features, Runtime, feeds, pollers
+from extender.features.feature import Features, Runtime, caches_of
 from extender.kube.client import Client
 from extender.kube.resources import PODS, POLICIES
 from extender.moves.mover import Mover
 from extender.runtime import metrics
-from extender.runtime.caches import Caches
 from extender.runtime.events import Events
-from extender.runtime.informer import Informer
 from extender.runtime.leadership import Elector, Follower
 from extender.runtime.tasks import TICK, Job, keep_all_running, run_while
 from extender.runtime.writes import WriteQueue
@@ -91,10 +89,7 @@ class WatchingReplica(Replica):
     def __init__(self, cluster: Cluster, client: Client) -> None:
         super().__init__(cluster)
         self._client = client
-        api, cluster.is_watched = cluster.config.api, True
-        informers = [Informer(client, feed, cluster.problems, api.watch_timeout) for feed in feeds(cluster)]
-        self._sources = Caches(informers, pollers(cluster, client), cluster.problems, api.stale_after)
-        self._sources.about_to_serve.subscribe(cluster.advance)
+        self._sources = caches_of(cluster, client)
 
     def cache_trouble(self) -> str | None:
         return self._sources.trouble()

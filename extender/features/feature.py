@@ -8,9 +8,10 @@ from extender.features.permissions import Permission
 from extender.kube import objects
 from extender.kube.client import Client
 from extender.moves.mover import Mover
-from extender.runtime.caches import Poller
+from extender.runtime.caches import Caches, Poller
 from extender.runtime.events import Events
 from extender.runtime.feed import Feed
+from extender.runtime.informer import Informer
 from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
 from extender.runtime.writes import Work, WriteQueue
@@ -120,3 +121,9 @@ def feeds(cluster: Cluster) -> list[Feed[Any]]:
 
 def pollers(cluster: Cluster, client: Client) -> list[Poller]:
     return [poller for feature in cluster[Features] for poller in feature.pollers(client)]
+
+
+def caches_of(cluster: Cluster, client: Client) -> Caches:
+    api, cluster.is_watched = cluster.config.api, True
+    informers = [Informer(client, feed, cluster.problems, api.watch_timeout) for feed in feeds(cluster)]
+    return Caches(informers, pollers(cluster, client), cluster.problems, api.stale_after, cluster.advance)

@@ -214,7 +214,9 @@ class Client:
         body: bytes | None = None,
         timeout: aiohttp.ClientTimeout = _CALL_TIMEOUT,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        async def request() -> aiohttp.ClientResponse:
+        async def request(*, is_second: bool = False) -> aiohttp.ClientResponse:
+            async with asyncio.timeout(timeout.total if body else None):  # a write must not be sent long after
+                await self._renew_credentials(were_rejected=is_second)
             return await self._session.request(
                 _METHODS[verb],
                 URL(self._credentials.host + address.path, encoded=True).with_query(
@@ -228,12 +230,10 @@ class Client:
             )
 
         try:
-            await self._renew_credentials()
             response = await request()
             if response.status == 401:  # the token may have been rotated
                 response.release()
-                await self._renew_credentials(were_rejected=True)
-                response = await request()
+                response = await request(is_second=True)
             async with response:
                 if response.status >= 300:
                     raise _refusal(

@@ -4,13 +4,12 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
 from extender.base.problems import Problems
-from extender.base.signals import Signal
 from extender.kube.client import ApiError, Client
 from extender.runtime.feed import Feed
 from extender.runtime.informer import Informer
@@ -76,10 +75,15 @@ async def _await_proofs(informers: Iterable[Informer]) -> None:
 
 class Caches:
     def __init__(
-        self, informers: list[Informer], pollers: list[Poller], problems: Problems, stale_after: float
+        self,
+        informers: list[Informer],
+        pollers: list[Poller],
+        problems: Problems,
+        stale_after: float,
+        on_synced: Callable[[float], None],
     ) -> None:
         self.informers = informers
-        self.about_to_serve: Signal[[float]] = Signal()
+        self._on_synced = on_synced
         self._pollers = pollers
         self._problems = problems
         self._stale_after = stale_after
@@ -99,7 +103,7 @@ class Caches:
                 with suppress(TimeoutError):  # a missing signal must block no pod
                     await asyncio.wait_for(polled.wait(), poller.patience)
             self.review()
-            self.about_to_serve.emit(time.time())
+            self._on_synced(time.time())
             self._synced = True
 
     async def _await_first_lists(self, informers: list[Informer]) -> None:

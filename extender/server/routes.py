@@ -21,10 +21,14 @@ Admit = Callable[[], Awaitable[str | None]]  # the same, after a wait for troubl
 
 async def _body_of(request: web.Request) -> bytes:
     """Padded for the kernels. `request.read` would hold a large body twice. Raises BadRequest."""
-    body = io.BytesIO()
-    async for chunk in request.content.iter_any():
-        if max(body.write(chunk), body.tell(), request.content_length or 0) > wire.MAX_BODY_BYTES:
-            raise wire.TooLarge(f"request body: larger than the limit of {wire.MAX_BODY_BYTES // 2**20} MiB")
+    body, size = io.BytesIO(), request.content_length or 0
+    try:
+        while size <= wire.MAX_BODY_BYTES and body.write(await request.content.readany()):
+            size = body.tell()
+    except ConnectionError as error:
+        raise wire.BadRequest(f"request body: {error}") from None
+    if size > wire.MAX_BODY_BYTES:
+        raise wire.TooLarge(f"request body: larger than the limit of {wire.MAX_BODY_BYTES // 2**20} MiB")
     body.write(PADDING)
     return body.getvalue()
 

@@ -47,6 +47,7 @@ class Autoscalers:
         self._now = 0.0
         self._tenants: dict[str, Counter[str]] = {}  # by scheduler and node
         self._steered_at: float | None = None
+        self._is_doubt_fresh = True
         self.cache_users: set[Pod] = set()  # bound pods that require a dataset's cache
         self.running: list[Running] = []
         self.are_signs_read = False  # so that finding none means that there is none
@@ -66,12 +67,10 @@ class Autoscalers:
         """No node will be added for a pod that waits."""
         return self.are_detected and self.are_signs_read and not self.running
 
-    def may_be_steered(self, now: float) -> bool:
+    @property
+    def may_be_steered(self) -> bool:
         """While the signs cannot be read, our marks stay for a while. Then they go, as nobody would lift a taint."""
-        if self.are_steered or self._steered_at is None:
-            self._steered_at = now
-        is_in_doubt = self.are_detected and not self.are_signs_read
-        return self.are_steered or (is_in_doubt and now < self._steered_at + _DOUBT_SECONDS)
+        return self.are_steered or (self.are_detected and not self.are_signs_read and self._is_doubt_fresh)
 
     def assume(self, running: list[Running], are_signs_read: bool = True) -> None:
         """For a cluster that is not live, in place of any signs."""
@@ -116,6 +115,9 @@ class Autoscalers:
 
     def advance(self, now: float) -> None:
         """A sign that is not renewed ends."""
+        if self.are_steered or self._steered_at is None:
+            self._steered_at = now
+        self._is_doubt_fresh = now < self._steered_at + _DOUBT_SECONDS
         if any(self._seen.values()):
             self._pass_time(now)
             self._conclude(now)

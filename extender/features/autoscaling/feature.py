@@ -1,6 +1,5 @@
 """What steering an autoscaler adds to the extender."""
 
-import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -137,7 +136,7 @@ class AutoscalingFeature(Feature):
             MARKED_NODES.clear()
 
     def leftovers(self, client: Client) -> Iterator[tuple[str, Work]]:
-        cluster, is_on = self.cluster, self._autoscalers.may_be_steered(time.monotonic())
+        cluster, is_on = self.cluster, self._autoscalers.may_be_steered
         for pod, stand_in in () if is_on else self._stand_ins:
             if stand_in.note.installation == cluster.config.installation:
                 yield f"the stand-in {pod.key}", pod_deletion(pod.namespace, pod.name)

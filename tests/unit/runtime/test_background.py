@@ -5,9 +5,11 @@ from unittest.mock import patch
 
 import pytest
 
+from extender.features.feature import Runtime
 from extender.features.ips.stuck_pods import StuckPods
 from extender.kube.client import Write
 from extender.kube.resources import PODS
+from extender.moves.mover import Mover
 from extender.moves.recent import Moves
 from extender.runtime import metrics
 from extender.runtime.events import Events
@@ -105,7 +107,7 @@ def test_pods_at_one_cap_cost_one_evaluation_a_round_and_only_those_that_fit_are
         assert world.filter(one) == []
     queue = WriteQueue(link.client, 100, lambda: True)
     process.watch_over(queue.run()), process.watch_over(Retries(world.placer, queue).run())
-    with patch.object(world.placer, "consider", wraps=world.placer.consider) as consider:
+    with patch.object(world.placer, "view_of", wraps=world.placer.view_of) as consider:
         api.loop.run_for(5.1)
     assert consider.call_count == 10
     world.add(policy(unit("a", 2)))
@@ -157,7 +159,9 @@ class Rescuer:
 
         api.answer, queue = answering, WriteQueue(link.client, 100, lambda: True)
         self.process.watch_over(queue.run())
-        self.process.watch_over(StuckPods(self.world.cluster, link.client, queue, Events(queue), {OURS}).run())
+        cluster, events = self.world.cluster, Events(queue)
+        runtime = Runtime(link.client, queue, events, Mover(cluster, link.client, queue, events), {OURS})
+        self.process.watch_over(StuckPods(cluster, runtime).run())
 
     def gets_stuck(self, index):
         world, name = self.world, f"web-{index}"

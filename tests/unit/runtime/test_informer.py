@@ -10,10 +10,10 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from extender.features.feature import feeds, pollers
+from extender.features.feature import caches_of, feeds, pollers
 from extender.kube.client import Client
 from extender.kube.credentials import Credentials
-from extender.runtime.caches import Caches, read_once
+from extender.runtime.caches import read_once
 from extender.runtime.informer import Informer
 from tests.support.build import node
 from tests.support.world import World
@@ -116,7 +116,7 @@ def test_no_optional_source_waits_for_another_to_start():
             return web.Response(text="" if "watch" in request.query else page("5"))
 
         async with client_of(answer) as client:
-            task = asyncio.create_task(Caches(client, cluster).run())
+            task = asyncio.create_task(caches_of(cluster, client).run())
             await asyncio.wait_for(all_have_asked.wait(), 20)
             task.cancel()
             await asyncio.wait([task])
@@ -135,7 +135,7 @@ def test_an_api_that_auto_may_not_read_is_no_fault_but_one_look_tells_of_it(sour
 
     async def run():
         async with client_of(answer) as client:
-            live = Caches(client, cluster)
+            live = caches_of(cluster, client)
             task = asyncio.create_task(live.run())
             while live.trouble():
                 await asyncio.sleep(0.01)

@@ -27,6 +27,8 @@ def test_limits_and_units_are_shown_and_any_name_stays_text():
         ("extender_unit_waiting_pods", key, "none"): 1,
         ("extender_refused_pods",): 0,
         ("extender_longest_refusal_seconds",): 0,
+        ("extender_pods_without_ip",): 0,
+        ("extender_nodes_with_fresh_load",): 0,
     }
 
 

@@ -20,7 +20,7 @@ def edition(generation, cap, uid="one"):
 
 
 def status(world):
-    return status_of(world.cluster, world.cluster.policies.sources["default/web"], ())
+    return status_of(world.cluster, world.cluster.policies.sources["default/web"], {})
 
 
 def seats(*policies):

@@ -116,7 +116,7 @@ def test_any_other_cap_is_refused_with_the_two_forms(written):
 
 def test_the_status_names_a_label_that_no_node_has():
     cluster = World(*POOLS, policy(unit("a"), scaleIn={"balanceBy": "zones"})).cluster
-    (ready,) = status_of(cluster, cluster.policies.sources["default/web"])["conditions"]
+    (ready,) = status_of(cluster, cluster.policies.sources["default/web"], {})["conditions"]
     assert (ready["status"], ready["message"]) == ("True", "scaleIn.balanceBy: no node has the label zones")
 
 

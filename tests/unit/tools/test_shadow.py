@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extender.app.service import _harmless
+from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.registry import Config, new_cluster
 from extender.tools.shadow.judgement import Judgement, judge
 from extender.tools.shadow.ledger import Ledger
@@ -128,6 +129,6 @@ def test_a_binding_of_a_live_extender_that_overtakes_another_is_not_refused(sche
 
 
 def test_it_sees_an_autoscaler_as_the_service_does():
-    autoscalers = new_cluster(_harmless(Config())).autoscalers
+    autoscalers = new_cluster(_harmless(Config()))[Autoscalers]
     autoscalers.assume([])
     assert autoscalers.are_ruled_out

@@ -9,7 +9,7 @@ from extender.base.documents import MAX_SETTINGS_BYTES, Model
 from extender.base.values import Duration, Name, Percent, Period, Threshold, listed
 from extender.features.registry import Config
 from extender.kube.quantity import amount
-from extender.kube.resources import Resource
+from extender.state.config import Measured
 
 MAX_NODES = 20_000
 MAX_PODS = 2_000_000  # created in one run
@@ -118,7 +118,7 @@ class Usage(Model):
     traces: Name | None = None
     match: str = ""
     shared: bool = False  # a workload's replicas run alike
-    of: Annotated[dict[Resource, str], AfterValidator(_quantities)] = Field(default_factory=dict)
+    of: Annotated[dict[Measured, str], AfterValidator(_quantities)] = Field(default_factory=dict)
 
 
 class Behaviour(Model):

@@ -1,17 +1,15 @@
 """Which signs show that an autoscaler runs, and for how long."""
 
-import asyncio
 from datetime import datetime, timedelta, timezone
-from types import SimpleNamespace
 
 import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.app import leftovers
 from extender.features.autoscaling.autoscalers import LAPSE_SECONDS, Autoscalers
 from extender.features.autoscaling.signs import Finding, last_updated, sign_feeds
+from extender.features.feature import Features
 from extender.tools.manifests import manifests_in
 from tests.support.autoscalers import status
 from tests.support.build import node, stamp
@@ -178,22 +176,14 @@ def test_a_snapshot_keeps_what_was_found_at_its_time(shown):
 @pytest.mark.parametrize(
     ("read_after", "shown", "removed_at"), [(5, [], 5), (5, [status(START)], None), (999, [], 120)]
 )
-def test_a_new_leader_removes_no_mark_before_it_has_looked_for_signs(monkeypatch, read_after, shown, removed_at):
+def test_a_new_leader_removes_no_mark_before_it_has_looked_for_signs(read_after, shown, removed_at):
     signs, removals = Signs(), []
     signs.add(node("a", annotations={"scheduler-extender/kept-by": "default-scheduler"}))
     signs.set_readable(False)
-
-    async def sleep(seconds):
-        signs.wait(seconds)
-        if signs.now == START + read_after:
+    for second in range(200):
+        signs.wait(bool(second))
+        if second == read_after:
             signs.show(*shown)
             signs.set_readable(True)
-        if signs.now > START + 200:
-            raise TimeoutError
-
-    monkeypatch.setattr(leftovers, "asyncio", SimpleNamespace(sleep=sleep))
-    monkeypatch.setattr(leftovers, "time", SimpleNamespace(monotonic=lambda: signs.now))
-    writes = SimpleNamespace(add=lambda *_: removals.append(signs.now - START))
-    with pytest.raises(TimeoutError):
-        asyncio.run(leftovers.keep_clean(signs.cluster, None, writes))
+        removals += [second for feature in signs.cluster[Features] for _ in feature.leftovers(None)]
     assert next(iter(removals), None) == removed_at

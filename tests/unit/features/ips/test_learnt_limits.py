@@ -322,7 +322,7 @@ def rescued(*others, stuck=1, kind="ReplicaSet", said=None, after=0, **spec):
     scene.wait(after)
     rescue, by_name = Rescue(scene.cluster, scene.now), {one["metadata"]["name"]: one for one in sources}
     candidates = [Candidate(one, convert(by_name[one.name], objects.Pod), (0, 0)) for one in rescue.pods()]
-    return [eviction.plan.destination for eviction in map(rescue.eviction, candidates) if eviction]
+    return [eviction.move.destination for eviction in map(rescue.eviction, candidates) if eviction]
 
 
 def test_only_as_many_stuck_pods_are_evicted_as_other_nodes_have_ips_for():

@@ -13,6 +13,7 @@ from extender.features.rebalance.relief import fewest, relieve
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.moves.candidate import Candidate
+from extender.moves.machine import Seen
 from extender.moves.recent import Move, Moves
 from tests.support import build
 from tests.support.build import node, owned_by, pod, policy, reading, unit
@@ -56,10 +57,9 @@ class Scene(World):
         for errand in current.errands():
             candidates = [Candidate(one, *self.sources[one.name]) for one in errand.pods if one.name in self.sources]
             for eviction in filter(None, current.evictions(errand, candidates, self.now)):
-                if (name := eviction.plan.candidate.pod.name) in refusing:
-                    current.refused(eviction)
-                else:
-                    moves[name] = eviction.plan.destination
+                name, move = eviction.candidate.pod.name, eviction.move
+                self.cluster[Moves].observe(move, Seen.REFUSED if name in refusing else Seen.POD_LEAVING)
+                moves |= {} if name in refusing else {name: move.destination}
         return moves
 
     def moves(self, **options):

@@ -6,7 +6,7 @@ from tests.support.world import World
 
 
 def ready(world):
-    (condition,) = status_of(world.cluster, world.cluster.policies.sources["default/web"])["conditions"]
+    (condition,) = status_of(world.cluster, world.cluster.policies.sources["default/web"], {})["conditions"]
     return condition["status"], condition["reason"], condition["message"]
 
 
