@@ -29,7 +29,7 @@ def _storm(api: str, extender: Extender) -> None:
 
 
 def _come_and_go(api: str, extender: Extender, numbers: range) -> None:
-    """One in ten of the pods also passes through filter, and so leaves a claim."""
+    """One in ten of the pods also passes through filter, and so leaves a reservation."""
     request = WORLD.request(0)
     for first in numbers[::_BATCH]:
         for number in range(first, first + _BATCH, 10):

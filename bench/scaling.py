@@ -16,7 +16,7 @@ from bench.report import Section, ratio
 from bench.rig import Rig
 from bench.world import CONFIG, World
 from extender.base.jit import compile_kernels
-from extender.features.feature import feeds
+from extender.features.feature import handlers
 from extender.features.registry import Config, new_cluster
 from extender.scheduling.placer import Placer
 from extender.server.binder import MemoryBinder
@@ -37,9 +37,9 @@ def _lists(world: World) -> list[list[bytes]]:
 
 def _load(lists: list[list[bytes]]) -> Cluster:
     cluster = new_cluster(Config.model_validate(CONFIG))
-    for feed, items in zip(feeds(cluster)[: len(lists)], lists, strict=True):
+    for handler, items in zip(handlers(cluster)[: len(lists)], lists, strict=True):
         for item in items:
-            feed.put(msgspec.json.decode(item, type=feed.kind), 0)
+            handler.put(msgspec.json.decode(item, type=handler.kind), 0)
     return cluster
 
 
@@ -53,12 +53,12 @@ def _each(action: Callable[[Any], object], items: list[Any]) -> float:
 
 
 def _changed(world: World, number: int) -> dict[int, bytes]:
-    """By feed: a node's label, a policy's cap, a dataset, and a new version of a pod."""
+    """By handler: a node's label, a policy's cap, a dataset, and a new version of a pod."""
     node, policy = world.node(number), world.policy(number % BASE.policies)
     node["metadata"]["labels"]["changed"] = "yes"
     policy["spec"]["units"][0]["max"] += number + 1
     objects = {0: node, 1: policy, 3: world.dataset(number % BASE.datasets)}
-    return {4: world.pod(number * 70, version=2)} | {feed: orjson.dumps(one) for feed, one in objects.items()}
+    return {4: world.pod(number * 70, version=2)} | {handler: orjson.dumps(one) for handler, one in objects.items()}
 
 
 def _times(world: World, lists: list[list[bytes]]) -> list[float]:
@@ -72,13 +72,13 @@ def _times(world: World, lists: list[list[bytes]]) -> list[float]:
     )
     with asyncio.Runner() as runner:
         filtering = _each(lambda body: runner.run(verbs.filter(body)), bodies * 4)
-    for uid in list(cluster.claims.open):
-        cluster.claims.release(uid)
-    changes, all_feeds = [_changed(world, number) for number in range(EVENTS)], feeds(cluster)
+    for uid in list(cluster.reservations.open):
+        cluster.reservations.release(uid)
+    changes, all_handlers = [_changed(world, number) for number in range(EVENTS)], handlers(cluster)
 
     def event_cost(index: int) -> float:
-        feed = all_feeds[index]
-        return _each(lambda change: feed.put(msgspec.json.decode(change[index], type=feed.kind), 0), changes)
+        handler = all_handlers[index]
+        return _each(lambda change: handler.put(msgspec.json.decode(change[index], type=handler.kind), 0), changes)
 
     return [loading, filtering, *map(event_cost, changes[0])]
 

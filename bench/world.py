@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 CONFIG = {"load": {"thresholds": {"cpu": 65, "memory": 95}}}
 REPLICAS = 30
-IN_FLIGHT = 8  # wrk binds nothing, so a request takes over an earlier one's UID, which ends that claim
+IN_FLIGHT = 8  # wrk binds nothing, so a request takes over an earlier one's UID, which ends that reservation
 WORKLOADS_A_NAMESPACE = 100
 _LONG_AGO = "2025-01-01T00:00:00Z"
 
@@ -190,7 +190,9 @@ class World:
 
     @cached_property
     def _stamps(self) -> list[list[str]]:
-        return [parse_policy(convert(self.policy(one), objects.ResourcePolicy)).stamps for one in range(self.policies)]
+        return [
+            parse_policy(convert(self.policy(one), objects.ResourcePolicy)).unit_ids for one in range(self.policies)
+        ]
 
     def pod(self, number: int, version: int = 1, *, bound: bool = True) -> bytes:
         workload, node, marks = number // REPLICAS, number % self.nodes, ""

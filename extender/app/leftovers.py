@@ -5,7 +5,7 @@ import re
 
 from cachetools import TTLCache
 
-from extender.features.feature import Features, feeds
+from extender.features.feature import Features, handlers
 from extender.kube import objects, resources
 from extender.kube.client import ApiError, Client, decode
 from extender.runtime.informer import Informer
@@ -29,8 +29,8 @@ async def keep_clean(cluster: Cluster, client: Client, writes: WriteQueue) -> No
 
     async def remove() -> None:
         found = _leftovers(cluster, client)
-        fault = f"removing {found[0][0]}; without the rights for that, run `{command}`" if found else ""
-        cluster.problems.note("Clean-up", "leftovers", fault)
+        error = f"removing {found[0][0]}; without the rights for that, run `{command}`" if found else ""
+        cluster.problems.note("Clean-up", "leftovers", error)
         for subject, work in (one for one in found if one[0] not in tried):
             tried[subject] = True
             writes.add("clean-up", subject, work)
@@ -40,8 +40,8 @@ async def keep_clean(cluster: Cluster, client: Client, writes: WriteQueue) -> No
 
 async def clean_up(cluster: Cluster, client: Client) -> list[str]:
     """For the command, with a config that has on only what is to stay. Returns what it removed. Raises ApiError."""
-    wanted = (feed for feed in feeds(cluster) if feed.resource in (resources.NODES, resources.PODS))
-    informers, removed = [Informer(client, feed, cluster.problems, 0) for feed in wanted], dict[str, None]()
+    wanted = (handler for handler in handlers(cluster) if handler.resource in (resources.NODES, resources.PODS))
+    informers, removed = [Informer(client, handler, cluster.problems, 0) for handler in wanted], dict[str, None]()
     for _ in range(_PASSES):
         for informer in informers:
             await informer.list_once()

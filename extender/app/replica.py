@@ -20,8 +20,8 @@ from extender.runtime.writes import WriteQueue
 from extender.scheduling.placer import Placer
 from extender.server import metrics as gauges
 from extender.server.binder import ApiBinder, MemoryBinder
-from extender.server.claim_expiry import ClaimExpiry
-from extender.server.mandate import Mandate
+from extender.server.leader_term import LeaderTerm
+from extender.server.reservation_expiry import ReservationExpiry
 from extender.server.retry import Retries
 from extender.server.verbs import Verbs
 from extender.state.cluster import Cluster
@@ -49,10 +49,10 @@ class Replica:
     def verbs(self) -> Verbs:
         return Verbs(self._placer, MemoryBinder(self._placer), Events(None))
 
-    def cache_trouble(self) -> str | None:
+    def stale_reason(self) -> str | None:
         return None
 
-    def trouble(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         """Why no calls should be sent here, if they should not."""
         return None
 
@@ -66,13 +66,13 @@ class Replica:
     def export_gauges(self) -> None:
         cluster = self.cluster
         metrics.LEADER.set_function(self.is_leader)
-        gauges.OPEN_CLAIMS.set_function(lambda: len(cluster.claims.open))
+        gauges.OPEN_RESERVATIONS.set_function(lambda: len(cluster.reservations.open))
         metrics.BROKEN_OBJECTS.set_function(lambda: len(cluster.problems))
         gauges.NODES.set_function(lambda: cluster.nodes.present.sum())
         gauges.PODS.set_function(lambda: len(cluster.pods))
 
     def jobs(self) -> dict[str, Job]:
-        return {"clock": self._keep_time, "claims": ClaimExpiry(self.cluster, None).run}
+        return {"clock": self._keep_time, "claims": ReservationExpiry(self.cluster, None).run}
 
     async def _keep_time(self) -> None:
         while True:
@@ -91,11 +91,11 @@ class WatchingReplica(Replica):
         self._client = client
         self._sources = caches_of(cluster, client)
 
-    def cache_trouble(self) -> str | None:
-        return self._sources.trouble()
+    def stale_reason(self) -> str | None:
+        return self._sources.not_ready_reason()
 
-    def trouble(self) -> str | None:
-        return self.cache_trouble()
+    def not_ready_reason(self) -> str | None:
+        return self.stale_reason()
 
     def export_gauges(self) -> None:
         super().export_gauges()
@@ -117,28 +117,28 @@ class LiveReplica(WatchingReplica):
         if lease:
             role = Elector if lease.is_ours else Follower
             self._leadership = role(client, lease.namespace, lease.name, lease.hostname)
-        self._mandate = Mandate(client, cluster, self._sources, self._leadership)
+        self._leader_term = LeaderTerm(client, cluster, self._sources, self._leadership)
         self._writes = WriteQueue(client, cluster.config.api.writes_per_second, self._may_write)
         self._events = Events(self._writes)
 
     @cached_property
     def verbs(self) -> Verbs:
-        binder = ApiBinder(self._placer, self._client, self._mandate, self._events)
+        binder = ApiBinder(self._placer, self._client, self._leader_term, self._events)
         return Verbs(self._placer, binder, self._events)
 
-    def trouble(self) -> str | None:
-        # Claims live in one process, so of several replicas behind one URL only one may answer.
+    def not_ready_reason(self) -> str | None:
+        # Reservations live in one process, so of several replicas behind one URL only one may answer.
         is_standby = isinstance(self._leadership, Elector) and not self.is_leader()
-        return self.cache_trouble() or ("another replica holds the lease" if is_standby else None)
+        return self.stale_reason() or ("another replica holds the lease" if is_standby else None)
 
     async def admit(self) -> str | None:
-        return self.trouble() or await self._mandate.admit()
+        return self.not_ready_reason() or await self._leader_term.admit()
 
     def is_leader(self) -> bool:
         return self._leadership is None or self._leadership.term() is not None
 
     def _may_write(self) -> bool:
-        return (self._leadership is None or self._mandate.term() is not None) and not self.cache_trouble()
+        return (self._leadership is None or self._leader_term.term() is not None) and not self.stale_reason()
 
     def export_gauges(self) -> None:
         super().export_gauges()
@@ -147,9 +147,9 @@ class LiveReplica(WatchingReplica):
     def jobs(self) -> dict[str, Job]:
         return ({"lease": self._leadership.run} if self._leadership else {}) | {
             "clock": self._keep_time,
-            "claims": ClaimExpiry(self.cluster, self._client).run,
+            "claims": ReservationExpiry(self.cluster, self._client).run,
             "sources": self._sources.run,
-            "takeover": self._mandate.run,
+            "takeover": self._leader_term.run,
             "controllers": partial(run_while, self._may_write, self._control),
         }
 
@@ -193,7 +193,7 @@ class ShadowReplica(WatchingReplica):
         return {
             "clock": self._keep_time,
             "sources": self._sources.run,
-            "shadow": partial(run_while, lambda: not self.trouble(), watching),
+            "shadow": partial(run_while, lambda: not self.not_ready_reason(), watching),
         }
 
 

@@ -56,13 +56,13 @@ class Service:
         self._replica = replica
         self._is_compiled = False
         replica.export_gauges()
-        metrics.READY.set_function(lambda: not self._trouble())
+        metrics.READY.set_function(lambda: not self._not_ready_reason())
 
-    def _cache_trouble(self) -> str | None:
-        return self._replica.cache_trouble() if self._is_compiled else _COMPILING
+    def _stale_reason(self) -> str | None:
+        return self._replica.stale_reason() if self._is_compiled else _COMPILING
 
-    def _trouble(self) -> str | None:
-        return self._replica.trouble() if self._is_compiled else _COMPILING
+    def _not_ready_reason(self) -> str | None:
+        return self._replica.not_ready_reason() if self._is_compiled else _COMPILING
 
     async def _admit(self) -> str | None:
         return await self._replica.admit() if self._is_compiled else _COMPILING
@@ -75,11 +75,11 @@ class Service:
 
     async def run(self) -> None:
         options, cluster = self._options, self._replica.cluster
-        status = status_app(self._trouble, cluster)
+        status = status_app(self._not_ready_reason, cluster)
         async with listening(status, options.status_listen) as status_url, AsyncExitStack() as ports:
             url = await ports.enter_async_context(listening(self._main_app(), options.listen, options.tls))
             if options.webhook:
-                webhook = listening(admission_app(cluster, self._cache_trouble), *options.webhook)
+                webhook = listening(admission_app(cluster, self._stale_reason), *options.webhook)
                 log.info("webhook on %s/mutate", await ports.enter_async_context(webhook))
             log.info("status on %s; loading the kernels", status_url)
             await asyncio.to_thread(compile_kernels)
@@ -97,12 +97,16 @@ class Service:
         cluster = self._replica.cluster
         was: str | None = "starting"
         while True:
-            if (trouble := self._trouble()) != was:
+            if (not_ready_reason := self._not_ready_reason()) != was:
                 nodes, pods = cluster.nodes.present.sum(), len(cluster.pods)
-                log.info(f"not ready: {trouble}" if trouble else f"ready on {url}, with {nodes} nodes and {pods} pods")
-                if not trouble and self._options.files == [DEMO_CLUSTER]:
+                log.info(
+                    f"not ready: {not_ready_reason}"
+                    if not_ready_reason
+                    else f"ready on {url}, with {nodes} nodes and {pods} pods"
+                )
+                if not not_ready_reason and self._options.files == [DEMO_CLUSTER]:
                     print(_request_to_try(cluster, url), flush=True)
-                was = trouble
+                was = not_ready_reason
             await asyncio.sleep(TICK)
 
 

@@ -127,7 +127,7 @@ def _lines(source: bytes) -> list[str]:
     return _LINE_BREAK.split(source.decode(json.detect_encoding(source), "replace"))
 
 
-def _yaml_fault(error: yaml.MarkedYAMLError, source: bytes) -> ValueError:
+def _yaml_error(error: yaml.MarkedYAMLError, source: bytes) -> ValueError:
     if not (mark := error.problem_mark):
         return ValueError(f"not valid YAML: {error.problem}")
     lines = _lines(source)[: mark.line + 1]
@@ -149,11 +149,11 @@ def parse_yaml(source: bytes | str) -> list[Any]:
         _check_events(source)
         return [document for document in yaml.load_all(source, _TextLoader) if document is not None]
     except yaml.MarkedYAMLError as error:
-        raise _yaml_fault(error, source) from None
+        raise _yaml_error(error, source) from None
     except yaml.reader.ReaderError as error:
         is_control = "control" in error.reason
-        fault = f"found the control character U+{error.character:04X}" if is_control else "expected text in UTF-8"
-        raise ValueError(f"line {len(_lines(source[: error.position]))}: {fault}") from None
+        problem = f"found the control character U+{error.character:04X}" if is_control else "expected text in UTF-8"
+        raise ValueError(f"line {len(_lines(source[: error.position]))}: {problem}") from None
 
 
 def _parse_json(source: bytes) -> Iterator[Any]:
@@ -220,18 +220,18 @@ def read_model(path: Path, model: type[M]) -> M:
 
 def describe(error: pydantic.ValidationError) -> str:
     """Each fault as `key.path: what was expected`."""
-    faults = []
-    for fault in error.errors()[:10]:
-        steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in fault["loc"]]
+    errors = []
+    for problem in error.errors()[:10]:
+        steps = [f"[{step}]" if isinstance(step, int) else f".{step}" for step in problem["loc"]]
         key = "".join(steps).removeprefix(".").removesuffix(".[key]")
-        found = f", got {fault['input']!r:.60}"
+        found = f", got {problem['input']!r:.60}"
         text = {
             "extra_forbidden": "unknown key",
             "missing": "this key is required",
-            "value_error": fault["msg"].removeprefix("Value error, "),
+            "value_error": problem["msg"].removeprefix("Value error, "),
             "model_type": "expected a mapping" + found,
             "dict_type": "expected a mapping" + found,
             "tuple_type": "expected a list" + found,
-        }.get(fault["type"], fault["msg"].replace("Input should be", "expected") + found)
-        faults.append(f"{key}: {text}" if key else text)
-    return "; ".join(faults)
+        }.get(problem["type"], problem["msg"].replace("Input should be", "expected") + found)
+        errors.append(f"{key}: {text}" if key else text)
+    return "; ".join(errors)

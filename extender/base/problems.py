@@ -6,10 +6,10 @@ log = logging.getLogger(__name__)
 
 
 class Problems(dict[tuple[str, str], str]):
-    def note(self, kind: str, key: str, fault: str) -> None:
+    def note(self, kind: str, key: str, error: str) -> None:
         """Record what is wrong with an object now. An empty `fault` clears it."""
-        if not fault:
+        if not error:
             self.pop((kind, key), None)
-        elif self.get((kind, key)) != fault:
-            self[kind, key] = fault
-            log.warning("%s %s: %s", kind, key, fault)
+        elif self.get((kind, key)) != error:
+            self[kind, key] = error
+            log.warning("%s %s: %s", kind, key, error)

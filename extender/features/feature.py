@@ -10,16 +10,16 @@ from extender.kube.client import Client
 from extender.moves.mover import Mover
 from extender.runtime.caches import Caches, Poller
 from extender.runtime.events import Events
-from extender.runtime.feed import Feed
+from extender.runtime.handler import EventHandler
 from extender.runtime.informer import Informer
 from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
 from extender.runtime.writes import Work, WriteQueue
 from extender.scheduling.plugin import Plugin
 from extender.state.cluster import Cluster
-from extender.state.feeds import core_feeds
+from extender.state.handlers import core_handlers
 from extender.state.pods.pods import Pod
-from extender.state.reservations.claims import Claim
+from extender.state.reservations.reservations import Reservation
 
 Json = dict[str, Any]
 
@@ -69,7 +69,7 @@ class Feature(Plugin):
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
 
-    def feeds(self) -> list[Feed[Any]]:
+    def handlers(self) -> list[EventHandler[Any]]:
         """For every replica and tool, as are the pollers."""
         return []
 
@@ -95,7 +95,7 @@ class Feature(Plugin):
         """A JSON patch for a write to a pod's status."""
         return []
 
-    async def pre_bind(self, claim: Claim) -> None:
+    async def pre_bind(self, reservation: Reservation) -> None:
         pass
 
     def gauges(self) -> Iterable[Sample]:
@@ -115,8 +115,8 @@ class Features(list[Feature]):
     """Those of one cluster."""
 
 
-def feeds(cluster: Cluster) -> list[Feed[Any]]:
-    return core_feeds(cluster) + [feed for feature in cluster[Features] for feed in feature.feeds()]
+def handlers(cluster: Cluster) -> list[EventHandler[Any]]:
+    return core_handlers(cluster) + [handler for feature in cluster[Features] for handler in feature.handlers()]
 
 
 def pollers(cluster: Cluster, client: Client) -> list[Poller]:
@@ -125,5 +125,5 @@ def pollers(cluster: Cluster, client: Client) -> list[Poller]:
 
 def caches_of(cluster: Cluster, client: Client) -> Caches:
     api, cluster.is_watched = cluster.config.api, True
-    informers = [Informer(client, feed, cluster.problems, api.watch_timeout) for feed in feeds(cluster)]
+    informers = [Informer(client, handler, cluster.problems, api.watch_timeout) for handler in handlers(cluster)]
     return Caches(informers, pollers(cluster, client), cluster.problems, api.stale_after, cluster.advance)

@@ -83,7 +83,7 @@ class Event(Struct):
     object: msgspec.Raw
 
 
-class Status(Struct):
+class ApiStatus(Struct):
     message: str = ""
 
 
@@ -108,7 +108,7 @@ class Client:
         self._credentials = credentials
         self._loaded_at = time.monotonic()
         self._reloading: asyncio.Task[None] | None = None
-        self._reload_fault = ""
+        self._reload_error = ""
 
     async def get(self, address: Address, kind: type[T]) -> T:
         return decode(await _patiently(partial(self._call, "get", address), _CALL_SECONDS), kind)
@@ -189,18 +189,18 @@ class Client:
         if is_due and age > _RELOAD_PAUSE:
             self._reloading = self._reloading or asyncio.create_task(self._reload())
             await asyncio.shield(self._reloading)  # a caller's time-out must not cut a login short
-        if has_expired and self._reload_fault:
-            raise ApiError(401, self._reload_fault)
+        if has_expired and self._reload_error:
+            raise ApiError(401, self._reload_error)
 
     async def _reload(self) -> None:
         try:
             # From the same context, or `kubectl config use-context` would turn us to another cluster.
             self._credentials = await load_credentials(self._kubeconfig, self._credentials.context)
-            self._reload_fault = ""
+            self._reload_error = ""
         except InputError as error:
-            if str(error) != self._reload_fault:
+            if str(error) != self._reload_error:
                 log.warning("%s; keeping the previous credentials while they last", error)
-            self._reload_fault = str(error)
+            self._reload_error = str(error)
         finally:
             self._loaded_at, self._reloading = time.monotonic(), None
 
@@ -261,7 +261,7 @@ def _refusal(status: int, body: bytes, retry_after: str | None, verb: str, addre
     if status == 403:
         message += f", check the permission to {address.permission(verb)}"
     with suppress(ApiError):
-        message += f": {decode(body, Status).message}"
+        message += f": {decode(body, ApiStatus).message}"
     return ApiError(status, message, retry_after)
 
 

@@ -73,9 +73,9 @@ def _context_in(config: ConfigNode, wanted: str | None) -> str:
     names = [str(one["name"]) for one in config["contexts"]]
     name = config.safe_get("current-context") if wanted is None else wanted
     if name not in names:
-        fault = "it has no current context" if wanted is None and not name else f"it has no context {name!r}"
+        error = "it has no current context" if wanted is None and not name else f"it has no context {name!r}"
         choices = f"; pass --context with one of: {', '.join(sorted(names))}" if names else ""
-        raise loaders.ConfigException(fault + choices)
+        raise loaders.ConfigException(error + choices)
     return str(name)
 
 

@@ -9,11 +9,11 @@ import msgspec
 from extender.base.jit import Mask
 from extender.kube import objects
 from extender.scheduling import unit_affinity
-from extender.scheduling.view import Replaced
+from extender.scheduling.context import Replaced
 from extender.scheduling.what_if import NoPlace, Placement, Terms, WhatIf
 from extender.state.cluster import Cluster
-from extender.state.pods.pods import PREVIOUS_LABELS, Marks, Pod, noted_labels, reduce_pod
-from extender.state.units.policy import Seat, wanted_marks
+from extender.state.pods.pods import PREVIOUS_LABELS, Pod, UnitAnnotations, noted_labels, reduce_pod
+from extender.state.units.policy import PolicyUnit, wanted_annotations
 from extender.state.volumes.pvcs import reach_of
 
 
@@ -30,19 +30,19 @@ class Candidate(NamedTuple):
         cluster = plan.cluster
         for selector in (one for volume in self.volumes.values() for one in reach_of(volume)):
             among = among & cluster.nodes.selected_by(selector)
-        seat = cluster.policies.scale_in_seat(cluster.pods.get(self.pod.uid, self.pod))
-        new = self._replacement(cluster, seat, plan.now)
+        unit = cluster.policies.scale_in_unit(cluster.pods.get(self.pod.uid, self.pod))
+        new = self._replacement(cluster, unit, plan.now)
         return plan.place(new, terms, replacing=self.pod, among=among, avoiding=avoiding, move=move)
 
-    def _replacement(self, cluster: Cluster, seat: Seat | None, now: float) -> Pod:
+    def _replacement(self, cluster: Cluster, unit: PolicyUnit | None, now: float) -> Pod:
         """The pod that its owner would create in its place."""
-        labels = seat.policy.own_labels(seat.position, self.pod.labels) if seat else self.pod.labels
+        labels = unit.policy.own_labels(unit.position, self.pod.labels) if unit else self.pod.labels
         noted = noted_labels(self.source.metadata.annotations.get(PREVIOUS_LABELS, ""))
         new = msgspec.structs.replace(
             reduce_pod(self.source, to_place=True),
             uid=f"replacement of {self.pod.uid}",
             labels={**labels, **{key: value for key, value in noted.items() if value is not None}},
-            marks=Marks(None, None, None),
+            unit_annotations=UnitAnnotations(None, None, None),
             created=now,
         )
         # Only a note shows that the webhook sees this workload.
@@ -53,5 +53,5 @@ def importance(pod: Pod) -> tuple[int, int, int]:
     """Lowest goes first: priority, then QoS class, then the deletion cost that the user set."""
     cost = 0
     with suppress(ValueError):
-        cost = int(wanted_marks(pod, None).cost or 0)
-    return pod.priority, pod.demand.qos_rank, cost
+        cost = int(wanted_annotations(pod, None).cost or 0)
+    return pod.priority, pod.resources.qos_rank, cost

@@ -5,26 +5,26 @@ from typing import ClassVar, Self
 import msgspec
 
 from extender.base.jit import Floats, Ints
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
 
 _NO_ROW = -1
 
 
 class PlannedDestination(msgspec.Struct, frozen=True):
     name: ClassVar[str] = "rebalancing"
-    follows_claims: ClassVar[bool] = False
+    follows_reservations: ClassVar[bool] = False
 
     destination: int
     source: int
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        if view.move is None:
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        if context.move is None:
             return None
-        row_of, keeps_its_choice = view.cluster.nodes.row_of, view.pod.spec.has_soft_preferences
-        destination = _NO_ROW if keeps_its_choice else row_of.get(view.move.destination, _NO_ROW)
-        return cls(destination, row_of.get(view.move.source, _NO_ROW))
+        row_of, keeps_its_choice = context.cluster.nodes.row_of, context.pod.spec.has_soft_preferences
+        destination = _NO_ROW if keeps_its_choice else row_of.get(context.move.destination, _NO_ROW)
+        return cls(destination, row_of.get(context.move.source, _NO_ROW))
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
         costs[:] = rows == self.source
         costs -= rows == self.destination

@@ -73,10 +73,10 @@ class Moves:
         return [move for move in moves if move.phase in AWAITING and not move.is_replaced and move.may_have_made(pod)]
 
     def move_for(self, pod: Pod) -> Move | None:
-        """Replicas that hold a claim have taken the earlier ones."""
+        """Replicas that hold a reservation have taken the earlier ones."""
         if not (awaited := self._awaiting(pod)):
             return None
-        others = (claim.pod for uid, claim in self._cluster.claims.open.items() if uid != pod.uid)
+        others = (reservation.pod for uid, reservation in self._cluster.reservations.open.items() if uid != pod.uid)
         ahead = sum(other.workload == pod.workload and bool(self._awaiting(other)) for other in others)
         return awaited[ahead] if ahead < len(awaited) else None
 

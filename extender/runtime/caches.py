@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from extender.base.problems import Problems
 from extender.kube.client import ApiError, Client
-from extender.runtime.feed import Feed
+from extender.runtime.handler import EventHandler
 from extender.runtime.informer import Informer
 from extender.runtime.tasks import keep_running
 
@@ -40,22 +40,24 @@ async def _keep_polling(poller: Poller, polled: asyncio.Event) -> None:
         await asyncio.sleep(poller.interval())
 
 
-async def read_once(client: Client, feeds: list[Feed[Any]], pollers: list[Poller], problems: Problems) -> list[str]:
+async def read_once(
+    client: Client, handlers: list[EventHandler[Any]], pollers: list[Poller], problems: Problems
+) -> list[str]:
     """For tools that want one look and no watch. Returns what could not be read, and is lost. Raises ApiError."""
     losses = []
-    for feed in feeds:
-        informer = Informer(client, feed, problems, 0)
+    for handler in handlers:
+        informer = Informer(client, handler, problems, 0)
         try:
             await informer.list_once()
         except ApiError as error:
-            if not feed.optional:
+            if not handler.optional:
                 raise
-            losses.append(f"{error}, so {feed.optional.loss}")
+            losses.append(f"{error}, so {handler.optional.loss}")
             log.log(logging.INFO if informer.is_excused else logging.WARNING, "%s", losses[-1])
-            feed.optional.set_readable(False)
+            handler.optional.set_readable(False)
         else:
-            if feed.optional:
-                feed.optional.set_readable(True)
+            if handler.optional:
+                handler.optional.set_readable(True)
     for poller in pollers:
         await poller.poll()
     return losses
@@ -94,7 +96,7 @@ class Caches:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for place, informer in enumerate(self.informers):
-                if not informer.optional:  # pods are seated by their node and policy; the rest come in any order
+                if not informer.optional:  # pods are assigned by their node and policy; the rest come in any order
                     await self._await_first_lists(self.informers[:place])
                 tasks.create_task(keep_running(informer.name, informer.run))
             await self._await_first_lists(self.informers)
@@ -135,10 +137,10 @@ class Caches:
                 optional.set_readable(self._is_read(informer))
                 is_missed = informer.is_absent and optional.is_asked_for
                 is_fine = (self.is_current(informer) and not is_missed) or not self._synced
-                fault = "" if is_fine else f"cannot be read; {optional.loss}"
-                self._problems.note(informer.resource.kind, informer.label or "list", fault)
+                error = "" if is_fine else f"cannot be read; {optional.loss}"
+                self._problems.note(informer.resource.kind, informer.label or "list", error)
 
-    def trouble(self) -> str | None:
+    def not_ready_reason(self) -> str | None:
         """Why no pod can be placed now, if none can."""
         for informer in self._essential:
             if not informer.is_synced:

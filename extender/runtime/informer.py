@@ -12,9 +12,9 @@ import msgspec
 
 from extender.base.problems import Problems
 from extender.kube import objects, resources
-from extender.kube.client import ApiError, Client, Event, Status, decode
+from extender.kube.client import ApiError, ApiStatus, Client, Event, decode
 from extender.runtime import metrics
-from extender.runtime.feed import Feed
+from extender.runtime.handler import EventHandler
 from extender.runtime.pacing import SLICE_SECONDS, backoff, in_slices
 
 log = logging.getLogger(__name__)
@@ -38,9 +38,9 @@ class _Named(objects.Struct):
 
 
 class Informer:
-    def __init__(self, client: Client, feed: Feed[Any], problems: Problems, watch_seconds: float) -> None:
+    def __init__(self, client: Client, handler: EventHandler[Any], problems: Problems, watch_seconds: float) -> None:
         self._client = client
-        self._feed = feed
+        self._handler = handler
         self._problems = problems
         self._watch_seconds = math.ceil(watch_seconds)
         self._version: str | None = None
@@ -49,8 +49,8 @@ class Informer:
         self._current_at = -math.inf
         self._proofs_asked, self._proofs_given = 1, 0  # the first list is one
         self._waiting: asyncio.Timeout | None = None
-        self.resource, self.name, self.optional = feed.resource, feed.name, feed.optional
-        self.label = feed.label
+        self.resource, self.name, self.optional = handler.resource, handler.name, handler.optional
+        self.label = handler.label
         self.error: ApiError | None = None  # of the latest try
 
     @property
@@ -64,7 +64,7 @@ class Informer:
     @property
     def is_excused(self) -> bool:
         """We may not look for something that this cluster may well lack. Losing sight of what it has is a fault."""
-        return bool(self.optional and self.optional.is_probe and self.is_forbidden and not self._feed.held())
+        return bool(self.optional and self.optional.is_probe and self.is_forbidden and not self._handler.held())
 
     @property
     def is_listing(self) -> bool:
@@ -138,11 +138,11 @@ class Informer:
         if not self.is_absent:
             log.info("%s: not served by this cluster; will be used if it appears", self.name)
         self.is_absent, self._version, self.error = True, None, None
-        await self._finish_list(set(self._feed.held()), asked)
+        await self._finish_list(set(self._handler.held()), asked)
 
     async def _list(self, asked: int) -> None:
-        missing, count = set(self._feed.held()), 0
-        async for page in self._client.pages(self._feed.address):
+        missing, count = set(self._handler.held()), 0
+        async for page in self._client.pages(self._handler.address):
             async for raw in in_slices(page.items or ()):
                 missing.discard(self._apply(raw, is_gone=False)[0])
                 count += 1
@@ -153,7 +153,7 @@ class Informer:
 
     async def _finish_list(self, missing: set[str], asked: int) -> None:
         async for key in in_slices(sorted(missing)):
-            self._feed.drop(key, time.time())
+            self._handler.drop(key, time.time())
         self._mark_current()
         self._proofs_given = asked
 
@@ -167,7 +167,7 @@ class Informer:
         # Only an event or a clean end shows that a watch is alive, so in doubt it is a short one.
         seconds = 1 if self._failures or goal is not None else self._watch_seconds
         started, changes = time.monotonic(), 0
-        async with aclosing(self._client.watch(self._feed.address, self._version or "", seconds)) as batches:
+        async with aclosing(self._client.watch(self._handler.address, self._version or "", seconds)) as batches:
             busy = 0.0
             async for lines in batches:
                 for line in lines:
@@ -191,7 +191,7 @@ class Informer:
 
     async def _latest_version(self) -> str:
         """No write so far has a later one. A selector makes the server search, but our rights may be for one name."""
-        address = self._feed.address
+        address = self._handler.address
         by_name = tuple(pair for pair in address.query if pair[1].startswith("metadata.name="))
         pages = aiter(self._client.pages(address._replace(query=by_name), limit="1"))
         return (await anext(pages)).metadata.resource_version
@@ -199,7 +199,7 @@ class Informer:
     def _handle(self, event: Event) -> bool:
         """Returns whether an object has changed."""
         if event.type == "ERROR":
-            raise _VersionLost(decode(event.object, Status).message)
+            raise _VersionLost(decode(event.object, ApiStatus).message)
         if event.type == "BOOKMARK":
             self._version = decode(event.object, _Named).metadata.resource_version
         else:
@@ -208,25 +208,25 @@ class Informer:
 
     def _apply(self, raw: msgspec.Raw, *, is_gone: bool) -> tuple[str, str]:
         """Returns the object's key and version."""
-        feed, fault = self._feed, ""
+        handler, problem = self._handler, ""
         try:
-            item = feed.read(raw)
+            item = handler.read(raw)
             if not is_gone:
-                feed.put(item, time.time())
+                handler.put(item, time.time())
         except Exception as error:  # whatever an object holds, the fault stays with that object
-            item, fault = self._make_do(raw, is_gone), f"cannot be read: {error}"
-        key = feed.key(item)
+            item, problem = self._make_do(raw, is_gone), f"cannot be read: {error}"
+        key = handler.key(item)
         if is_gone:
-            feed.drop(key, time.time())
-        if fault or self._problems:
+            handler.drop(key, time.time())
+        if problem or self._problems:
             name = f"{item.metadata.namespace}/{item.metadata.name}".lstrip("/")
-            self._problems.note(f"unreadable {self.resource.kind}", name, "" if is_gone else fault)
+            self._problems.note(f"unreadable {self.resource.kind}", name, "" if is_gone else problem)
         return key, item.metadata.resource_version
 
     def _make_do(self, raw: msgspec.Raw, is_gone: bool) -> Any:
         """A node or pod counts by its outline. Any other object keeps its last good state."""
-        feed = self._feed
-        if feed.salvage and not is_gone:
+        handler = self._handler
+        if handler.salvage and not is_gone:
             with suppress(ValueError):
-                feed.put(feed.salvage(raw), time.time())
-        return feed.kind(objects.Metadata(**msgspec.structs.asdict(decode(raw, _Named).metadata)))
+                handler.put(handler.salvage(raw), time.time())
+        return handler.kind(objects.Metadata(**msgspec.structs.asdict(decode(raw, _Named).metadata)))

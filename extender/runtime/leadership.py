@@ -66,16 +66,16 @@ class Follower:
         return lease.spec.term == term == self.term()
 
     async def run(self) -> None:
-        fault = ""
+        problem = ""
         while True:
             started = time.monotonic()
             try:
                 await self._step()
-                fault = ""
+                problem = ""
             except ApiError as error:
-                if error.status != 409 and str(error) != fault:
+                if error.status != 409 and str(error) != problem:
                     log.warning("%s", error)
-                fault = str(error)
+                problem = str(error)
             await asyncio.sleep(max(started + _POLL_SECONDS - time.monotonic(), 0))
 
     async def _observe(self) -> _Lease | None:

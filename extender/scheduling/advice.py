@@ -34,10 +34,10 @@ def _spread_beyond_units(cluster: Cluster, policy: Policy, pod: Pod) -> str | No
 
 def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     """The reason and the message of each."""
-    policy, pod, cluster = evaluation.policy, evaluation.view.pod, evaluation.view.cluster
+    policy, pod, cluster = evaluation.policy, evaluation.context.pod, evaluation.context.cluster
     for name, invalid in cluster.policies.invalid.get(pod.namespace, {}).items():
         if selects(invalid.selector, pod.labels):
-            yield INVALID_POLICY, f"ResourcePolicy {name} does not apply: {invalid.fault:.800}"
+            yield INVALID_POLICY, f"ResourcePolicy {name} does not apply: {invalid.error:.800}"
     if policy is None:
         return
     if others := cluster.policies.matching(pod.namespace, pod.labels)[1:]:
@@ -58,19 +58,19 @@ def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
             f"ResourcePolicy {policy.name} needs the pod to have the label {', '.join(missing)}",
         )
     nodes = cluster.nodes
-    if evaluation.is_refused and (key := _spread_beyond_units(cluster, policy, pod)):
+    if evaluation.is_rejected and (key := _spread_beyond_units(cluster, policy, pod)):
         yield (
             "SpreadBeyondUnits",
             f"The pod's DoNotSchedule spread over {key} counts nodes outside the units of ResourcePolicy "
             f"{policy.name}, where it may not go; the webhook has not given it the units as node affinity",
         )
-    for seat, outcome in zip(policy.seats, evaluation.choice.outcomes, strict=False):
-        if seat.unit.is_virtual and outcome in (Outcome.NO_FIT, Outcome.WAITING):
-            members = unit_nodes(nodes, seat.unit)
+    for unit, outcome in zip(policy.units, evaluation.choice.outcomes, strict=False):
+        if unit.spec.is_virtual and outcome in (Outcome.NO_FIT, Outcome.WAITING):
+            members = unit_nodes(nodes, unit.spec)
             if members.any() and fit.barred(nodes, pod.spec)[members].all():
                 taints = ", ".join(nodes.details[int(members.argmax())].taints)
                 yield (
                     "MissingToleration",
-                    f"Unit {seat.position + 1} of ResourcePolicy {policy.name} is out of reach: "
+                    f"Unit {unit.position + 1} of ResourcePolicy {policy.name} is out of reach: "
                     f"the pod has no toleration for the virtual node's taint ({taints})",
                 )

@@ -6,18 +6,18 @@ import numpy as np
 
 from extender.base.jit import Bytes, Ints
 from extender.scheduling import units
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile, Rule
 from extender.scheduling.ranking import Ranking, rank
+from extender.scheduling.status import Detail, Severity, Status, waive
 from extender.scheduling.units import Choice, Contest, Outcome
-from extender.scheduling.verdict import Detail, Severity, Verdict, waive
-from extender.scheduling.view import View
-from extender.state.reservations.claims import Claim
-from extender.state.units.policy import Policy, Seat
+from extender.state.reservations.reservations import Reservation
+from extender.state.units.policy import Policy, PolicyUnit
 
 
 @dataclass(slots=True)
 class Evaluation:
-    view: View
+    context: SchedulingContext
     policy: Policy | None
     rules: list[Rule]
     choice: Choice
@@ -25,63 +25,63 @@ class Evaluation:
     ranking: Ranking
 
     @property
-    def is_refused(self) -> bool:
+    def is_rejected(self) -> bool:
         return len(self.ranking.rows) == 0
 
     def shortlist(self) -> Ints:
         """What filter returns, as indexes into the offer. A pod with preferences of its own gets every node."""
-        view = self.view
-        picks = self.ranking.shortlist(0 if view.pod.spec.has_soft_preferences else view.cluster.config.shortlist)
-        plugins = view.cluster[Profile].plugins if len(picks) > 1 else ()
-        return picks if all(one.may_claim_widely(view, view.rows.take(picks)) for one in plugins) else picks[:1]
+        context = self.context
+        picks = self.ranking.shortlist(0 if context.pod.spec.has_soft_preferences else context.cluster.config.shortlist)
+        plugins = context.cluster[Profile].plugins if len(picks) > 1 else ()
+        return picks if all(one.may_reserve_widely(context, context.rows.take(picks)) for one in plugins) else picks[:1]
 
-    def claim_in_the_way(self, since: float) -> Claim | None:
-        """The newest claim made after that time whose outcome could give the pod a better answer."""
-        view, contests = self.view, self.choice.contests
-        contested = np.zeros(view.cluster.rows.capacity, np.bool_)
+    def reservation_in_the_way(self, since: float) -> Reservation | None:
+        """The newest reservation made after that time whose outcome could give the pod a better answer."""
+        context, contests = self.context, self.choice.contests
+        contested = np.zeros(context.cluster.rows.capacity, np.bool_)
         for contest in contests:
-            if not isinstance(contest, Seat):
-                contested[view.rows[contest]] = True
-        seats = [contest for contest in contests if isinstance(contest, Seat)]
-        for claim in view.cluster.claims.unsettled(since):
-            seat = claim.seat
-            has_seat = seat and seat in seats and seat.policy.compete(seat.position, claim.pod, view.pod)
-            if claim is not view.own_claim and (has_seat or contested[claim.rows].any()):
-                return claim
+            if not isinstance(contest, PolicyUnit):
+                contested[context.rows[contest]] = True
+        units = [contest for contest in contests if isinstance(contest, PolicyUnit)]
+        for reservation in context.cluster.reservations.unsettled(since):
+            unit = reservation.unit
+            is_in_the_unit = unit and unit in units and unit.policy.compete(unit.position, reservation.pod, context.pod)
+            if reservation is not context.own_reservation and (is_in_the_unit or contested[reservation.rows].any()):
+                return reservation
         return None
 
-    def explain(self, verdict: Verdict, row: int) -> Detail:
+    def explain(self, status: Status, row: int) -> Detail:
         for rule in self.rules:
-            if verdict in rule.verdicts:
-                return rule.explain(self.view, verdict, row)
+            if status in rule.statuses:
+                return rule.explain(self.context, status, row)
         assert self.policy
-        return units.explain(self.view, self.policy, verdict, row)
+        return units.explain(self.context, self.policy, status, row)
 
 
-def evaluate(view: View) -> Evaluation:
-    known = (rule for rule in view.cluster[Profile].rules if not (rule.relaxes and view.limits_only))
-    rules = [one for rule in known if (one := rule.prepare(view))]
-    hard = strict = np.zeros(len(view.rows), np.uint8)
+def evaluate(context: SchedulingContext) -> Evaluation:
+    known = (rule for rule in context.cluster[Profile].rules if not (rule.relaxes and context.limits_only))
+    rules = [one for rule in known if (one := rule.prepare(context))]
+    hard = strict = np.zeros(len(context.rows), np.uint8)
     for rule in rules:
         if rule.relaxes and strict is hard:
             strict = hard.copy()
-        rule.judge(view, strict)
-    if view.limits_only:  # a claim that may go elsewhere is checked at its own binding
+        rule.filter(context, strict)
+    if context.limits_only:  # a reservation that may go elsewhere is checked at its own binding
         hard = strict = waive(hard, Severity.MAYBE_HARD.value)
-    policy = view.cluster.policies.governing(view.pod)
-    choice, relaxed = _choose(view, policy, strict, hard)
-    return Evaluation(view, policy, rules, choice, relaxed, rank(view, choice.verdicts))
+    policy = context.cluster.policies.governing(context.pod)
+    choice, relaxed = _choose(context, policy, strict, hard)
+    return Evaluation(context, policy, rules, choice, relaxed, rank(context, choice.statuses))
 
 
-def _choose(view: View, policy: Policy | None, strict: Bytes, hard: Bytes) -> tuple[Choice, bool]:
-    """Soft rules give way before a cap does, and hold again for a pod that borrows a seat."""
+def _choose(context: SchedulingContext, policy: Policy | None, strict: Bytes, hard: Bytes) -> tuple[Choice, bool]:
+    """Soft rules give way before a cap does, and hold again for a pod that borrows a place."""
     contests: list[Contest] = []
     for surge in (False, True):
-        for verdicts in (hard,) if strict is hard else (strict, hard):
-            choice = units.walk(view, policy, verdicts, surge=surge) if policy else units.choose_among(verdicts)
+        for statuses in (hard,) if strict is hard else (strict, hard):
+            choice = units.walk(context, policy, statuses, surge=surge) if policy else units.choose_among(statuses)
             contests = choice.contests = contests + choice.contests
             if choice.last is Outcome.CHOSEN or choice.is_on_hold:
-                return choice, choice.last is Outcome.CHOSEN and verdicts is not strict
+                return choice, choice.last is Outcome.CHOSEN and statuses is not strict
         if Outcome.FULL not in choice.outcomes or choice.last is Outcome.WAITING:
             break
     return choice, False

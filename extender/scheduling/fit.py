@@ -10,7 +10,7 @@ from extender.scheduling.neighbours import Neighbours
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import Nodes
 from extender.state.pods.pods import Pod
-from extender.state.reservations.claims import Claim
+from extender.state.reservations.reservations import Reservation
 
 TAINTED = "node(s) had an untolerated taint, or were cordoned"
 UNSELECTED = "node(s) did not match the pod's node selector or affinity"
@@ -40,18 +40,18 @@ def is_delegated(cluster: Cluster, resource: str) -> bool:
 
 
 def objections(
-    cluster: Cluster, pod: Pod, trials: Sequence[Claim] = (), leaving: Collection[Pod] = ()
+    cluster: Cluster, pod: Pod, trials: Sequence[Reservation] = (), leaving: Collection[Pod] = ()
 ) -> Iterator[tuple[str, Mask]]:
     """Each filter's reason and the rows it refuses, in kube-scheduler's order."""
     nodes, spec = cluster.nodes, pod.spec
     yield TAINTED, barred(nodes, spec)
     if spec.node_selector or spec.affinity.node_affinity.required:
         yield UNSELECTED, unselected(nodes, spec)
-    for resource, amount in pod.demand.requests.items():
+    for resource, amount in pod.resources.requests.items():
         if amount:
             free = nodes.allocatable[resource] - nodes.requested[resource]
             for trial in trials:
-                free[trial.rows[0]] -= trial.pod.demand.requests.get(resource, 0)
+                free[trial.rows[0]] -= trial.pod.resources.requests.get(resource, 0)
             short = free < amount
             if resource == "pods" or is_delegated(cluster, resource):  # a hand-written node may leave out the first
                 short &= nodes.allocatable[resource] > 0
@@ -74,7 +74,9 @@ def first_objections(cluster: Cluster, pod: Pod) -> dict[str, list[int]]:
     return by_reason
 
 
-def feasible_rows(cluster: Cluster, pod: Pod, trials: Sequence[Claim] = (), leaving: Collection[Pod] = ()) -> Ints:
+def feasible_rows(
+    cluster: Cluster, pod: Pod, trials: Sequence[Reservation] = (), leaving: Collection[Pod] = ()
+) -> Ints:
     """The nodes that kube-scheduler would offer us."""
     refused = ~cluster.nodes.present
     for _, rows in objections(cluster, pod, trials, leaving):

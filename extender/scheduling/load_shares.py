@@ -3,9 +3,9 @@
 import numpy as np
 
 from extender.base.jit import FloatCube, Floats, FloatTable, Ints, kernel, unsigned
-from extender.scheduling.view import View
-from extender.state.pods.demand import Load
-from extender.state.reservations.claims import LIKELY
+from extender.scheduling.context import SchedulingContext
+from extender.state.pods.resources import Load
+from extender.state.reservations.reservations import LIKELY
 
 _SHARE_OF_NOTHING = 10.0  # a node of unknown or zero size ranks as far overfull
 _WEIGHT_OF_REQUESTS = 0.02  # of nodes that are equally busy, the one that has promised less is the safer
@@ -20,7 +20,7 @@ def _shares(
     measured: FloatTable,
     unreported: FloatTable,
     assumed: FloatTable,
-    claimed: FloatCube,
+    reserved: FloatCube,
     size: FloatTable,
     load: Load,
 ) -> FloatTable:
@@ -30,23 +30,23 @@ def _shares(
         is_fresh = read_at[row] > fresh_after
         for resource in range(2):
             used = measured[row, resource] + unreported[row, resource] if is_fresh else assumed[row, resource]
-            used += claimed[row, LIKELY, resource] + load[resource]
+            used += reserved[row, LIKELY, resource] + load[resource]
             used += _WEIGHT_OF_REQUESTS * (assumed[row, resource] - used) * is_fresh
             shares[resource, index] = used / size[row, resource] if size[row, resource] > 0 else _SHARE_OF_NOTHING
     return shares
 
 
-def shares_in_use(view: View, rows: Ints) -> FloatTable:
+def shares_in_use(context: SchedulingContext, rows: Ints) -> FloatTable:
     """For CPU and for memory, the share of each node in use once the pod is on it."""
-    nodes, usage = view.cluster.nodes, view.cluster.usage
+    nodes, usage = context.cluster.nodes, context.cluster.usage
     return _shares(
         rows,
-        usage.fresh_after(view.now),
+        usage.fresh_after(context.now),
         usage.read_at,
         usage.measured,
         usage.unreported,
         nodes.assumed_load,
-        view.claimed.load,
+        context.reserved.load,
         nodes.size,
-        view.load,
+        context.load,
     )

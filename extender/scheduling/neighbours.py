@@ -9,7 +9,7 @@ from extender.kube.objects import LabelSelector, PodAffinityTerm, SpreadConstrai
 from extender.kube.selectors import satisfies, selects
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
-from extender.state.reservations.claims import Claim
+from extender.state.reservations.reservations import Reservation
 
 _NAME_LABEL = "kubernetes.io/metadata.name"  # the API server puts it on each namespace
 
@@ -34,9 +34,9 @@ def shunning(cluster: Cluster, owner: Pod, namespace: str, labels: Mapping[str, 
 
 
 class Neighbours:
-    """The pods around one that is to be placed, supposing the trial claims bound and some pods terminating."""
+    """The pods around one that is to be placed, supposing the trial reservations bound and some pods terminating."""
 
-    def __init__(self, cluster: Cluster, pod: Pod, trials: Sequence[Claim], leaving: Collection[Pod]) -> None:
+    def __init__(self, cluster: Cluster, pod: Pod, trials: Sequence[Reservation], leaving: Collection[Pod]) -> None:
         self._cluster = cluster
         self._pod = pod
         self._planned = [(trial.pod, int(trial.rows[0])) for trial in trials]
@@ -52,11 +52,11 @@ class Neighbours:
     def _matching(self, namespaces: Collection[str], selector: LabelSelector) -> Iterator[tuple[Pod, int]]:
         bound = ((other, other.row) for name in namespaces for other in self._cluster.pods_in.get(name, ()))
         planned = (pair for pair in self._planned if pair[0].namespace in namespaces)
-        verdicts: dict[int, bool] = {}  # replicas share one set of labels
+        known: dict[int, bool] = {}  # replicas share one set of labels
         for pairs in (bound, planned):
             for other, row in pairs:
-                if (is_match := verdicts.get(id(other.labels))) is None:
-                    is_match = verdicts[id(other.labels)] = selects(selector, other.labels)
+                if (is_match := known.get(id(other.labels))) is None:
+                    is_match = known[id(other.labels)] = selects(selector, other.labels)
                 if is_match and not self._is_gone(other):
                     yield other, row
 

@@ -4,41 +4,41 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from extender.base.jit import Bytes, Floats, Ints, Mask
-from extender.scheduling.verdict import Detail, Verdict
-from extender.scheduling.view import Replaced, View
+from extender.scheduling.context import Replaced, SchedulingContext
+from extender.scheduling.status import Detail, Status
 from extender.state.pods.pods import Pod
-from extender.state.units.policy import Seat
+from extender.state.units.policy import PolicyUnit
 
 
 class Rule(Protocol):
     """An instance is the rule as prepared for one pod."""
 
     relaxes: ClassVar[bool]  # it is dropped if the pod would otherwise stay Pending
-    verdicts: ClassVar[tuple[Verdict, ...]]
+    statuses: ClassVar[tuple[Status, ...]]
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
+    def prepare(cls, context: SchedulingContext) -> Self | None:
         """None skips the rule."""
 
-    def judge(self, view: View, verdicts: Bytes) -> None:
-        """Raise the verdict of each offered node that the rule objects to."""
+    def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
+        """Raise the status of each offered node that the rule objects to."""
 
-    def explain(self, view: View, verdict: Verdict, row: int) -> Detail: ...
+    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail: ...
 
 
 class Scorer(Protocol):
     """An instance is the scorer as prepared for one pod."""
 
     name: ClassVar[str]  # of its step in the ranking
-    # Its best node changes with each pod placed. So kube-scheduler must take the very node that the claim counts
+    # Its best node changes with each pod placed. So kube-scheduler must take the very node that the reservation counts
     # on, unless the pod has preferences of its own, to which such a scorer gives way.
-    follows_claims: ClassVar[bool]
+    follows_reservations: ClassVar[bool]
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
+    def prepare(cls, context: SchedulingContext) -> Self | None:
         """None skips the scorer."""
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
         """Fill in a cost for each row. Lower is better."""
 
 
@@ -56,7 +56,7 @@ class Plugin:
         """What its rules go by, beyond the pod's workload, requests and selectors."""
         return None
 
-    def may_claim_widely(self, view: View, rows: Ints) -> bool:
+    def may_reserve_widely(self, context: SchedulingContext, rows: Ints) -> bool:
         """Whether the pod may hold room on each of these nodes, the best first, until kube-scheduler picks one."""
         return True
 
@@ -76,15 +76,15 @@ class Plugin:
         """Whether a unit is asked to grow for the pods that wait for it."""
         return False
 
-    def may_grow(self, pod: Pod, seat: Seat | None) -> bool:
+    def may_grow(self, pod: Pod, unit: PolicyUnit | None) -> bool:
         """Whether a node may be added for the pod to that unit, or with None to any."""
         return True
 
-    def is_about_to_open(self, view: View, members: Mask) -> bool:
+    def is_about_to_open(self, context: SchedulingContext, members: Mask) -> bool:
         """Whether only a mark of ours, which is about to be lifted, keeps one of these nodes off the offer."""
         return False
 
-    def unit_statuses(self) -> Mapping[Seat, dict[str, Any]]:
+    def unit_statuses(self) -> Mapping[PolicyUnit, dict[str, Any]]:
         """More for the status of a ResourcePolicy."""
         return {}
 

@@ -8,12 +8,12 @@ from extender.base.jit import Mask
 from extender.kube.objects import NodeSelectorTerm, PodSpec, Toleration
 from extender.kube.selectors import satisfies
 from extender.scheduling import fit
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile
-from extender.scheduling.view import View
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import HOSTNAME_LABEL, ZONE_LABEL, Nodes
 from extender.state.pods.pods import Pod
-from extender.state.units.policy import Seat
+from extender.state.units.policy import PolicyUnit
 from extender.state.units.policy_spec import Unit
 
 # The taints of a node that is starting, unwell or being drained. They say nothing of whom its pool is for.
@@ -39,32 +39,32 @@ def _passing_tolerations(nodes: Nodes) -> tuple[Toleration, ...]:
     return tuple(Toleration(key, "Exists") for key in keys if _PASSING_TAINT.search(key))
 
 
-def _fit_once_empty(view: View) -> Mask:
-    nodes, spec = view.cluster.nodes, view.pod.spec
+def _fit_once_empty(context: SchedulingContext) -> Mask:
+    nodes, spec = context.cluster.nodes, context.pod.spec
     barred = nodes.untolerated(spec.tolerations + _passing_tolerations(nodes), "NoSchedule", "NoExecute")
     fitting = ~barred & ~fit.unselected(nodes, spec)
-    for resource, amount in view.pod.demand.requests.items():
-        if resource != "pods" and not fit.is_delegated(view.cluster, resource):
+    for resource, amount in context.pod.resources.requests.items():
+        if resource != "pods" and not fit.is_delegated(context.cluster, resource):
             fitting &= nodes.allocatable[resource] >= amount
     # The offer shows to which domains its spread and its volumes confine it.
     keys = {one.topology_key for one in spec.hard_spread} | ({ZONE_LABEL} if spec.pvc_names else set())
     for key in keys - {HOSTNAME_LABEL}:
-        if (on_offer := nodes.labels.sharing(key, view.rows)).any():
+        if (on_offer := nodes.labels.sharing(key, context.rows)).any():
             fitting &= on_offer
     return fitting
 
 
-def could_take(view: View, seat: Seat, members: Mask) -> bool:
+def could_take(context: SchedulingContext, unit: PolicyUnit, members: Mask) -> bool:
     """On one of its nodes, once others have left, or on a new one."""
-    cluster, members = view.cluster, members & view.cluster.nodes.present
-    if rules_out(view.pod.spec, seat.unit):
+    cluster, members = context.cluster, members & context.cluster.nodes.present
+    if rules_out(context.pod.spec, unit.spec):
         return False
-    if seat.unit.is_virtual or not may_grow(view.cluster, view.pod, seat):
-        return bool(np.any(members & _fit_once_empty(view)))
+    if unit.spec.is_virtual or not may_grow(context.cluster, context.pod, unit):
+        return bool(np.any(members & _fit_once_empty(context)))
     # An autoscaler that we do not steer adds no node for a pod that seems to fit elsewhere, so what is there decides.
     is_steered = any(one.asks_for_nodes() for one in cluster[Profile].plugins)
-    return is_steered or not members.any() or bool(np.any(members & _fit_once_empty(view)))
+    return is_steered or not members.any() or bool(np.any(members & _fit_once_empty(context)))
 
 
-def may_grow(cluster: Cluster, pod: Pod, seat: Seat | None) -> bool:
-    return all(one.may_grow(pod, seat) for one in cluster[Profile].plugins)
+def may_grow(cluster: Cluster, pod: Pod, unit: PolicyUnit | None) -> bool:
+    return all(one.may_grow(pod, unit) for one in cluster[Profile].plugins)

@@ -6,20 +6,20 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.base.jit import Bytes, FloatTable, Ints, kernel
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile, Scorer
-from extender.scheduling.verdict import OK
-from extender.scheduling.view import View
+from extender.scheduling.status import OK
 
 _JITTER = 4e-7  # varies ties between pods
 
 
 @kernel
-def _passing(verdicts: Bytes, rows: Ints) -> tuple[Ints, Ints]:
-    offers, passing, count = np.empty(len(rows) + 1, np.int64), np.empty(len(rows) + 1, np.int64), 0
+def _passing(statuses: Bytes, rows: Ints) -> tuple[Ints, Ints]:
+    positions, passing, count = np.empty(len(rows) + 1, np.int64), np.empty(len(rows) + 1, np.int64), 0
     for offer in range(len(rows)):
-        offers[count], passing[count] = offer, rows[offer]
-        count += verdicts[offer] == OK
-    return offers[:count], passing[:count]
+        positions[count], passing[count] = offer, rows[offer]
+        count += statuses[offer] == OK
+    return positions[:count], passing[:count]
 
 
 @kernel
@@ -48,7 +48,7 @@ def _best(costs: FloatTable, rows: Ints, wanted: int, seed: int) -> Ints:
 
 
 class Ranking(NamedTuple):
-    offers: Ints  # where each node that passes stands in the offer
+    positions: Ints  # where each node that passes stands in the offer
     rows: Ints
     scorers: list[Scorer]  # the first of each step
     costs: FloatTable  # by step, then node
@@ -66,23 +66,23 @@ class Ranking(NamedTuple):
     def shortlist(self, length: int) -> Ints:
         """Indexes into the offer, the best first. A length of 0 gives all, the rest in no order."""
         if length or len(self.rows) == 0:
-            return self.offers.take(self.best(length))
-        everyone, best = self.offers.copy(), self.best(1)[0]
+            return self.positions.take(self.best(length))
+        everyone, best = self.positions.copy(), self.best(1)[0]
         everyone[0], everyone[best] = everyone[best], everyone[0]
         return everyone
 
 
-def rank(view: View, verdicts: Bytes) -> Ranking:
-    offers, rows = _passing(verdicts, view.rows)
-    is_ranked = len(rows) > 0 and not view.limits_only
+def rank(context: SchedulingContext, statuses: Bytes) -> Ranking:
+    positions, rows = _passing(statuses, context.rows)
+    is_ranked = len(rows) > 0 and not context.limits_only
     steps: dict[str, list[Scorer]] = {}
-    for scorer in view.cluster[Profile].scorers if is_ranked else ():
-        if (prepared := scorer.prepare(view)) is not None:
+    for scorer in context.cluster[Profile].scorers if is_ranked else ():
+        if (prepared := scorer.prepare(context)) is not None:
             steps.setdefault(scorer.name, []).append(prepared)
     costs = np.empty((len(steps), len(rows)))
     for total, (first, *others) in zip(costs, steps.values(), strict=True):
-        first.score(view, rows, total)
+        first.score(context, rows, total)
         for other in others:
-            other.score(view, rows, more := np.empty(len(rows)))
+            other.score(context, rows, more := np.empty(len(rows)))
             total += more
-    return Ranking(offers, rows, [step[0] for step in steps.values()], costs, zlib.crc32(view.pod.uid.encode()))
+    return Ranking(positions, rows, [step[0] for step in steps.values()], costs, zlib.crc32(context.pod.uid.encode()))

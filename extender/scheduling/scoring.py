@@ -51,21 +51,21 @@ def _in_bands(classes: Ints, tops: Ints, bottoms: Ints, costs: Floats, least_ste
     return scores
 
 
-def _bands(count: int, has_refusals: bool) -> tuple[Ints, Ints]:
+def _bands(count: int, has_rejections: bool) -> tuple[Ints, Ints]:
     """The top and the bottom score of each class. Refused nodes are one more class, with 0 to themselves."""
-    if count + has_refusals == 1:
+    if count + has_rejections == 1:
         return np.array([MAX_SCORE]), np.array([0])
-    gap = _BETWEEN_TWO_CLASSES if count + has_refusals == 2 else _AMONG_MORE
-    places = gap.highest_of_the_rest + 1 - has_refusals
+    gap = _BETWEEN_TWO_CLASSES if count + has_rejections == 2 else _AMONG_MORE
+    places = gap.highest_of_the_rest + 1 - has_rejections
     cuts = gap.highest_of_the_rest - np.arange(count) * places // max(count - 1, 1)
     return np.append(MAX_SCORE, cuts[:-1]), np.append(gap.lowest_of_the_best, np.minimum(cuts[:-1], cuts[1:] + 1))
 
 
 def _favourite(evaluation: Evaluation) -> int:
-    """The node that the pod's claim counts on, while that still passes."""
-    claim, ranking = evaluation.view.own_claim, evaluation.ranking
-    if claim and len(claimed := np.flatnonzero(ranking.rows == claim.rows[0])):
-        return int(claimed[0])
+    """The node that the pod's reservation counts on, while that still passes."""
+    reservation, ranking = evaluation.context.own_reservation, evaluation.ranking
+    if reservation and len(reserved := np.flatnonzero(ranking.rows == reservation.rows[0])):
+        return int(reserved[0])
     return int(ranking.best(1)[0])
 
 
@@ -73,7 +73,7 @@ def _classes(ranking: Ranking) -> tuple[Ints, int]:
     """Each node's class, numbered from 0 for the best, and how many there are."""
     classes = np.zeros(len(ranking.rows), np.int64)
     for scorer, costs in zip(ranking.scorers[:-1], ranking.costs, strict=False):
-        if not scorer.follows_claims:
+        if not scorer.follows_reservations:
             levels = np.unique(costs, return_inverse=True)[1]
             classes = np.unique(classes * len(levels) + levels, return_inverse=True)[1]
     return classes, int(classes.max()) + 1
@@ -88,13 +88,13 @@ def _decisive(ranking: Ranking, favourite: int) -> Ints:
 
 
 def _graded(evaluation: Evaluation, favourite: int | None) -> Ints:
-    view, ranking = evaluation.view, evaluation.ranking
+    context, ranking = evaluation.context, evaluation.ranking
     (classes, count), loads = _classes(ranking), ranking.costs[-1]
     if favourite is not None:  # no node outscores it by being cooler, or load would undo kube-scheduler's spreading
         loads = np.where(classes == classes[favourite], np.maximum(loads, loads[favourite]), loads)
-    step = _LOAD_STEP_WITH_PREFERENCES if view.pod.spec.has_soft_preferences else _LOAD_STEP
-    bands = _bands(count, has_refusals=len(ranking.rows) < len(view.rows))
-    scores = _in_bands(classes, *bands, loads, step * view.cluster.config[UsageConfig].rank_weight)
+    step = _LOAD_STEP_WITH_PREFERENCES if context.pod.spec.has_soft_preferences else _LOAD_STEP
+    bands = _bands(count, has_rejections=len(ranking.rows) < len(context.rows))
+    scores = _in_bands(classes, *bands, loads, step * context.cluster.config[UsageConfig].rank_weight)
     for scorer, costs in zip(ranking.scorers, ranking.costs, strict=True):
         # The favourite may be the only top scorer in its zone, and would often lose to the many in fuller ones.
         if favourite is not None and isinstance(scorer, ReplicaSpread):
@@ -104,13 +104,13 @@ def _graded(evaluation: Evaluation, favourite: int | None) -> Ints:
 
 def score(evaluation: Evaluation) -> Ints:
     """For each offered node. One that filter would refuse gets 0."""
-    view, ranking = evaluation.view, evaluation.ranking
-    scores = np.zeros(len(view.rows), np.int64)
-    if evaluation.is_refused:
+    context, ranking = evaluation.context, evaluation.ranking
+    scores = np.zeros(len(context.rows), np.int64)
+    if evaluation.is_rejected:
         return scores
-    favourite = _favourite(evaluation) if any(scorer.follows_claims for scorer in ranking.scorers) else None
-    if favourite is None or view.pod.spec.has_soft_preferences:
-        scores[ranking.offers] = _graded(evaluation, favourite)
+    favourite = _favourite(evaluation) if any(scorer.follows_reservations for scorer in ranking.scorers) else None
+    if favourite is None or context.pod.spec.has_soft_preferences:
+        scores[ranking.positions] = _graded(evaluation, favourite)
     else:
-        scores[ranking.offers] = _decisive(ranking, favourite)
+        scores[ranking.positions] = _decisive(ranking, favourite)
     return scores

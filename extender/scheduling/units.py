@@ -8,19 +8,19 @@ import numpy as np
 
 from extender.base.jit import Bytes, Ints, Mask, kernel, unsigned
 from extender.scheduling import waits
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile
-from extender.scheduling.verdict import OK, Detail, Severity, Verdict, mildest, severity_of, verdict, waive
-from extender.scheduling.view import View
+from extender.scheduling.status import OK, Detail, Severity, Status, mildest, severity_of, status, waive
 from extender.state.nodes.nodes import Nodes
 from extender.state.pods.pods import Pod
-from extender.state.units.policy import Policy, Seat
+from extender.state.units.policy import Policy, PolicyUnit
 from extender.state.units.policy_spec import Unit
 
-OUT_OF_STOCK = verdict(Severity.HARD, "policy", "node(s) were out of stock for the compute class")
-LATER_UNIT = verdict(Severity.UNIT, "policy", "node(s) came after the ResourcePolicy unit to be tried first")
-UNIT_FULL = verdict(Severity.UNIT, "policy", "node(s) were in a ResourcePolicy unit at its cap")
-MISSING_LABEL = verdict(Severity.UNIT, "policy", "node(s) were refused as the pod lacks a label in matchLabelKeys")
-OUTSIDE_UNITS = verdict(Severity.OUTSIDE, "policy", "node(s) were in no unit of the pod's ResourcePolicy")
+OUT_OF_STOCK = status(Severity.HARD, "policy", "node(s) were out of stock for the compute class")
+LATER_UNIT = status(Severity.UNIT, "policy", "node(s) came after the ResourcePolicy unit to be tried first")
+UNIT_FULL = status(Severity.UNIT, "policy", "node(s) were in a ResourcePolicy unit at its cap")
+MISSING_LABEL = status(Severity.UNIT, "policy", "node(s) were refused as the pod lacks a label in matchLabelKeys")
+OUTSIDE_UNITS = status(Severity.OUTSIDE, "policy", "node(s) were in no unit of the pod's ResourcePolicy")
 
 
 class Outcome(Enum):
@@ -28,18 +28,18 @@ class Outcome(Enum):
     FULL = "at its cap"
     NO_FIT = "no node fits"
     WAITING = "waited for"
-    CLAIMED = "held by pods being placed"
+    RESERVED = "held by pods being placed"
     PROBING = "not on offer with the nominated node"
     PREEMPTING = "tried after preemption in an earlier unit"
 
 
-Contest = Seat | Mask  # a unit, or nodes of the offer, that could be the pod's once open claims settle
+Contest = PolicyUnit | Mask  # a unit, or nodes of the offer, that could be the pod's once open reservations settle
 
 
 @dataclass(slots=True)
 class Choice:
-    verdicts: Bytes  # OK where the pod may go
-    seat: Seat | None = None
+    statuses: Bytes  # OK where the pod may go
+    unit: PolicyUnit | None = None
     contests: list[Contest] = field(default_factory=list)
     outcomes: list[Outcome] = field(default_factory=list)  # for each unit that was reached
 
@@ -50,7 +50,7 @@ class Choice:
     @property
     def is_on_hold(self) -> bool:
         """There may well be room, and we will know in a moment."""
-        return self.last in (Outcome.CLAIMED, Outcome.PROBING, Outcome.PREEMPTING)
+        return self.last in (Outcome.RESERVED, Outcome.PROBING, Outcome.PREEMPTING)
 
 
 def unit_nodes(nodes: Nodes, unit: Unit) -> Mask:
@@ -64,93 +64,99 @@ def unit_nodes(nodes: Nodes, unit: Unit) -> Mask:
 
 
 @kernel
-def _within(rows: Ints, members: Mask, verdicts: Bytes, at_least: int, outside: int) -> Bytes:
-    seen = np.empty_like(verdicts)
+def _within(rows: Ints, members: Mask, statuses: Bytes, at_least: int, outside: int) -> Bytes:
+    seen = np.empty_like(statuses)
     for offer in range(len(rows)):
-        seen[offer] = max(verdicts[offer], at_least, (not members[unsigned(rows[offer])]) * outside)
+        seen[offer] = max(statuses[offer], at_least, (not members[unsigned(rows[offer])]) * outside)
     return seen
 
 
 @kernel
-def _mark_as_later(rows: Ints, members: Mask, outside: int, later: int, verdicts: Bytes) -> None:
+def _mark_as_later(rows: Ints, members: Mask, outside: int, later: int, statuses: Bytes) -> None:
     for offer in range(len(rows)):
-        is_unjudged = members[unsigned(rows[offer])] & (verdicts[offer] == outside)
-        verdicts[offer] -= is_unjudged * (outside - later)
+        is_unfiltered = members[unsigned(rows[offer])] & (statuses[offer] == outside)
+        statuses[offer] -= is_unfiltered * (outside - later)
 
 
-def choose_among(verdicts: Bytes) -> Choice:
+def choose_among(statuses: Bytes) -> Choice:
     """Within one unit, or among the whole offer for a pod with no policy."""
-    best = severity_of(mildest(verdicts))
+    best = severity_of(mildest(statuses))
     contests: list[Contest] = []
-    if Severity.NONE < best <= Severity.CLAIMED:
-        contests.append(waive(verdicts, Severity.CLAIMED.value) == OK)
+    if Severity.NONE < best <= Severity.RESERVED:
+        contests.append(waive(statuses, Severity.RESERVED.value) == OK)
     if best == Severity.MAYBE_SOFT:
-        verdicts = waive(verdicts, best)
+        statuses = waive(statuses, best)
     if best <= Severity.MAYBE_SOFT:
-        return Choice(verdicts, None, contests, [Outcome.CHOSEN])
-    return Choice(verdicts, None, contests, [Outcome.CLAIMED if best == Severity.MAYBE_HARD else Outcome.NO_FIT])
+        return Choice(statuses, None, contests, [Outcome.CHOSEN])
+    return Choice(statuses, None, contests, [Outcome.RESERVED if best == Severity.MAYBE_HARD else Outcome.NO_FIT])
 
 
-def _has_seat(view: View, seat: Seat, surge: bool, victims: Collection[Pod] = ()) -> bool:
-    return view.has_room(seat, without=victims) or (surge and waits.may_surge(view, seat, victims))
+def _has_room_in(context: SchedulingContext, unit: PolicyUnit, surge: bool, victims: Collection[Pod] = ()) -> bool:
+    return context.has_room(unit, without=victims) or (surge and waits.may_surge(context, unit, victims))
 
 
-def _seen_from(view: View, seat: Seat, members: Mask, verdicts: Bytes, has_room: bool, surge: bool) -> Bytes:
-    """The rules' verdicts, raised by the unit's own."""
-    if sold_out := view.cluster.inventory.rows_without(view.pod.labels, seat.unit.labels, view.now):
-        verdicts = np.maximum(verdicts, np.isin(view.rows, sold_out) * np.uint8(OUT_OF_STOCK.code))
-    if view.victims and not has_room:
-        stays_full = np.array([not (victims and _has_seat(view, seat, surge, victims)) for victims in view.victims])
-        verdicts, has_room = np.maximum(verdicts, stays_full * np.uint8(UNIT_FULL.code)), True
-    if view.cluster.is_watched:  # a node that we have not seen may be this unit's
-        nodes = view.cluster.nodes
-        members = nodes.labels.memo(("or unseen", seat.unit.fingerprint), lambda: members | ~nodes.present)
-    return _within(view.rows, members, verdicts, OK if has_room else UNIT_FULL.code, OUTSIDE_UNITS.code)
+def _seen_from(
+    context: SchedulingContext, unit: PolicyUnit, members: Mask, statuses: Bytes, has_room: bool, surge: bool
+) -> Bytes:
+    """The rules' statuses, raised by the unit's own."""
+    if sold_out := context.cluster.inventory.rows_without(context.pod.labels, unit.spec.labels, context.now):
+        statuses = np.maximum(statuses, np.isin(context.rows, sold_out) * np.uint8(OUT_OF_STOCK.code))
+    if context.victims and not has_room:
+        stays_full = np.array(
+            [not (victims and _has_room_in(context, unit, surge, victims)) for victims in context.victims]
+        )
+        statuses, has_room = np.maximum(statuses, stays_full * np.uint8(UNIT_FULL.code)), True
+    if context.cluster.is_watched:  # a node that we have not seen may be this unit's
+        nodes = context.cluster.nodes
+        members = nodes.labels.memo(("or unseen", unit.spec.fingerprint), lambda: members | ~nodes.present)
+    return _within(context.rows, members, statuses, OK if has_room else UNIT_FULL.code, OUTSIDE_UNITS.code)
 
 
-def walk(view: View, policy: Policy, verdicts: Bytes, *, surge: bool) -> Choice:
-    """With `surge`, a full unit may lend the pod a seat."""
-    if policy.missing_labels(view.pod):
-        return Choice(np.full_like(verdicts, MISSING_LABEL.code))
-    nodes, first = view.cluster.nodes, view.promised.position if view.promised else 0
-    choice = Choice(np.full(len(verdicts), OUTSIDE_UNITS.code, np.uint8), outcomes=[Outcome.NO_FIT] * first)
-    preempt_first, plugins = False, view.cluster[Profile].plugins
-    for seat in policy.seats[first:]:
-        members, has_room = unit_nodes(nodes, seat.unit), _has_seat(view, seat, surge)
-        local = choose_among(_seen_from(view, seat, members, verdicts, has_room, surge))
+def walk(context: SchedulingContext, policy: Policy, statuses: Bytes, *, surge: bool) -> Choice:
+    """With `surge`, a full unit may lend the pod a place."""
+    if policy.missing_labels(context.pod):
+        return Choice(np.full_like(statuses, MISSING_LABEL.code))
+    nodes, first = context.cluster.nodes, context.promised.position if context.promised else 0
+    choice = Choice(np.full(len(statuses), OUTSIDE_UNITS.code, np.uint8), outcomes=[Outcome.NO_FIT] * first)
+    preempt_first, plugins = False, context.cluster[Profile].plugins
+    for policy_unit in policy.units[first:]:
+        members, has_room = unit_nodes(nodes, policy_unit.spec), _has_room_in(context, policy_unit, surge)
+        local = choose_among(_seen_from(context, policy_unit, members, statuses, has_room, surge))
         outcome = local.last if has_room or local.last is Outcome.CHOSEN else Outcome.FULL
         choice.contests += local.contests
-        if not has_room and view.has_room(seat, with_claims=False):
-            choice.contests.append(seat)
+        if not has_room and context.has_room(policy_unit, with_reserved=False):
+            choice.contests.append(policy_unit)
         if outcome is Outcome.CHOSEN and preempt_first:
             choice.outcomes.append(Outcome.PREEMPTING)
             break
-        np.minimum(choice.verdicts, local.verdicts, out=choice.verdicts)
-        is_kept = outcome in (Outcome.FULL, Outcome.NO_FIT) and waits.must_wait(view.pod, seat, has_room, view.now)
-        if is_kept and waits.is_worth_waiting(view, seat, members):
+        np.minimum(choice.statuses, local.statuses, out=choice.statuses)
+        is_kept = outcome in (Outcome.FULL, Outcome.NO_FIT) and waits.must_wait(
+            context.pod, policy_unit, has_room, context.now
+        )
+        if is_kept and waits.is_worth_waiting(context, policy_unit, members):
             outcome = Outcome.WAITING
-        elif outcome is Outcome.NO_FIT and waits.needs_probe(view, members):
+        elif outcome is Outcome.NO_FIT and waits.needs_probe(context, members):
             outcome = Outcome.PROBING
-        elif outcome is Outcome.NO_FIT and any(one.is_about_to_open(view, members) for one in plugins):
-            outcome = Outcome.CLAIMED
+        elif outcome is Outcome.NO_FIT and any(one.is_about_to_open(context, members) for one in plugins):
+            outcome = Outcome.RESERVED
         choice.outcomes.append(outcome)
         if outcome is Outcome.CHOSEN:
-            choice.seat = seat
+            choice.unit = policy_unit
         if outcome not in (Outcome.FULL, Outcome.NO_FIT):
             break
-        preempt_first = preempt_first or (has_room and waits.awaits_preemption(view, seat, members))
+        preempt_first = preempt_first or (has_room and waits.awaits_preemption(context, policy_unit, members))
     for unit in policy.spec.units[len(choice.outcomes) - (choice.last is Outcome.PREEMPTING) :]:
-        _mark_as_later(view.rows, unit_nodes(nodes, unit), OUTSIDE_UNITS.code, LATER_UNIT.code, choice.verdicts)
+        _mark_as_later(context.rows, unit_nodes(nodes, unit), OUTSIDE_UNITS.code, LATER_UNIT.code, choice.statuses)
     return choice
 
 
-def explain(view: View, policy: Policy, verdict: Verdict, row: int) -> Detail:
-    numbers = ", ".join(str(index + 1) for index in view.cluster.policies.units_on(policy, row))
+def explain(context: SchedulingContext, policy: Policy, status: Status, row: int) -> Detail:
+    numbers = ", ".join(str(index + 1) for index in context.cluster.policies.units_on(policy, row))
     remedies = {
         OUT_OF_STOCK: "wait for stock, or add a unit with another compute class",
         LATER_UNIT: "make room in the earlier unit, or change whenTryNextUnits",
         UNIT_FULL: "raise the unit's max or maxResources, or remove one of its pods",
-        MISSING_LABEL: f"give the pod the label {', '.join(policy.missing_labels(view.pod))}",
+        MISSING_LABEL: f"give the pod the label {', '.join(policy.missing_labels(context.pod))}",
         OUTSIDE_UNITS: "add a unit that selects these nodes",
     }
-    return Detail(numbers and f"unit {numbers}", remedies[verdict])
+    return Detail(numbers and f"unit {numbers}", remedies[status])

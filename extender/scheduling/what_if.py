@@ -9,28 +9,28 @@ import numpy as np
 
 from extender.base.jit import Ints, Mask
 from extender.scheduling import fit
+from extender.scheduling.context import Replaced, SchedulingContext
 from extender.scheduling.evaluation import evaluate
-from extender.scheduling.view import Replaced, View
 from extender.state.cluster import Cluster
 from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.demand import Load
 from extender.state.pods.pods import Pod
-from extender.state.reservations.claims import Claim
-from extender.state.units.policy import Seat
+from extender.state.pods.resources import Load
+from extender.state.reservations.reservations import Reservation
+from extender.state.units.policy import PolicyUnit
 
 
 class Terms(NamedTuple):
     """What a caller accepts of a placement."""
 
     later_unit: bool = True  # than that of the pod that is replaced
-    relaxed_rules: bool = True  # or a seat that is only lent
+    relaxed_rules: bool = True  # or a place that is only lent
     worse_spread: bool = True
     our_rules: bool = True  # otherwise kube-scheduler's filters alone decide
     pick: Callable[[Ints], int] | None = None  # among the rows that pass; by default, the best
 
 
 class Placement(NamedTuple):
-    trial: Claim
+    trial: Reservation
     node: str
     replacing: Pod | None
 
@@ -40,10 +40,10 @@ class NoPlace(Enum):
     REFUSED = auto()  # by our rules, or the terms
 
 
-def _more_crowded(view: View, source: int) -> Mask:
+def _more_crowded(context: SchedulingContext, source: int) -> Mask:
     """The nodes that have more of the pod's peers than its old one, on them or in their zone."""
-    peers = view.peers_by_row()
-    in_zone = view.peers_in_zone(peers)
+    peers = context.peers_by_row()
+    in_zone = context.peers_in_zone(peers)
     crowded: Mask = (peers > peers[source]) | (in_zone > in_zone[source])
     return crowded
 
@@ -52,7 +52,7 @@ def _more_crowded(view: View, source: int) -> Mask:
 class WhatIf:
     cluster: Cluster
     now: float
-    trials: list[Claim] = field(default_factory=list)
+    trials: list[Reservation] = field(default_factory=list)
     leaving: list[Pod] = field(default_factory=list)
 
     def branch(self, *placements: Placement) -> "WhatIf":
@@ -89,32 +89,34 @@ class WhatIf:
             return NoPlace.NO_FIT
         if not terms.our_rules:
             row = terms.pick(rows) if terms.pick else rows[0]
-            return self._placement(pod, row, None, pod.demand.estimate, replacing)
-        view = View(cluster, pod, rows, self.now, move=move, trials=self.trials, leaving=leaving)
-        return self.place_in(view, terms, replacing, avoiding)
+            return self._placement(pod, row, None, pod.resources.estimate, replacing)
+        context = SchedulingContext(cluster, pod, rows, self.now, move=move, trials=self.trials, leaving=leaving)
+        return self.place_in(context, terms, replacing, avoiding)
 
     def place_in(
-        self, view: View, terms: Terms, replacing: Pod | None = None, avoiding: Mask | None = None
+        self, context: SchedulingContext, terms: Terms, replacing: Pod | None = None, avoiding: Mask | None = None
     ) -> Placement | NoPlace:
-        """For a caller that knows the offer. The view must hold our trials."""
-        evaluation, cluster = evaluate(view), self.cluster
-        seat, ranking = evaluation.choice.seat, evaluation.ranking
-        old_seat = cluster.policies.scale_in_seat(cluster.pods.get(replacing.uid, replacing)) if replacing else None
-        if evaluation.is_refused or (not terms.later_unit and seat and old_seat and seat.position > old_seat.position):
+        """For a caller that knows the offer. The context must hold our trials."""
+        evaluation, cluster = evaluate(context), self.cluster
+        unit, ranking = evaluation.choice.unit, evaluation.ranking
+        old_unit = cluster.policies.scale_in_unit(cluster.pods.get(replacing.uid, replacing)) if replacing else None
+        if evaluation.is_rejected or (not terms.later_unit and unit and old_unit and unit.position > old_unit.position):
             return NoPlace.REFUSED
-        if not terms.relaxed_rules and (evaluation.relaxed or (seat and not view.has_room(seat))):
+        if not terms.relaxed_rules and (evaluation.relaxed or (unit and not context.has_room(unit))):
             return NoPlace.REFUSED
         # Only an earlier unit comes before spread.
-        if replacing and not terms.worse_spread and view.pod.peers and seat == old_seat:
-            crowded = _more_crowded(view, cluster.nodes.row_of.get(replacing.node, UNKNOWN))
+        if replacing and not terms.worse_spread and context.pod.peers and unit == old_unit:
+            crowded = _more_crowded(context, cluster.nodes.row_of.get(replacing.node, UNKNOWN))
             avoiding = crowded if avoiding is None else avoiding | crowded
         if avoiding is not None:
             if avoiding[ranking.rows].all():
                 return NoPlace.REFUSED
-            ranking = evaluate(replace(view, rows=ranking.rows[~avoiding[ranking.rows]])).ranking
+            ranking = evaluate(replace(context, rows=ranking.rows[~avoiding[ranking.rows]])).ranking
         row = terms.pick(ranking.rows) if terms.pick else ranking.rows[ranking.best(1)[0]]
-        cpu, memory = map(max, view.load, view.move.load if view.move else view.load)
-        return self._placement(view.pod, row, seat, (cpu, memory), replacing)
+        cpu, memory = map(max, context.load, context.move.load if context.move else context.load)
+        return self._placement(context.pod, row, unit, (cpu, memory), replacing)
 
-    def _placement(self, pod: Pod, row: int, seat: Seat | None, load: Load, replacing: Pod | None) -> Placement:
-        return Placement(Claim(pod, np.array([row]), seat, load, self.now), self.cluster.nodes.names[row], replacing)
+    def _placement(self, pod: Pod, row: int, unit: PolicyUnit | None, load: Load, replacing: Pod | None) -> Placement:
+        return Placement(
+            Reservation(pod, np.array([row]), unit, load, self.now), self.cluster.nodes.names[row], replacing
+        )

@@ -9,12 +9,12 @@ import msgspec
 import orjson
 from aiohttp import web
 
-from extender.features.autoscaling.scale_up.shape import Json
+from extender.features.autoscaling.scale_up.template import Json
 from extender.features.feature import AdmissionRequest, Features
 from extender.kube import objects
 from extender.server import metrics, wire
 from extender.server.new_pods import patch_for
-from extender.server.routes import Trouble
+from extender.server.routes import NotReadyReason
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import PROBE
 
@@ -38,7 +38,7 @@ def _for_status(cluster: Cluster, review: AdmissionRequest) -> list[Json]:
 
 
 async def _mutate(
-    changes: Callable[[AdmissionRequest], list[Json]], trouble: Trouble, request: web.Request
+    changes: Callable[[AdmissionRequest], list[Json]], not_ready_reason: NotReadyReason, request: web.Request
 ) -> web.Response:
     try:
         wire.check_size(raw := await request.read(), "AdmissionReview")
@@ -47,22 +47,22 @@ async def _mutate(
     except wire.BadRequest as error:
         return web.Response(status=error.status, text=str(error))
     answer: Json = {"uid": review.uid, "allowed": True}
-    fault = trouble()
+    problem = not_ready_reason()
     try:
-        if not fault and (patch := changes(review)):
+        if not problem and (patch := changes(review)):
             answer |= {"patchType": "JSONPatch", "patch": base64.b64encode(orjson.dumps(patch)).decode()}
     except (ValueError, KeyError) as error:
-        fault = f"cannot read the pod: {error}"
-    if fault:
-        log.warning("a pod in %s is admitted unchanged: %s", review.namespace, fault)
-        answer["warnings"] = [f"scheduler-extender left this pod unchanged: {fault}"]
-    metrics.ADMISSIONS.labels("failed" if fault else "patched" if "patch" in answer else "unchanged").inc()
+        problem = f"cannot read the pod: {error}"
+    if problem:
+        log.warning("a pod in %s is admitted unchanged: %s", review.namespace, problem)
+        answer["warnings"] = [f"scheduler-extender left this pod unchanged: {problem}"]
+    metrics.ADMISSIONS.labels("failed" if problem else "patched" if "patch" in answer else "unchanged").inc()
     body = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": answer}
     return web.Response(body=orjson.dumps(body), content_type="application/json")
 
 
-def admission_app(cluster: Cluster, trouble: Trouble) -> web.Application:
+def admission_app(cluster: Cluster, not_ready_reason: NotReadyReason) -> web.Application:
     app = web.Application(client_max_size=wire.MAX_OBJECT_BYTES)
     for path, changes in (("/mutate", _for_new_pod), ("/mutate-status", _for_status)):
-        app.router.add_post(path, partial(_mutate, partial(changes, cluster), trouble))
+        app.router.add_post(path, partial(_mutate, partial(changes, cluster), not_ready_reason))
     return app

@@ -1,4 +1,4 @@
-"""The bind verb's work: check the limits, mark the pod, bind it, and settle its claim."""
+"""The bind verb's work: check the limits, mark the pod, bind it, and settle its reservation."""
 
 import asyncio
 import time
@@ -17,13 +17,13 @@ from extender.kube.client import ApiError, Client, Write, decode
 from extender.kube.pods import pod_binding, pod_patch, read_pod
 from extender.runtime.events import Events
 from extender.scheduling.placer import NoRoom, Placer
-from extender.server.claim_expiry import record_node
-from extender.server.mandate import Mandate
+from extender.server.leader_term import LeaderTerm
+from extender.server.reservation_expiry import record_node
 from extender.server.wire import Binding
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import PREVIOUS_LABELS, Pod, noted_labels, reduce_pod
-from extender.state.reservations.claims import Claim, Stage
-from extender.state.units.policy import Seat, as_bound, wanted_marks
+from extender.state.reservations.reservations import Reservation, Stage
+from extender.state.units.policy import PolicyUnit, as_bound, wanted_annotations
 
 _MOST_AT_ONCE = 256
 _SEND_SECONDS = 9  # after its httpTimeout, kube-scheduler gives the pod's room to others
@@ -48,20 +48,24 @@ class _Named:
 
 
 def _is_bound_already(cluster: Cluster, binding: Binding) -> bool:
-    claim, known = cluster.claims.open.get(binding.pod_uid), cluster.pods.get(binding.pod_uid)
-    if claim and claim.stage in (Stage.BINDING, Stage.IN_DOUBT):
+    reservation, known = cluster.reservations.open.get(binding.pod_uid), cluster.pods.get(binding.pod_uid)
+    if reservation and reservation.stage in (Stage.BINDING, Stage.IN_DOUBT):
         raise NotBound("an earlier binding of this pod is still in doubt")
-    node = cluster.nodes.names[claim.rows[0]] if claim and claim.stage is Stage.BOUND else known and known.node
+    node = (
+        cluster.nodes.names[reservation.rows[0]]
+        if reservation and reservation.stage is Stage.BOUND
+        else known and known.node
+    )
     if node and node != binding.node:
         raise NotBound(f"the pod is already bound to {node}")
     return bool(node)
 
 
-def _reserve(placer: Placer, pod: Pod | None, binding: Binding) -> Claim:
+def _reserve(placer: Placer, pod: Pod | None, binding: Binding) -> Reservation:
     key = f"{binding.pod_namespace}/{binding.pod_name}"
     if pod is None or pod.key != key:
         raise NotBound(f"there is no pod {key} with UID {binding.pod_uid}")
-    if not placer.cluster.awaits_a_node(pod.uid):  # a claim for it would hold room for nothing
+    if not placer.cluster.awaits_a_node(pod.uid):  # a reservation for it would hold room for nothing
         raise NotBound(f"the pod {key} has been deleted")
     try:
         return placer.reserve(pod, binding.node, time.time())
@@ -78,14 +82,14 @@ class MemoryBinder:
     async def bind(self, binding: Binding) -> None:
         cluster = self._placer.cluster
         if not _is_bound_already(cluster, binding):
-            offered = cluster.claims.open.get(binding.pod_uid)
-            claim = _reserve(self._placer, offered.pod if offered else cluster.pods.get(binding.pod_uid), binding)
-            cluster.set_pod(as_bound(claim.pod, binding.node, claim.seat, time.time()), time.time())
+            offered = cluster.reservations.open.get(binding.pod_uid)
+            reservation = _reserve(self._placer, offered.pod if offered else cluster.pods.get(binding.pod_uid), binding)
+            cluster.set_pod(as_bound(reservation.pod, binding.node, reservation.unit, time.time()), time.time())
 
 
 @dataclass(slots=True)
 class _Call:
-    claim: Claim
+    reservation: Reservation
     pod: Pod  # as last read
     node: str
     term: str | None
@@ -96,64 +100,64 @@ class _Call:
 class ApiBinder:
     """Each write names a version of the pod that was read while we led, so the next leader can void it."""
 
-    def __init__(self, placer: Placer, client: Client, mandate: Mandate, events: Events) -> None:
+    def __init__(self, placer: Placer, client: Client, leader_term: LeaderTerm, events: Events) -> None:
         self._placer = placer
         self._cluster = placer.cluster
         self._client = client
-        self._mandate = mandate
+        self._leader_term = leader_term
         self._labels = UnitLabels(Owners(client), events)
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
 
     async def bind(self, binding: Binding) -> None:
-        term, deadline = self._mandate.term(), time.monotonic() + _SEND_SECONDS
+        term, deadline = self._leader_term.term(), time.monotonic() + _SEND_SECONDS
         try:
             pod = await self._find(binding, term)
             if pod:
-                await self._mandate.make_up_for_silence(pod)
+                await self._leader_term.make_up_for_silence(pod)
             if not _is_bound_already(self._cluster, binding):
-                claim = _reserve(self._placer, pod, binding)
-                await self._bind_and_settle(_Call(claim, claim.pod, binding.node, term, deadline))
+                reservation = _reserve(self._placer, pod, binding)
+                await self._bind_and_settle(_Call(reservation, reservation.pod, binding.node, term, deadline))
         except (ApiError, ValueError) as error:
             raise NotBound(str(error)) from None
 
     async def _find(self, binding: Binding, term: str | None) -> Pod | None:
-        """After a restart we have no claim, and our watch may not have shown the pod yet."""
-        claim = self._cluster.claims.open.get(binding.pod_uid)
-        if claim and claim.stage is not Stage.NOMINATED:
-            return claim.pod
+        """After a restart we have no reservation, and our watch may not have shown the pod yet."""
+        reservation = self._cluster.reservations.open.get(binding.pod_uid)
+        if reservation and reservation.stage is not Stage.NOMINATED:
+            return reservation.pod
         found = await read_pod(self._client, _Named(binding.pod_namespace, binding.pod_name, binding.pod_uid))
         await self._confirm(term)
         return reduce_pod(found, to_place=True) if found else None
 
     async def _confirm(self, term: str | None) -> None:
-        if not await self._mandate.confirm(term):
+        if not await self._leader_term.confirm(term):
             raise NotBound("this replica no longer leads")
 
     async def _bind_and_settle(self, call: _Call) -> None:
-        claim, claims = call.claim, self._cluster.claims
+        reservation, reservations = call.reservation, self._cluster.reservations
         try:
             async with self._places:
                 for feature in self._cluster[Features]:
-                    await feature.pre_bind(claim)
+                    await feature.pre_bind(reservation)
                 await self._bind_latest_version(call)
         finally:
-            if claims.is_open(claim) and claim.stage is Stage.BINDING:
+            if reservations.is_open(reservation) and reservation.stage is Stage.BINDING:
                 if call.may_have_landed:
-                    claims.change(claim, Stage.IN_DOUBT, claim.rows, claim.seat)
+                    reservations.change(reservation, Stage.IN_DOUBT, reservation.rows, reservation.unit)
                 else:
-                    claims.release(claim.pod.uid)
+                    reservations.release(reservation.pod.uid)
 
     async def _bind_latest_version(self, call: _Call) -> None:
         for tries_left in reversed(range(_TRIES)):
             try:
                 await self._label_and_bind(call)
-                return self._cluster.claims.confirm(call.claim)
+                return self._cluster.reservations.confirm(call.reservation)
             except ApiError as error:
                 if error.status != 409 and not call.may_have_landed:
                     raise
                 found = await read_pod(self._client, call.pod)
                 if found and found.spec.node_name:
-                    record_node(self._cluster, call.claim, found.spec.node_name)
+                    record_node(self._cluster, call.reservation, found.spec.node_name)
                     if found.spec.node_name == call.node:
                         return None
                 if not (found and tries_left and self._may_try_again(call, found)):
@@ -164,15 +168,19 @@ class ApiBinder:
     def _may_try_again(self, call: _Call, found: objects.Pod) -> bool:
         """After another writer came between. With other labels, the pod may be due another answer from filter."""
         is_pending = not (call.may_have_landed or found.spec.node_name or found.metadata.deletion_timestamp)
-        return is_pending and found.metadata.labels == call.pod.labels and self._cluster.claims.is_open(call.claim)
+        return (
+            is_pending
+            and found.metadata.labels == call.pod.labels
+            and self._cluster.reservations.is_open(call.reservation)
+        )
 
     async def _label_and_bind(self, call: _Call) -> None:
-        pod, seat = call.pod, call.claim.seat
-        previous = _previous_labels(pod, seat) if seat else {}
-        if seat and previous:  # a binding can carry annotations, but no labels
-            await self._label(call, seat, previous)
-        call.claim.version = call.pod.version
-        write = pod_binding(pod, call.pod.version, call.node, _annotations(pod, seat, previous) if seat else {})
+        pod, unit = call.pod, call.reservation.unit
+        previous = _previous_labels(pod, unit) if unit else {}
+        if unit and previous:  # a binding can carry annotations, but no labels
+            await self._label(call, unit, previous)
+        call.reservation.version = call.pod.version
+        write = pod_binding(pod, call.pod.version, call.node, _annotations(pod, unit, previous) if unit else {})
         patience = self._time_left(call)
         try:
             call.may_have_landed = True
@@ -184,10 +192,10 @@ class ApiBinder:
                     await self._client.send(*_labelling(call.pod, previous, None))
             raise
 
-    async def _label(self, call: _Call, seat: Seat, previous: dict[str, str | None]) -> None:
+    async def _label(self, call: _Call, unit: PolicyUnit, previous: dict[str, str | None]) -> None:
         """What the labels replace is noted in the same write, as we may die before the binding."""
         pod = call.pod
-        wanted = previous | await self._labels.allowed(pod, seat)
+        wanted = previous | await self._labels.allowed(pod, unit)
         if all(pod.labels.get(key) == value for key, value in wanted.items()):
             return
         write = _labelling(pod, wanted, msgspec.json.encode(previous).decode())
@@ -195,30 +203,30 @@ class ApiBinder:
             answer = await self._client.send(*write, patience=self._time_left(call), timeout=_ANSWER_SECONDS)
         except ApiError as error:
             if error.status in (400, 403, 422):
-                self._labels.complain(pod, seat, f"the API server refuses them: {error}")
+                self._labels.complain(pod, unit, f"the API server refuses them: {error}")
             raise
         call.pod = reduce_pod(decode(answer, objects.Pod), to_place=True)
 
     def _time_left(self, call: _Call) -> float:
         """To be called last thing before a write."""
-        if call.term is None or self._mandate.term() != call.term:
+        if call.term is None or self._leader_term.term() != call.term:
             raise NotBound("this replica cannot show that it still leads")
         if (left := call.deadline - time.monotonic()) <= 0:
             raise NotBound("the API server is too slow for the binding to be sent in time")
         return left
 
 
-def _annotations(pod: Pod, seat: Seat, previous: Mapping[str, str | None]) -> dict[str, str]:
-    marks = seat.unit.annotations | wanted_marks(pod, seat).as_annotations()
+def _annotations(pod: Pod, unit: PolicyUnit, previous: Mapping[str, str | None]) -> dict[str, str]:
+    marks = unit.spec.annotations | wanted_annotations(pod, unit).as_annotations()
     marks[PREVIOUS_LABELS] = msgspec.json.encode(previous).decode() if previous else None
     return {key: value for key, value in marks.items() if value is not None}
 
 
-def _previous_labels(pod: Pod, seat: Seat) -> dict[str, str | None]:
+def _previous_labels(pod: Pod, policy_unit: PolicyUnit) -> dict[str, str | None]:
     """The pod's own values for the labels that this binding sets, or that one cut short has set."""
-    previous = {key: pod.labels.get(key) for key in seat.unit.labels}
+    previous = {key: pod.labels.get(key) for key in policy_unit.spec.labels}
     if noted := noted_labels(pod.pending.previous_labels if pod.pending else ""):
-        previous |= {key: noted[key] for unit in seat.policy.spec.units for key in unit.labels if key in noted}
+        previous |= {key: noted[key] for unit in policy_unit.policy.spec.units for key in unit.labels if key in noted}
     return previous
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from extender.features.feature import Features
 from extender.runtime.metrics import SCRAPED, Sample
 from extender.runtime.pacing import in_slices
-from extender.scheduling.refusals import is_refused_by_us
+from extender.scheduling.rejections import is_rejected_by_us
 from extender.server.metrics import LONGEST_REFUSAL, REFUSED_PODS
 from extender.state.cluster import Cluster
 
@@ -18,7 +18,7 @@ _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 async def gauge_text(cluster: Cluster) -> bytes:
     lines = {gauge: [f"# HELP {gauge.name} {gauge.meaning}\n# TYPE {gauge.name} gauge\n"] for gauge in SCRAPED}
-    for samples in (*(feature.gauges() for feature in cluster[Features]), await _refusals(cluster)):
+    for samples in (*(feature.gauges() for feature in cluster[Features]), await _rejections(cluster)):
         async for gauge, values, number in in_slices(samples):
             pairs = zip(gauge.labels, values, strict=True)
             labels = ",".join(f'{key}="{value.translate(_ESCAPES)}"' for key, value in pairs)
@@ -26,9 +26,9 @@ async def gauge_text(cluster: Cluster) -> bytes:
     return "".join(map("".join, lines.values())).encode()
 
 
-async def _refusals(cluster: Cluster) -> Iterator[Sample]:
+async def _rejections(cluster: Cluster) -> Iterator[Sample]:
     now, ages = time.time(), []
     async for pod in in_slices(list(cluster.pending.values())):
-        if pod.pending and pod.scheduler in cluster.schedulers and not pod.terminating and is_refused_by_us(pod):
+        if pod.pending and pod.scheduler in cluster.schedulers and not pod.terminating and is_rejected_by_us(pod):
             ages.append(int(now - (pod.pending.unscheduled_since or pod.created)))
     return iter([(REFUSED_PODS, (), len(ages)), (LONGEST_REFUSAL, (), max(ages, default=0))])

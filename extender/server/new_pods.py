@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from extender.features.autoscaling.scale_up.shape import Json
+from extender.features.autoscaling.scale_up.template import Json
 from extender.features.feature import Features, NewPod
 from extender.kube import objects
 from extender.kube.convert import convert

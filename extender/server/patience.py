@@ -1,6 +1,6 @@
-"""How long filter may wait for claims. kube-scheduler asks about one pod at a time, so every pod pays for a wait."""
+"""How long filter may wait for reservations. kube-scheduler asks about one pod at a time, so all pay for a wait."""
 
-_FREE_SECONDS = 0.01  # a claim normally settles within this, which costs less than refusing the pod
+_FREE_SECONDS = 0.01  # a reservation normally settles within this, which costs less than refusing the pod
 _SHARE_OF_TIME = 0.1
 
 

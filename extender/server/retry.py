@@ -21,7 +21,7 @@ from extender.runtime.writes import WriteQueue
 from extender.scheduling import fit
 from extender.scheduling.placer import Placer
 from extender.scheduling.plugin import Profile
-from extender.scheduling.refusals import MOST_REMEMBERED, Refusal, is_refused_by_us
+from extender.scheduling.rejections import MOST_REMEMBERED, Rejection, is_rejected_by_us
 from extender.scheduling.what_if import NoPlace, Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
@@ -45,10 +45,10 @@ class _Queued(NamedTuple):
     uid: str
 
 
-def _in_turns(refusals: Iterable[Refusal]) -> list[Refusal]:
+def _in_turns(rejections: Iterable[Rejection]) -> list[Rejection]:
     """In kube-scheduler's order, but that within one priority the namespaces take turns."""
     turns = defaultdict[tuple[int, str], Iterator[int]](itertools.count)
-    oldest_first = sorted(refusals, key=lambda one: one.pod.created)
+    oldest_first = sorted(rejections, key=lambda one: one.pod.created)
     return sorted(oldest_first, key=lambda one: (-one.pod.priority, next(turns[one.pod.priority, one.pod.namespace])))
 
 
@@ -56,80 +56,80 @@ class Retries:
     def __init__(self, placer: Placer, writes: WriteQueue) -> None:
         self._placer = placer
         self._cluster = placer.cluster
-        self._refusals = placer.refusals
+        self._rejections = placer.rejections
         self._writes = writes
         self._touches: TTLCache[str, _Touch] = TTLCache(MOST_REMEMBERED, 120, time.time)
         self._groups: list[list[_Queued]] = []
-        self._kinds: dict[Pod, Hashable] = {}
+        self._signatures: dict[Pod, Hashable] = {}
         self._era: Hashable = None  # the kinds hold for one
         self._grouped_version = 0
 
     async def run(self) -> None:
-        await self._recall_refusals()
+        await self._recall_rejections()
         while True:
             await asyncio.sleep(_INTERVAL)
             await self._regroup()
             await self._wake()
 
-    async def _recall_refusals(self) -> None:
+    async def _recall_rejections(self) -> None:
         """Pods that a previous process refused carry our reasons in their condition."""
         async for pod in in_slices(list(self._cluster.pending.values())):
-            if pod.uid not in self._refusals.by_uid and is_refused_by_us(pod):
-                self._refusals.remember(pod, fit.feasible_rows(self._cluster, pod), time.time())
+            if pod.uid not in self._rejections.by_uid and is_rejected_by_us(pod):
+                self._rejections.remember(pod, fit.feasible_rows(self._cluster, pod), time.time())
 
     async def _regroup(self) -> None:
         """Pods that get the same answer, so that an idle round asks once for them all."""
-        cluster, refusals, now = self._cluster, self._refusals, time.time()
+        cluster, rejections, now = self._cluster, self._rejections, time.time()
         era = cluster.policies.version, now // _REGROUP_SECONDS
-        if (era, refusals.version) == (self._era, self._grouped_version):
+        if (era, rejections.version) == (self._era, self._grouped_version):
             return
-        known, self._kinds = self._kinds if era == self._era else {}, {}
-        self._era, self._grouped_version = era, refusals.version
+        known, self._signatures = self._signatures if era == self._era else {}, {}
+        self._era, self._grouped_version = era, rejections.version
         groups: dict[Hashable, list[tuple[int, str]]] = {}
-        async for place, refusal in in_slices(enumerate(_in_turns(refusals.by_uid.values()))):
-            pod, uid = refusal.pod, refusal.pod.uid
-            if uid in cluster.claims.open:  # room may be held for it alone
+        async for place, rejection in in_slices(enumerate(_in_turns(rejections.by_uid.values()))):
+            pod, uid = rejection.pod, rejection.pod.uid
+            if uid in cluster.reservations.open:  # room may be held for it alone
                 groups[uid] = [(place, uid)]
-            elif uid in cluster.pending or (uid not in cluster.pods and now < refusal.at + _UNSEEN_POD_SECONDS):
-                kind = self._kinds[pod] = known.get(pod) or _kind_of(cluster, pod)
-                groups.setdefault((kind, refusal.history, refusal.offer_bits), []).append((place, uid))
-            elif refusals.by_uid.get(uid) is refusal:
-                del refusals.by_uid[uid]
+            elif uid in cluster.pending or (uid not in cluster.pods and now < rejection.at + _UNSEEN_POD_SECONDS):
+                signature = self._signatures[pod] = known.get(pod) or _equivalence_group(cluster, pod)
+                groups.setdefault((signature, rejection.history, rejection.feasible_bits), []).append((place, uid))
+            elif rejections.by_uid.get(uid) is rejection:
+                del rejections.by_uid[uid]
         self._groups = [
             [_Queued(place, number, uid) for place, uid in group] for number, group in enumerate(groups.values())
         ]
 
-    def _is_due(self, refusal: Refusal, now: float) -> bool:
-        """Once for each refusal, and ever more slowly for a pod that keeps coming back."""
-        touch = self._touches.get(refusal.pod.uid)
-        return touch is None or (refusal.at > touch.at and now >= touch.at + min(2 ** (touch.times - 1), 30))
+    def _is_due(self, rejection: Rejection, now: float) -> bool:
+        """Once for each rejection, and ever more slowly for a pod that keeps coming back."""
+        touch = self._touches.get(rejection.pod.uid)
+        return touch is None or (rejection.at > touch.at and now >= touch.at + min(2 ** (touch.times - 1), 30))
 
-    def _waiting_pod(self, refusal: Refusal, now: float) -> Pod | None:
+    def _waiting_pod(self, rejection: Rejection, now: float) -> Pod | None:
         """None if it is not to be woken now."""
-        uid = refusal.pod.uid
+        uid = rejection.pod.uid
         pod, touch = self._cluster.pending.get(uid), self._touches.get(uid)
         is_awaited = touch is not None and now < touch.at + _EXPECTED_BACK_WITHIN
-        is_refused = pod is not None and not pod.terminating and uid in self._refusals.by_uid
-        return pod if is_refused and (is_awaited or self._is_due(refusal, now)) else None
+        is_rejected = pod is not None and not pod.terminating and uid in self._rejections.by_uid
+        return pod if is_rejected and (is_awaited or self._is_due(rejection, now)) else None
 
     async def _wake(self) -> None:
-        """Touch as many as would pass together. Waits end first for the oldest of a group, so it ends at a refusal."""
+        """Touch as many as would pass together. Waits end first for the oldest of a group, so it ends at a rejection."""
         plan, ended, touched = WhatIf(self._cluster, time.time()), set[int](), 0
 
         def members(number: int) -> Iterator[_Queued]:
             return itertools.takewhile(lambda _: number not in ended, self._groups[number])
 
         async for _, number, uid in in_slices(heapq.merge(*map(members, range(len(self._groups))))):
-            now, refusal = time.time(), self._refusals.by_uid.get(uid)
-            if refusal is None or (pod := self._waiting_pod(refusal, now)) is None:
+            now, rejection = time.time(), self._rejections.by_uid.get(uid)
+            if rejection is None or (pod := self._waiting_pod(rejection, now)) is None:
                 continue
-            view = self._placer.view_of(pod, self._refusals.next_offer(refusal), now, plan.trials)
-            if isinstance(placement := plan.place_in(view, Terms()), NoPlace):
+            context = self._placer.context_of(pod, self._rejections.next_feasible(rejection), now, plan.trials)
+            if isinstance(placement := plan.place_in(context, Terms()), NoPlace):
                 ended.add(number)
                 continue
-            if view.own_claim is None:
+            if context.own_reservation is None:
                 plan.make(placement)
-            if self._is_due(refusal, now):
+            if self._is_due(rejection, now):
                 self._touches[uid] = _Touch(now, self._touches.get(uid, _Touch(0, 0)).times + 1)
                 self._writes.add("retry", f"{pod.namespace}/{uid}", partial(self._touch, uid), urgent=True)
                 if (touched := touched + 1) == _MOST_PER_ROUND:
@@ -137,14 +137,14 @@ class Retries:
 
     async def _touch(self, uid: str) -> Write | None:
         pod = self._cluster.pending.get(uid)
-        return pod_touch(pod) if pod and uid in self._refusals.by_uid else None
+        return pod_touch(pod) if pod and uid in self._rejections.by_uid else None
 
 
-def _kind_of(cluster: Cluster, pod: Pod) -> Hashable:
-    """All of a pod that a refusal can rest on, but for its age."""
+def _equivalence_group(cluster: Cluster, pod: Pod) -> Hashable:
+    """All of a pod that a rejection can rest on, but for its age."""
     policy = cluster.policies.governing(pod)
-    seating = policy and (policy, policy.group(pod), compute_class(pod.labels), pod.revision)
-    own = pod.namespace, pod.workload, pod.priority, id(pod.demand), pod.needs_ip
+    assignment = policy and (policy, policy.group(pod), compute_class(pod.labels), pod.revision)
+    own = pod.namespace, pod.workload, pod.priority, id(pod.resources), pod.needs_ip
     spec = pod.spec
     reach = frozenset(spec.node_selector.items()), spec.affinity.node_affinity.required, spec.tolerations
-    return own, reach, seating, *(one.signature(pod) for one in cluster[Profile].plugins)
+    return own, reach, assignment, *(one.signature(pod) for one in cluster[Profile].plugins)

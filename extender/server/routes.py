@@ -14,7 +14,7 @@ from extender.server.gauges import gauge_text
 from extender.server.names import PADDING
 from extender.state.cluster import Cluster
 
-Trouble = Callable[[], str | None]  # why we cannot answer now, if we cannot
+NotReadyReason = Callable[[], str | None]  # why we cannot answer now, if we cannot
 Verb = Callable[[bytes], Awaitable[bytes]]
 Admit = Callable[[], Awaitable[str | None]]  # the same, after a wait for trouble that is about to pass
 
@@ -60,12 +60,12 @@ def verbs_app(verbs: Iterable[Verb], admit: Admit) -> web.Application:
     return app
 
 
-def status_app(trouble: Trouble, cluster: Cluster) -> web.Application:
+def status_app(not_ready_reason: NotReadyReason, cluster: Cluster) -> web.Application:
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        reason = trouble()
+        reason = not_ready_reason()
         return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
 
     async def scrape(_: web.Request) -> web.Response:

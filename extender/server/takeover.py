@@ -35,7 +35,7 @@ async def take_over(client: Client, cluster: Cluster, sources: Caches, begin: Ca
         await asyncio.wait([voiding], timeout=_ALL_WAIT_SECONDS)
         for pod in ours:
             if (current := cluster.pending.get(pod.uid)) and pod.scheduler in cluster.schedulers:
-                cluster.holds.recall(current, time.time())
+                cluster.nominations.recall(current, time.time())
         if not voiding.done():
             cluster.limits_in_doubt = {limit for pod in bindable for limit in limits_on(cluster, pod)}
             log.warning("writes to pending pods are slow or failing, so pods under their limits wait")

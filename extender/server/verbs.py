@@ -15,7 +15,7 @@ from extender.runtime.events import Events
 from extender.scheduling.advice import warnings_about
 from extender.scheduling.evaluation import Evaluation
 from extender.scheduling.placer import Placer
-from extender.scheduling.verdict import CODES, VERDICTS
+from extender.scheduling.status import CODES, STATUSES
 from extender.server import metrics, wire
 from extender.server.binder import Binder, NotBound
 from extender.server.names import NameTable
@@ -36,81 +36,81 @@ class Verbs:
         self._patience = Patience(placer.cluster.config.claims.wait)
         self._events = events
         self._table = NameTable(self._cluster.rows)
-        self._claims_changed = asyncio.Event()
-        self._cluster.claims.settled.subscribe(self._claims_changed.set)
-        for verdict in VERDICTS.values():
-            metrics.REFUSALS.labels(verdict.rule)
+        self._reservations_changed = asyncio.Event()
+        self._cluster.reservations.settled.subscribe(self._reservations_changed.set)
+        for status in STATUSES.values():
+            metrics.REFUSALS.labels(status.rule)
 
     def _meet_node(self, name: str, raw: msgspec.Raw) -> None:
         if self._cluster.lacks_node(name):
             with wire.reading(f"Node {name}"):
                 self._cluster.host_node(wire.parse(raw, objects.Node, f"Node {name}"), time.time())
 
-    def _read(self, body: bytes) -> wire.Offer:
-        return wire.read_offer(body, self._table, self._meet_node, time.time(), self._cluster.pending)
+    def _read(self, body: bytes) -> wire.ExtenderArgs:
+        return wire.read_args(body, self._table, self._meet_node, time.time(), self._cluster.pending)
 
-    def _consider(self, body: bytes, now: float) -> tuple[wire.Offer, Ints, Evaluation]:
-        offer = self._read(body)
-        order = self._table.in_row_order(offer.names)
-        return offer, order, self._placer.consider(offer.pod, offer.names.rows.take(order), now)
+    def _consider(self, body: bytes, now: float) -> tuple[wire.ExtenderArgs, Ints, Evaluation]:
+        args = self._read(body)
+        order = self._table.in_row_order(args.names)
+        return args, order, self._placer.consider(args.pod, args.names.rows.take(order), now)
 
     async def filter(self, body: bytes) -> bytes:
         started = time.time()
-        offer, order, evaluation = self._consider(body, started)
+        args, order, evaluation = self._consider(body, started)
         if evaluation.choice.contests:
             deadline = started + self._patience.allowance(started)
-            while evaluation.choice.contests and await self._wait_for_claims(evaluation, deadline):
-                offer, order, evaluation = self._consider(body, time.time())  # a node's row may have gone to another
-            self._patience.spend(evaluation.view.now - started)
-            metrics.CLAIM_WAIT.inc(max(evaluation.view.now - started, 0))
+            while evaluation.choice.contests and await self._wait_for_reservations(evaluation, deadline):
+                args, order, evaluation = self._consider(body, time.time())  # a node's row may have gone to another
+            self._patience.spend(evaluation.context.now - started)
+            metrics.RESERVATION_WAIT.inc(max(evaluation.context.now - started, 0))
         picks = self._placer.commit(evaluation)
         self._report(evaluation)
-        return wire.filter_result(offer, order, picks, evaluation.choice.verdicts)
+        return wire.filter_result(args, order, picks, evaluation.choice.statuses)
 
-    async def _wait_for_claims(self, evaluation: Evaluation, deadline: float) -> bool:
-        """Returns whether there was any to wait for. A claim that has had its time is not waited for again."""
-        now, longest = evaluation.view.now, self._cluster.config.claims.wait
-        if now >= deadline or (claim := evaluation.claim_in_the_way(now - longest)) is None:
+    async def _wait_for_reservations(self, evaluation: Evaluation, deadline: float) -> bool:
+        """Returns whether there was any to wait for. A reservation that has had its time is not waited for again."""
+        now, longest = evaluation.context.now, self._cluster.config.claims.wait
+        if now >= deadline or (reservation := evaluation.reservation_in_the_way(now - longest)) is None:
             return False
-        self._claims_changed.clear()
+        self._reservations_changed.clear()
         with suppress(TimeoutError):
-            async with asyncio.timeout(min(deadline, claim.made_at + longest) - now + _TIMER_STEP):
-                await self._claims_changed.wait()
+            async with asyncio.timeout(min(deadline, reservation.made_at + longest) - now + _TIMER_STEP):
+                await self._reservations_changed.wait()
         return True
 
     def _report(self, evaluation: Evaluation) -> None:
-        passing, offered = len(evaluation.ranking.rows), len(evaluation.view.rows)
-        refusals = []
+        passing, offered = len(evaluation.ranking.rows), len(evaluation.context.rows)
+        rejections = []
         if passing < offered:
-            counts = np.bincount(evaluation.choice.verdicts, minlength=CODES).tolist()
-            refusals = [(verdict, counts[code]) for code, verdict in VERDICTS.items() if counts[code]]
-        for verdict, count in refusals:
-            metrics.REFUSALS.labels(verdict.rule).inc(count)
+            counts = np.bincount(evaluation.choice.statuses, minlength=CODES).tolist()
+            rejections = [(status, counts[code]) for code, status in STATUSES.items() if counts[code]]
+        for status, count in rejections:
+            metrics.REFUSALS.labels(status.rule).inc(count)
         (_PASSED if passing else _REFUSED).inc()
         if log.isEnabledFor(logging.DEBUG):
-            reasons = "".join(f"; {count} {verdict.reason}" for verdict, count in refusals)
-            log.debug("%s: %d of %d nodes%s", evaluation.view.pod.key, passing, offered, reasons)
+            reasons = "".join(f"; {count} {status.reason}" for status, count in rejections)
+            log.debug("%s: %d of %d nodes%s", evaluation.context.pod.key, passing, offered, reasons)
         for reason, message in warnings_about(evaluation):
-            self._events.record(evaluation.view.pod, "Warning", reason, message)
+            self._events.record(evaluation.context.pod, "Warning", reason, message)
 
     async def prioritize(self, body: bytes) -> bytes:
-        offer = self._read(body)
-        return wire.priorities(offer, self._placer.score(offer.pod, offer.names.rows, time.time()))
+        args = self._read(body)
+        return wire.priorities(args, self._placer.score(args.pod, args.names.rows, time.time()))
 
     async def preempt(self, body: bytes) -> bytes:
-        pod, offer = wire.read_preemption(body, now := time.time())
-        uids = {name: victims.uids for name, victims in offer.items()}
-        violations = {name: victims.num_pdb_violations for name, victims in offer.items()}
+        pod, args = wire.read_preemption(body, now := time.time())
+        uids = {name: victims.uids for name, victims in args.items()}
+        violations = {name: victims.num_pdb_violations for name, victims in args.items()}
         kept = self._placer.preemption.candidates(pod, uids, now, violations)
-        return wire.preemption_result(kept, offer)
+        return wire.preemption_result(kept, args)
 
     async def bind(self, body: bytes) -> bytes:
         binding = wire.read_binding(body)
         try:
             await self._binder.bind(binding)
-        except NotBound as fault:
+        except NotBound as error:
             _NOT_BOUND.inc()
-            log.warning("cannot bind %s/%s: %s", binding.pod_namespace, binding.pod_name, fault)
-            return orjson.dumps({"Error": str(fault)})
+            log.warning("cannot bind %s/%s: %s", binding.pod_namespace, binding.pod_name, error)
+            return orjson.dumps({"Error": str(error)})
         _BOUND.inc()
         return b'{"Error":""}'

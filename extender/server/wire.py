@@ -14,9 +14,9 @@ from extender.base.jit import Bytes, Ints
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.scheduling.scoring import MAX_SCORE
-from extender.scheduling.verdict import CODES, VERDICTS
+from extender.scheduling.status import CODES, STATUSES
 from extender.server.names import MAX_NAMES, Names, NameTable, Template, TooManyNames
-from extender.server.shape import shape_of
+from extender.server.shape import template_of
 from extender.state.pods.pods import Pod, reduce_pod
 
 T = TypeVar("T")
@@ -45,7 +45,7 @@ _WITH_SCORE = Template(b'{"Host":', [b',"Score":%d}' % score for score in range(
 def _with_reason() -> Template:
     """Made on first use, when the features have declared theirs."""
     return Template(
-        b"", [b":" + orjson.dumps(VERDICTS[code].reason if code in VERDICTS else "") for code in range(CODES)]
+        b"", [b":" + orjson.dumps(STATUSES[code].reason if code in STATUSES else "") for code in range(CODES)]
     )
 
 
@@ -82,14 +82,14 @@ def _fields(raw: bytes | msgspec.Raw, key: str) -> dict[str, msgspec.Raw]:
 
 
 def _check_width(body: bytes) -> None:
-    if len(body) > _SMALL_BODY and shape_of(body)[0] > MAX_ENTRIES:
+    if len(body) > _SMALL_BODY and template_of(body)[0] > MAX_ENTRIES:
         raise TooLarge(f"request body: an array or object has more than {MAX_ENTRIES:,} entries")
 
 
 def check_size(raw: bytes | msgspec.Raw, key: str) -> None:
     if len(raw) > MAX_OBJECT_BYTES:
         raise TooLarge(f"{key}: larger than the limit of {MAX_OBJECT_BYTES // 2**20} MiB")
-    if len(raw) > MAX_VALUES and shape_of(memoryview(raw))[1] > MAX_VALUES:
+    if len(raw) > MAX_VALUES and template_of(memoryview(raw))[1] > MAX_VALUES:
         raise TooLarge(f"{key}: more than {MAX_VALUES:,} values")
 
 
@@ -127,7 +127,7 @@ class _Named(objects.Struct):
     metadata: _Name = msgspec.field(default_factory=_Name)
 
 
-class Offer(NamedTuple):
+class ExtenderArgs(NamedTuple):
     """The arguments of filter and prioritize."""
 
     pod: Pod
@@ -146,13 +146,13 @@ def _split_off_names(body: bytes, table: NameTable) -> tuple[dict[str, msgspec.R
     return None
 
 
-def read_offer(
+def read_args(
     body: bytes,
     table: NameTable,
     on_whole_node: Callable[[str, msgspec.Raw], None],
     now: float,
     watched: Mapping[str, Pod] = {},
-) -> Offer:
+) -> ExtenderArgs:
     """`watched` has the pending pods by UID, whose records need not be made again."""
     _check_width(body)
     fields, names = (len(body) <= MAX_OBJECT_BYTES and _split_off_names(body, table)) or (
@@ -161,12 +161,12 @@ def read_offer(
     )
     pod = _pod(fields, now, watched)
     if names:
-        return Offer(pod, names, None)
+        return ExtenderArgs(pod, names, None)
     if "nodenames" in fields:
         if len(fields["nodenames"]) > _MAX_NAMES_BYTES:
             raise TooLarge(f"NodeNames: larger than the limit of {_MAX_NAMES_BYTES // 2**20} MiB")
         with reading("NodeNames"):
-            return Offer(pod, table.resolve(fields["nodenames"]), None)
+            return ExtenderArgs(pod, table.resolve(fields["nodenames"]), None)
     if "nodes" not in fields:
         raise BadRequest("NodeNames or Nodes: one of these keys is required")
     nodes = []
@@ -185,32 +185,32 @@ def read_offer(
             raise BadRequest(f"{key}: metadata.name: longer than a node's name can be")
         nodes.append((name, item))
         on_whole_node(name, item)
-    return Offer(pod, table.resolve(orjson.dumps([name for name, _ in nodes])), nodes)
+    return ExtenderArgs(pod, table.resolve(orjson.dumps([name for name, _ in nodes])), nodes)
 
 
-def filter_result(offer: Offer, order: Ints, picks: Ints, verdicts: Bytes) -> bytes:
-    """`picks` and `verdicts` are of the offer taken in this `order`.
+def filter_result(args: ExtenderArgs, order: Ints, picks: Ints, statuses: Bytes) -> bytes:
+    """`picks` and `statuses` are of the offer taken in this `order`.
 
     Every refusal is "unresolvable": kube-scheduler finds no victims on a node that it thinks the pod fits.
     """
     picks = order[picks]
     passed: list[bytes | memoryview]
-    if offer.whole_nodes is None:
-        passed = [b'{"Nodes":null,"NodeNames":[', offer.names.render(picks, _PLAIN), b"]"]
+    if args.whole_nodes is None:
+        passed = [b'{"Nodes":null,"NodeNames":[', args.names.render(picks, _PLAIN), b"]"]
     else:  # in pieces, so that they are copied only once
         items: list[bytes | memoryview] = []
         for pick in picks:
-            items += b",", memoryview(offer.whole_nodes[pick][1])
+            items += b",", memoryview(args.whole_nodes[pick][1])
         passed = [b'{"Nodes":{"metadata":{},"items":[', *items[1:], b']},"NodeNames":null']
     reasons = b""
-    if len(picks) == 0 or len(verdicts) <= _MOST_COURTESY_REASONS:
-        refused = np.flatnonzero(verdicts)
-        reasons = offer.names.render(order[refused], _with_reason(), verdicts[refused].astype(np.int64))
+    if len(picks) == 0 or len(statuses) <= _MOST_COURTESY_REASONS:
+        refused = np.flatnonzero(statuses)
+        reasons = args.names.render(order[refused], _with_reason(), statuses[refused].astype(np.int64))
     return b"".join([*passed, b',"FailedNodes":{},"FailedAndUnresolvableNodes":{', reasons, b'},"Error":""}'])
 
 
-def priorities(offer: Offer, scores: Ints) -> bytes:
-    return b"[%b]" % offer.names.render(np.arange(len(scores)), _WITH_SCORE, scores)
+def priorities(args: ExtenderArgs, scores: Ints) -> bytes:
+    return b"[%b]" % args.names.render(np.arange(len(scores)), _WITH_SCORE, scores)
 
 
 class _Uid(objects.Struct):
@@ -247,11 +247,11 @@ def read_preemption(body: bytes, now: float) -> tuple[Pod, dict[str, Victims]]:
     return pod, victims
 
 
-def preemption_result(kept: dict[str, list[str]], offer: dict[str, Victims]) -> bytes:
+def preemption_result(kept: dict[str, list[str]], args: dict[str, Victims]) -> bytes:
     by_node = {
         node: {
             "Pods": [{"UID": uid} for uid in uids],
-            "NumPDBViolations": offer.get(node, Victims()).num_pdb_violations,
+            "NumPDBViolations": args.get(node, Victims()).num_pdb_violations,
         }
         for node, uids in kept.items()
     }

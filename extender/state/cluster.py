@@ -17,12 +17,12 @@ from extender.state.nodes.rows import UNKNOWN, Rows
 from extender.state.pods.losses import Losses
 from extender.state.pods.pods import Pod, Workload
 from extender.state.pods.spread import Spread
-from extender.state.reservations.claims import POSSIBLE, Claims
-from extender.state.reservations.holds import Holds
+from extender.state.reservations.nominations import NominationTracker
+from extender.state.reservations.reservations import POSSIBLE, Reservations
 from extender.state.schedulers import Schedulers
 from extender.state.units.inventory import Inventory
 from extender.state.units.policies import Invalid, Policies, intended_selector, policy_in_force
-from extender.state.units.policy import Policy, Seat
+from extender.state.units.policy import Policy, PolicyUnit
 from extender.state.usage.estimates import Estimates
 from extender.state.usage.usage import Usage
 from extender.state.volumes.pvcs import Pvcs
@@ -54,7 +54,7 @@ class Cluster:
         self.usage = Usage(config[UsageConfig], self.rows)
         self.estimates = Estimates()
         self.spread = Spread()
-        self.claims = Claims(self.rows, self.spread)
+        self.reservations = Reservations(self.rows, self.spread)
         self.schedulers = Schedulers(config.scheduler_name)
         self.policies = Policies(self.nodes, self.schedulers, config.policy.virtual_node_selector.keys())
         self.inventory = Inventory(config.policy, self.nodes)
@@ -67,7 +67,7 @@ class Cluster:
         self.pods_in: dict[str, set[Pod]] = {}  # the bound ones, by namespace
         self.pending: dict[str, Pod] = {}
         self.pvcs = Pvcs()
-        self.holds = Holds(self.claims, self.nodes, self.policies, self.pending, self.pvcs)
+        self.nominations = NominationTracker(self.reservations, self.nodes, self.policies, self.pending, self.pvcs)
         self.is_watched = False  # so a node that we lack is on its way
         self.unread: set[Resource] = set()  # the optional kinds whose cache is missing or stale
         self.limits_in_doubt: set[str] = set()  # those that a binding by the last leader could still count against
@@ -81,14 +81,14 @@ class Cluster:
         self.bound_counted: Signal[[Pod, int]] = Signal()  # with 1 or -1; a pod that changes is counted out and in
         self.pending_counted: Signal[[Pod, int]] = Signal()  # likewise
         self.landed: Signal[[Pod, float]] = Signal()  # a pod is first seen bound
-        self.seated: Signal[[Pod]] = Signal()  # a bound pod has appeared or changed, or its policy has
+        self.assigned: Signal[[Pod]] = Signal()  # a bound pod has appeared or changed, or its policy has
         self.about_to_bind: Signal[[Pod, str, float]] = Signal()  # a pending pod and its node, before any change
         self.departed: Signal[[Pod, float]] = Signal()  # a bound pod has gone; it is `failed` if that is why
         self.advanced: Signal[[float]] = Signal()
         self._parts: dict[type, Any] = {}
         self._withdrawn: LRUCache[str, bool] = LRUCache(_MOST_WITHDRAWN)  # the UIDs of pods deleted while pending
         self._guests: dict[str, float] = {}
-        self._claimed_rows: set[int] = set()  # those that only a claim keeps
+        self._reserved_rows: set[int] = set()  # those that only a reservation keeps
 
     def add(self, part: T) -> T:
         """What a layer above keeps of this cluster. It is found again by its class."""
@@ -103,20 +103,20 @@ class Cluster:
     def advance(self, now: float) -> None:
         """End whatever only time ends."""
         self.advanced.emit(now)
-        self.holds.advance(now)
+        self.nominations.advance(now)
         for name in [name for name, until in self._guests.items() if until <= now]:
             self.remove_node(name, now)
-        for row in list(self._claimed_rows):
+        for row in list(self._reserved_rows):
             self._release_if_unused(row)
         self.inventory.advance(now)
 
     def _release_if_unused(self, row: int) -> None:
-        """A node has a row while it exists, and also while pods or claims name it."""
-        self._claimed_rows.discard(row)
+        """A node has a row while it exists, and also while pods or reservations name it."""
+        self._reserved_rows.discard(row)
         if self.nodes.present[row] or self.nodes.details[row].pods:
             return
-        if self.claims.held.pods[row, POSSIBLE]:
-            self._claimed_rows.add(row)
+        if self.reservations.held.pods[row, POSSIBLE]:
+            self._reserved_rows.add(row)
         else:
             self.rows.release(row)
 
@@ -129,13 +129,13 @@ class Cluster:
         name = node.metadata.name
         known_row = self.nodes.row_of.get(name)
         old_labels = self.nodes.details[known_row].labels if known_row else {}
-        self.node_set.emit(node, now, faults := self.nodes.update(node))
-        self.problems.note("Node", name, "; ".join(faults))
+        self.node_set.emit(node, now, errors := self.nodes.update(node))
+        self.problems.note("Node", name, "; ".join(errors))
         self._guests.pop(name, None)
         details = self.nodes.details[self.nodes.row_of[name]]
         changed = (key for key, _ in details.labels.items() ^ old_labels.items())
         if not old_labels or any(map(self.policies.deciding_labels.get, changed)):
-            self._reseat(details.pods, now)
+            self._reassign(details.pods, now)
 
     def host_node(self, node: objects.Node, now: float) -> None:
         """Take a request's word for a node that the watch has not shown, for a short while."""
@@ -154,7 +154,7 @@ class Cluster:
         if row := self.nodes.row_of.get(name):
             self.nodes.clear(row)
             self.usage.forget(row)
-            self._reseat(self.nodes.details[row].pods, now)
+            self._reassign(self.nodes.details[row].pods, now)
             self._release_if_unused(row)
 
     def set_pod(self, pod: Pod, now: float) -> None:
@@ -168,7 +168,7 @@ class Cluster:
         self.inventory.observe(pod, old is not None, now)
 
     def _put(self, pod: Pod, old: Pod | None, now: float) -> None:
-        seat = self._withdraw(old) if old else None
+        unit = self._withdraw(old) if old else None
         self.pods[pod.uid] = pod
         if pod.workload:
             self.replicas.setdefault(pod.workload, set()).add(pod)
@@ -176,15 +176,19 @@ class Cluster:
             self.pending[pod.uid] = pod
             self.pending_counted.emit(pod, 1)
             self.policies.add_waiting(pod)
-            if pod.terminating and (claim := self.claims.open.get(pod.uid)) and not claim.is_committed:
-                self.claims.release(pod.uid)
+            if (
+                pod.terminating
+                and (reservation := self.reservations.open.get(pod.uid))
+                and not reservation.is_committed
+            ):
+                self.reservations.release(pod.uid)
             if pod.nominated_node != (old.nominated_node if old else "") and pod.scheduler in self.schedulers:
-                self.holds.follow_nomination(pod, now)
+                self.nominations.follow_nomination(pod, now)
             return
         earlier = old if old and old.node else None
         if not earlier:
             self.landed.emit(pod, now)
-        claim = self.claims.land(pod.uid, now)
+        reservation = self.reservations.land(pod.uid, now)
         pod.row = self.nodes.row_for(pod.node)
         self._count(pod, 1)
         if pod.terminating and earlier and not earlier.terminating:
@@ -193,12 +197,12 @@ class Cluster:
         self.pods_in.setdefault(pod.namespace, set()).add(pod)
         if pod.anti_affinity:
             self.repellers.setdefault(_repulsion(pod), set()).add(pod)
-        promised = claim.seat if claim else seat
-        self.policies.seat(pod, promised.stamp if promised else None, now)
-        self.seated.emit(pod)
+        promised = reservation.unit if reservation else unit
+        self.policies.assign(pod, promised.unit_id if promised else None, now)
+        self.assigned.emit(pod)
 
     def remove_pod(self, uid: str, now: float, *, last_seen: Pod | None = None) -> None:
-        self.claims.release(uid)
+        self.reservations.release(uid)
         if pod := self.pods.pop(uid, None):
             self._withdraw(pod)
             if pod.node:
@@ -217,7 +221,7 @@ class Cluster:
         if pod.peers and not pod.terminating:
             self.spread.count(pod.peers, pod.row, sign)
 
-    def _withdraw(self, pod: Pod) -> Seat | None:
+    def _withdraw(self, pod: Pod) -> PolicyUnit | None:
         if pod.workload:
             _take_out(self.replicas, pod.workload, pod)
         if not pod.node:
@@ -230,11 +234,11 @@ class Cluster:
         if pod.anti_affinity:
             _take_out(self.repellers, _repulsion(pod), pod)
         _take_out(self.pods_in, pod.namespace, pod)
-        return self.policies.unseat(pod)
+        return self.policies.unassign(pod)
 
     def set_pvc(self, pvc: objects.PersistentVolumeClaim, _now: float) -> None:
         self.pvc_set.emit(pvc)
-        self.holds.set_pvc(pvc)
+        self.nominations.set_pvc(pvc)
 
     def remove_pvc(self, key: str, _now: float) -> None:
         self.pvc_removed.emit(key)
@@ -243,9 +247,9 @@ class Cluster:
     def set_policy(self, source: objects.ResourcePolicy, now: float) -> None:
         self.policies.sources[source.key] = source
         known = self.policies.valid.get(source.key)
-        policy, fault = policy_in_force(source, known)
-        self.problems.note("ResourcePolicy", source.key, fault)
-        self.policies.note_invalid(source.key, None if policy else Invalid(intended_selector(source), fault))
+        policy, error = policy_in_force(source, known)
+        self.problems.note("ResourcePolicy", source.key, error)
+        self.policies.note_invalid(source.key, None if policy else Invalid(intended_selector(source), error))
         if policy is not known:
             self._replace_policy(source.key, policy, now)
 
@@ -256,26 +260,26 @@ class Cluster:
         self._replace_policy(key, None, now)
 
     def _replace_policy(self, key: str, policy: Policy | None, now: float) -> None:
-        # Not just the old one's members: a pod that lacks its unit's labels has no seat, and still has our marks.
+        # Not just the old one's members: a pod that lacks its unit's labels has no place, and still has our marks.
         versions = [one for one in (self.policies.replace(key, policy), policy) if one]
         namespace = key.partition("/")[0]
         neighbours = self.pods_in.get(namespace, set())
         label_sets = {id(pod.labels): pod.labels for pod in neighbours}  # replicas share one
         selected = {at for one in versions for at, labels in label_sets.items() if one.selects(labels)}
         concerned = [pod for pod in neighbours if id(pod.labels) in selected]
-        for pod in concerned:  # so that the first to be seated already meet the share of them all
+        for pod in concerned:  # so that the first to be assigned already meet the share of them all
             self.policies.add_waiting(pod)
-        self._reseat(concerned, now)
+        self._reassign(concerned, now)
         for pod in concerned:
             self.policies.remove_waiting(pod)
         for pod in (pod for pod in self.pending.values() if pod.namespace == namespace):
             self.policies.remove_waiting(pod)
             self.policies.add_waiting(pod)
-        self.holds.reseat(namespace)
+        self.nominations.reassign(namespace)
 
-    def _reseat(self, pods: Iterable[Pod], now: float) -> None:
-        # Where units overlap, stamped pods keep their seats and the others fill what is left, oldest first.
-        in_order = sorted(pods, key=lambda pod: (pod.marks.stamp is None, pod.created, pod.name))
-        for pod, seat in [(pod, self.policies.unseat(pod)) for pod in in_order]:
-            self.policies.seat(pod, seat.stamp if seat else None, now)
-            self.seated.emit(pod)
+    def _reassign(self, pods: Iterable[Pod], now: float) -> None:
+        # Where units overlap, marked pods keep their places and the others fill what is left, oldest first.
+        in_order = sorted(pods, key=lambda pod: (pod.unit_annotations.unit_id is None, pod.created, pod.name))
+        for pod, unit in [(pod, self.policies.unassign(pod)) for pod in in_order]:
+            self.policies.assign(pod, unit.unit_id if unit else None, now)
+            self.assigned.emit(pod)

@@ -44,7 +44,7 @@ class PolicyConfig(Model):
     rollout_stuck_after: Duration = 5
 
 
-class ClaimsConfig(Model):
+class ReservationsConfig(Model):
     wait: Annotated[Duration, Field(le=4)] = 1
     expiry: Period = 30
 
@@ -81,7 +81,7 @@ class CoreConfig(Model):
     shortlist: Annotated[int, Field(ge=0, le=1_000_000)] = 16
     devices: DevicesConfig = DevicesConfig()
     policy: PolicyConfig = PolicyConfig()
-    claims: ClaimsConfig = ClaimsConfig()
+    claims: ReservationsConfig = ReservationsConfig()
     api: ApiConfig = ApiConfig()
     webhook: WebhookConfig = WebhookConfig()
 

@@ -4,7 +4,7 @@ import msgspec
 
 from extender.kube import objects
 from extender.kube.resources import Resource
-from extender.runtime.feed import Feed, Optional
+from extender.runtime.handler import EventHandler, Optional
 
 DEVICE_CLASSES = Resource("DeviceClass", "resource.k8s.io/v1", "deviceclasses", True)
 _IMPLICIT = "deviceclass.resource.kubernetes.io/"  # every class can be requested by this and its name
@@ -18,13 +18,13 @@ class DeviceClass(objects.Object):
     spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
-def device_classes_feed(supplied: dict[str, set[str]]) -> Feed[DeviceClass]:
+def device_classes_handler(supplied: dict[str, set[str]]) -> EventHandler[DeviceClass]:
     """Keeps the names of the resources, by class."""
 
     def put(item: DeviceClass, _now: float) -> None:
         supplied[item.metadata.name] = {_IMPLICIT + item.metadata.name, item.spec.extended_resource_name} - {""}
 
-    return Feed(
+    return EventHandler(
         DEVICE_CLASSES,
         DeviceClass,
         put,

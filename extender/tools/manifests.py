@@ -13,14 +13,14 @@ from extender.base.documents import InputError, read_documents
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.signs import FINDING, Finding
 from extender.features.cache.datasets import pvc_of
-from extender.features.feature import feeds
+from extender.features.feature import handlers
 from extender.features.load.config import LoadConfig
 from extender.features.load.sources import koordinator
-from extender.features.load.sources.pod_usage import Survey
+from extender.features.load.sources.pod_usage import PodUsageRound
 from extender.kube import objects, resources
 from extender.kube.convert import convert
 from extender.kube.resources import Resource
-from extender.runtime.feed import Feed
+from extender.runtime.handler import EventHandler
 from extender.state.cluster import Cluster
 from extender.state.usage.readings import Reading, from_node_metrics, record
 from extender.tools.scope import is_listed_at
@@ -31,7 +31,7 @@ T = TypeVar("T", bound=objects.Object)
 DEMO = Path(str(files("extender") / "demo"))
 DEMO_CLUSTER = DEMO / "cluster.yaml"
 DEMO_SCENARIOS = {path.stem: path for path in sorted((DEMO / "scenarios").glob("*.yaml"))}
-_WITHOUT_A_FEED = FINDING, resources.NODE_METRICS, resources.KOORDINATOR_METRICS, resources.POD_METRICS
+_WITHOUT_A_HANDLER = FINDING, resources.NODE_METRICS, resources.KOORDINATOR_METRICS, resources.POD_METRICS
 
 
 class Manifest(NamedTuple):
@@ -44,8 +44,8 @@ class Manifest(NamedTuple):
         group = str(self.body.get("apiVersion") or resource.api_version).rpartition("/")[0]
         return (self.kind, group) == (resource.kind, resource.group)
 
-    def enters_by(self, feed: Feed[Any]) -> bool:
-        return self.is_a(feed.resource) and (feed.part is None or is_listed_at(feed.part, self.body))
+    def enters_by(self, handler: EventHandler[Any]) -> bool:
+        return self.is_a(handler.resource) and (handler.part is None or is_listed_at(handler.part, self.body))
 
     def read_as(self, kind: type[T]) -> T:
         """Raises ValueError."""
@@ -111,16 +111,16 @@ def pvcs_in(manifests: list[Manifest]) -> list[objects.PersistentVolumeClaim]:
 
 
 def load_objects(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
-    """Through the feeds of a live cluster, each of which is then fully read. Of two like objects, the later wins."""
+    """Through the handlers of a live cluster, each of which is then fully read. Of two like objects, the later wins."""
     for pvc in pvcs_in(manifests):
         cluster.set_pvc(pvc, now)
-    for feed in feeds(cluster):
-        for manifest in manifests if feed.resource is not resources.PVCS else ():
-            if manifest.enters_by(feed):
+    for handler in handlers(cluster):
+        for manifest in manifests if handler.resource is not resources.PVCS else ():
+            if manifest.enters_by(handler):
                 with manifest.blamed():
-                    feed.put(manifest.read_as(feed.kind), now)
-        if feed.optional:
-            feed.optional.set_readable(True)
+                    handler.put(manifest.read_as(handler.kind), now)
+        if handler.optional:
+            handler.optional.set_readable(True)
     # A sign in a file never lapses, and files that hold none do not rule an autoscaler out.
     cluster[Autoscalers].assume(cluster[Autoscalers].running, are_signs_read=False)
     for manifest in manifests:
@@ -130,9 +130,9 @@ def load_objects(cluster: Cluster, manifests: list[Manifest], now: float) -> Non
 
 
 def unused_kinds(cluster: Cluster, manifests: list[Manifest]) -> Counter[str]:
-    every = feeds(cluster)
+    every = handlers(cluster)
     return Counter(
-        one.kind for one in manifests if not (any(map(one.enters_by, every)) or any(map(one.is_a, _WITHOUT_A_FEED)))
+        one.kind for one in manifests if not (any(map(one.enters_by, every)) or any(map(one.is_a, _WITHOUT_A_HANDLER)))
     )
 
 
@@ -151,7 +151,7 @@ def readings_in(manifests: list[Manifest], now: float, config: LoadConfig | None
 
 
 def _load_pod_metrics(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
-    survey = Survey(cluster, now)
+    survey = PodUsageRound(cluster, now)
     for pod in cluster.pods.values():
         survey.expect(pod)
     for manifest in manifests:

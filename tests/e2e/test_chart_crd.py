@@ -47,10 +47,10 @@ def is_valid(spec):
 
 
 def test_the_api_server_and_the_extender_agree(plane):
-    rng, verdicts = random.Random(1), []
+    rng, statuses = random.Random(1), []
     for spec in (random_spec(rng) for _ in range(400)):
         manifest = policy() | {"spec": spec}
         is_taken = bool(plane.call("POST", f"{collection_of(manifest)}?dryRun=All", manifest, allow=[422]))
         assert is_taken == is_valid(spec), spec
-        verdicts.append(is_taken)
-    assert 100 < sum(verdicts) < 300
+        statuses.append(is_taken)
+    assert 100 < sum(statuses) < 300

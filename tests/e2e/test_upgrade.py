@@ -75,4 +75,4 @@ def test_the_charts_defaults_keep_every_policy_mark_and_pod_of_the_last_release(
     assert [plane.get(one)["status"]["split"] for one in policies] == [one["status"]["split"] for one in policies]
     assert (asked_for(), site.reasons()) == (asked, {"AwaitingNode": 1})
     plane.create(*pods("new", 2, {"app": "api"}, schedulerName=OURS))
-    rig.expect("new", spot=2)  # as the old pod still holds the first unit's one seat
+    rig.expect("new", spot=2)  # as the old pod still holds the first unit's one place

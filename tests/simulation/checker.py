@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from tests.simulation.scheduler import is_terminating, name_of, priority_of
 from tests.support.limits import Limits, ip_limit, pool_of
 
-_LONGEST_CLAIM = 60  # on a pod whose end a relist has hidden
+_LONGEST_RESERVATION = 60  # on a pod whose end a relist has hidden
 
 
 class Checker:
@@ -44,7 +44,7 @@ class Checker:
         elif verb == "filter" and (passed := answer["NodeNames"]):
             self._excuse_the_forgotten(link)
             pod = request["Pod"]
-            if self.limits.takes_a_seat(pod):
+            if self.limits.takes_room(pod):
                 self._check_order(link, pod, request["NodeNames"], pool_of(self._nodes[passed[0]]))
             self._promised[name_of(pod)].update(passed)
 
@@ -56,12 +56,12 @@ class Checker:
 
     def _check_order(self, link, pod, offered, chosen):
         for pool, cap in self.limits.caps.items():
-            if pool == chosen or (link.listed_at > 5 and self._api.loop.now < link.listed_at + _LONGEST_CLAIM):
+            if pool == chosen or (link.listed_at > 5 and self._api.loop.now < link.listed_at + _LONGEST_RESERVATION):
                 return
             members = [name for name, node in self._nodes.items() if pool_of(node) == pool]
-            seated = [one for one in self._may_be_on(link, members) if one["metadata"]["labels"].get("app") == "web"]
+            assigned = [one for one in self._may_be_on(link, members) if one["metadata"]["labels"].get("app") == "web"]
             self.counts["units passed over"] += 1
-            for name in (name for name in offered if name in members and len(seated) < cap):
+            for name in (name for name in offered if name in members and len(assigned) < cap):
                 used = len(list(self._may_be_on(link, [name]))) + 1000 * bool(self._cooldown)
                 cores = int(self._nodes[name]["status"]["allocatable"]["cpu"])
                 assert used >= min(ip_limit(self._nodes[name]), cores), f"{name_of(pod)} skipped {name}, which had room"

@@ -72,7 +72,7 @@ class Host:
     def _call(self, verb, request):
         """With a Lease of the extenders' own, a Service leads to the one that is ready."""
         hosts = self.story.hosts if self.story.wiring == "elect" else ()
-        ready = (one.extender for one in hosts if one.extender.is_alive and not one.extender.replica.trouble())
+        ready = (one.extender for one in hosts if one.extender.is_alive and not one.extender.replica.not_ready_reason())
         return next(ready, self.extender).call(verb, request)
 
 
@@ -151,7 +151,7 @@ class Story:
         if sum("nodeName" not in pod["spec"] for pod in self.api.objects["pods"].values()) < 5:
             self._add_pods()
 
-    def _trouble(self):
+    def _not_ready_reason(self):
         """Faults do most harm together, and with pods on their way."""
         random, faults = self.random, FAULTS[self.wiring]
         holder = self.api.objects["leases"][LEASE]["spec"].get("holderIdentity", "")
@@ -196,14 +196,14 @@ class Story:
             self.loop.run_for(1)
 
     def _unfinished(self):
-        """Nominated pods that can go nowhere keep their claims."""
-        claims = [one for host in self.hosts for one in host.extender.replica.cluster.claims.open.values()]
-        left = [f"a claim is left: {one.pod.name} {one.stage}" for one in claims if one.stage.name != "NOMINATED"]
+        """Nominated pods that can go nowhere keep their reservations."""
+        reservations = [one for host in self.hosts for one in host.extender.replica.cluster.reservations.open.values()]
+        left = [f"a claim is left: {one.pod.name} {one.stage}" for one in reservations if one.stage.name != "NOMINATED"]
         return [*self.checker.unfinished(self.reachable), *left]
 
     def run(self):
         uniform = self.random.uniform
-        plot = {self._add_pods: 2, self._churn: 6, self._add_node: 2, self._trouble: self.random.randint(1, 6)}
+        plot = {self._add_pods: 2, self._churn: 6, self._add_node: 2, self._not_ready_reason: self.random.randint(1, 6)}
         for action, times in plot.items():
             for _ in range(times):
                 self.loop.happen(uniform(2, FAULT_SECONDS), action)

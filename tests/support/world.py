@@ -7,16 +7,16 @@ import numpy as np
 
 from extender.features.autoscaling.marks import NodeMarks
 from extender.features.cache.datasets import Datasets
-from extender.features.feature import feeds
+from extender.features.feature import handlers
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.cooldowns import Cooldowns
-from extender.features.load.sources.pod_usage import Survey
+from extender.features.load.sources.pod_usage import PodUsageRound
 from extender.features.load.thresholds import NodeThresholds
 from extender.features.registry import Config, new_cluster
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.scheduling.placer import Placer
-from extender.scheduling.verdict import VERDICTS
+from extender.scheduling.status import STATUSES
 from extender.state.nodes.columns import columns_of
 from extender.state.pods.pods import reduce_pod
 from extender.state.units.policy import as_bound
@@ -42,15 +42,15 @@ class World:
             elif manifest.kind == "PodMetrics":
                 pod_metrics.append(convert(manifest.body, objects.PodMetrics))
             else:
-                entered = [feed for feed in feeds(self.cluster) if manifest.enters_by(feed)]
+                entered = [handler for handler in handlers(self.cluster) if manifest.enters_by(handler)]
                 assert entered, manifest.kind
-                for feed in entered:
-                    feed.put(convert(manifest.body, feed.kind), self.now)
+                for handler in entered:
+                    handler.put(convert(manifest.body, handler.kind), self.now)
         if pod_metrics:
             self._survey(pod_metrics)
 
     def _survey(self, items):
-        survey = Survey(self.cluster, self.now)
+        survey = PodUsageRound(self.cluster, self.now)
         for pod in self.cluster.pods.values():
             survey.expect(pod)
         for item in items:
@@ -64,14 +64,14 @@ class World:
         """Everything that is kept by node row."""
         cluster = self.cluster
         of_features = (cluster[kind] for kind in (Cooldowns, NodeIps, NodeMarks, NodeThresholds, Datasets))
-        return cluster.nodes, cluster.usage, cluster.claims.held, *of_features
+        return cluster.nodes, cluster.usage, cluster.reservations.held, *of_features
 
     def fingerprint(self):
         cluster = self.cluster
         columns = [column.tobytes() for table in self.tables() for column in columns_of(table)]
         tallies = [repr(policy._tallies) for policy in cluster.policies.valid.values()]
         spread = {peers: sorted(rows) for peers, rows in cluster.spread._rows.items()}
-        return columns, tallies, list(cluster.claims.open.values()), spread
+        return columns, tallies, list(cluster.reservations.open.values()), spread
 
     def delete(self, name):
         self.cluster.remove_pod(f"default/{name}", self.now)
@@ -91,16 +91,16 @@ class World:
         return self.placer.consider(self.record(pod), self.offer(names)[1], self.now)
 
     def passing(self, pod, names=None):
-        """What filter would answer, best first, without a claim."""
+        """What filter would answer, best first, without a reservation."""
         return [self.offer(names)[0][pick] for pick in self.decide(pod, names).shortlist()]
 
     def allowed(self, pod, names=None):
         """The nodes that pass, on the shortlist or not."""
-        return {name for name, verdict in self.verdicts(pod, names).items() if verdict is None}
+        return {name for name, status in self.statuses(pod, names).items() if status is None}
 
-    def verdicts(self, pod, names=None):
-        codes = self.decide(pod, names).choice.verdicts
-        return dict(zip(self.offer(names)[0], map(VERDICTS.get, codes), strict=True))
+    def statuses(self, pod, names=None):
+        codes = self.decide(pod, names).choice.statuses
+        return dict(zip(self.offer(names)[0], map(STATUSES.get, codes), strict=True))
 
     def filter(self, pod, names=None):
         return [self.offer(names)[0][pick] for pick in self.placer.commit(self.decide(pod, names))]
@@ -111,8 +111,8 @@ class World:
 
     def bind(self, pod, node):
         record = self.record(pod)
-        claim = self.placer.reserve(record, node, self.now)
-        self.cluster.set_pod(as_bound(record, node, claim.seat, self.now), self.now)
+        reservation = self.placer.reserve(record, node, self.now)
+        self.cluster.set_pod(as_bound(record, node, reservation.unit, self.now), self.now)
 
     def place(self, pod, names=None):
         """Filter, then bind to the best node. None if the pod is refused."""

@@ -45,13 +45,13 @@ class Autoscalers:
         self._seen: dict[str, dict[str, _Seen]] = {}  # by source and object
         self._read: set[str] = set()  # the sources that are current
         self._now = 0.0
-        self._tenants: dict[str, Counter[str]] = {}  # by scheduler and node
+        self._reschedulable: dict[str, Counter[str]] = {}  # by scheduler and node
         self._steered_at: float | None = None
         self._is_doubt_fresh = True
         self.cache_users: set[Pod] = set()  # bound pods that require a dataset's cache
         self.running: list[Running] = []
         self.are_signs_read = False  # so that finding none means that there is none
-        self.will_not_grow: dict[str, frozenset[str]] = {}  # by a waiting pod's UID, the stamps of such units
+        self.will_not_grow: dict[str, frozenset[str]] = {}  # by a waiting pod's UID, the IDs of such units
 
     @property
     def are_detected(self) -> bool:
@@ -153,14 +153,16 @@ class Autoscalers:
         """Add a bound pod, or with a `sign` of -1 take it off."""
         if self._enabled and requires_a_cache(pod.labels):
             (self.cache_users.add if sign > 0 else self.cache_users.discard)(pod)
-        if self.are_detected and pod.is_tenant:
-            on_nodes = self._tenants.get(pod.scheduler) or self._tenants.setdefault(pod.scheduler, Counter())
+        if self.are_detected and pod.is_reschedulable:
+            on_nodes = self._reschedulable.get(pod.scheduler) or self._reschedulable.setdefault(
+                pod.scheduler, Counter()
+            )
             on_nodes[pod.node] += sign
             if not on_nodes[pod.node]:
                 del on_nodes[pod.node]
             if not on_nodes:
-                del self._tenants[pod.scheduler]
+                del self._reschedulable[pod.scheduler]
 
     def hosts_of(self, schedulers: Container[str]) -> Iterable[str]:
         """The nodes whose removal would move a pod of these schedulers."""
-        return (node for name, on_nodes in self._tenants.items() if name in schedulers for node in on_nodes)
+        return (node for name, on_nodes in self._reschedulable.items() if name in schedulers for node in on_nodes)

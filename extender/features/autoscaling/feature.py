@@ -14,13 +14,13 @@ from extender.features.autoscaling.controllers.node_marks import set_ip_taint, s
 from extender.features.autoscaling.controllers.stand_ins import StandInController
 from extender.features.autoscaling.marks import IP_TAINT, KEPT_BY, NodeMarks
 from extender.features.autoscaling.metrics import MARKED_NODES
-from extender.features.autoscaling.scale_down.spare import SpareNodes
+from extender.features.autoscaling.scale_down.unneeded import UnneededNodes
 from extender.features.autoscaling.scale_up.growth import growth_of
 from extender.features.autoscaling.scale_up.ip_taints import awaits_untainting
-from extender.features.autoscaling.scale_up.shape import Json
 from extender.features.autoscaling.scale_up.stand_ins import StandIns
+from extender.features.autoscaling.scale_up.template import Json
 from extender.features.autoscaling.scale_up.waiting import is_narrowed
-from extender.features.autoscaling.signs import sign_feeds
+from extender.features.autoscaling.signs import sign_handlers
 from extender.features.feature import AdmissionRequest, Feature, NewPod, Runtime
 from extender.features.permissions import SHADOW, Permission
 from extender.kube import objects
@@ -37,22 +37,22 @@ from extender.kube.resources import (
     PODS,
     VOLUMES,
 )
-from extender.runtime.feed import Feed
+from extender.runtime.handler import EventHandler
 from extender.runtime.tasks import Job, keep_all_running, run_while
 from extender.runtime.writes import Work
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
 from extender.state.cluster import Cluster
 from extender.state.config import SAMPLED_SUFFIX
 from extender.state.pods.pods import STEERED, UNSCHEDULABLE, Pod
-from extender.state.reservations.claims import Claim
-from extender.state.units.policy import Seat
+from extender.state.reservations.reservations import Reservation
+from extender.state.units.policy import PolicyUnit
 
 _OFF = ("autoscaling.enabled=false",)
 _SIGNS = "Detecting an autoscaler"
 
 
 class AutoscalingFeature(Feature):
-    scorers = (SpareNodes,)
+    scorers = (UnneededNodes,)
     permissions = (
         Permission(
             "list watch", CONFIG_MAPS, _SIGNS, names=("cluster-autoscaler-status", "autoscaler-meta"), unless=_OFF
@@ -82,24 +82,24 @@ class AutoscalingFeature(Feature):
         cluster.bound_counted.subscribe(self._autoscalers.count)
         cluster.pending_counted.subscribe(self._stand_ins.count)
 
-    def feeds(self) -> list[Feed[Any]]:
-        return sign_feeds(self.cluster)
+    def handlers(self) -> list[EventHandler[Any]]:
+        return sign_handlers(self.cluster)
 
     def asks_for_nodes(self) -> bool:
         return self._autoscalers.are_steered
 
-    def may_grow(self, pod: Pod, seat: Seat | None) -> bool:
-        has_declined = seat is not None and seat.stamp in self._autoscalers.will_not_grow.get(pod.uid, ())
+    def may_grow(self, pod: Pod, unit: PolicyUnit | None) -> bool:
+        has_declined = unit is not None and unit.unit_id in self._autoscalers.will_not_grow.get(pod.uid, ())
         return not (self._autoscalers.are_ruled_out or has_declined)
 
-    def is_about_to_open(self, view: View, members: Mask) -> bool:
-        return self.asks_for_nodes() and awaits_untainting(view, members)
+    def is_about_to_open(self, context: SchedulingContext, members: Mask) -> bool:
+        return self.asks_for_nodes() and awaits_untainting(context, members)
 
-    def unit_statuses(self) -> dict[Seat, dict[str, Any]]:
+    def unit_statuses(self) -> dict[PolicyUnit, dict[str, Any]]:
         return {
-            one.seat: {"growth": {"standIns": one.stand_ins, "since": objects.timestamp(one.since), "next": one.next}}
+            one.unit: {"growth": {"standIns": one.stand_ins, "since": objects.timestamp(one.since), "next": one.next}}
             for one in growth_of(self.cluster, (stand_in for _, stand_in in self._stand_ins))
-            if one.seat
+            if one.unit
         }
 
     def mutate_pod(self, new: NewPod) -> None:
@@ -111,9 +111,9 @@ class AutoscalingFeature(Feature):
     def mutate_status(self, request: AdmissionRequest) -> list[Json]:
         return hide_in_write(self.cluster, request) if self.asks_for_nodes() else []
 
-    async def pre_bind(self, claim: Claim) -> None:
+    async def pre_bind(self, reservation: Reservation) -> None:
         if self._controller:
-            await self._controller.make_way(claim)
+            await self._controller.make_way(reservation)
 
     def controllers(self, runtime: Runtime) -> dict[str, Job]:
         steer = partial(run_while, self.asks_for_nodes, partial(self._steer, runtime))
@@ -132,7 +132,7 @@ class AutoscalingFeature(Feature):
         finally:
             self._controller = None
             self._autoscalers.will_not_grow.clear()
-            self._marks.spare[:] = False
+            self._marks.unneeded[:] = False
             MARKED_NODES.clear()
 
     def leftovers(self, client: Client) -> Iterator[tuple[str, Work]]:

@@ -24,12 +24,12 @@ class NodeMarks:
         self.own_taint = msgspec.structs.replace(IP_TAINT, value=self._installation)
         self.tainted = np.zeros(cluster.rows.capacity, np.bool_)  # by this installation
         self.kept = np.zeros(cluster.rows.capacity, np.bool_)  # from being scaled down, likewise
-        self.spare = np.zeros(cluster.rows.capacity, np.bool_)  # as the leader's last survey found
+        self.unneeded = np.zeros(cluster.rows.capacity, np.bool_)  # as the leader's last simulation found
         cluster.rows.keep(self)
         cluster.node_set.subscribe(self._set_node)
         cluster.node_removed.subscribe(self._remove_node)
 
-    def _set_node(self, node: objects.Node, _now: float, _faults: list[str]) -> None:
+    def _set_node(self, node: objects.Node, _now: float, _errors: list[str]) -> None:
         row = self._row_of[node.metadata.name]
         self.tainted[row] = self.own_taint in node.spec.taints
         self.kept[row] = node.metadata.annotations.get(KEPT_BY) == self._installation

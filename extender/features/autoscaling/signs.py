@@ -1,4 +1,4 @@
-"""The feeds by which every replica and tool knows whether an autoscaler runs."""
+"""The handlers by which every replica and tool knows whether an autoscaler runs."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import msgspec
 from extender.features.autoscaling.autoscalers import Autoscalers, Running, Sign
 from extender.kube import objects
 from extender.kube.resources import CONFIG_MAPS, EVENTS, LEASES, NODE_POOLS, Address, Resource
-from extender.runtime.feed import Feed, Optional, T
+from extender.runtime.handler import EventHandler, Optional, T
 from extender.state.cluster import Cluster
 
 CLUSTER_AUTOSCALER, KARPENTER, GOATSCALER = "Cluster Autoscaler", "Karpenter", "ACK GOATScaler"
@@ -121,7 +121,7 @@ def _of_ack_settings(settings: _ConfigMap) -> Sign | None:
 
 def _signs(
     cluster: Cluster, resource: Resource, kind: type[T], read: Callable[[T], Sign | None], name: str = ""
-) -> Feed[T]:
+) -> EventHandler[T]:
     """Of the objects with that name, in any namespace, or else of all."""
     autoscalers, source = cluster[Autoscalers], name or resource.plural
 
@@ -133,13 +133,15 @@ def _signs(
                 autoscalers.lose(source, item.key, now)
 
     part = resource.at().asking(fieldSelector=f"metadata.name={name}") if name else resource.at()
-    return _feed(cluster, source, part, kind, put)
+    return _handler(cluster, source, part, kind, put)
 
 
-def _feed(cluster: Cluster, source: str, part: Address, kind: type[T], put: Callable[[T, float], None]) -> Feed[T]:
+def _handler(
+    cluster: Cluster, source: str, part: Address, kind: type[T], put: Callable[[T, float], None]
+) -> EventHandler[T]:
     autoscalers = cluster[Autoscalers]
     autoscalers.expect(source)
-    return Feed(
+    return EventHandler(
         part.resource,
         kind,
         put,
@@ -152,7 +154,7 @@ def _feed(cluster: Cluster, source: str, part: Address, kind: type[T], put: Call
     )
 
 
-def _events(cluster: Cluster) -> Feed[_Event]:
+def _events(cluster: Cluster) -> EventHandler[_Event]:
     """For an autoscaler whose other signs are renamed or switched off. The latest event stands for all."""
     source = "scale-up-events"
 
@@ -164,10 +166,10 @@ def _events(cluster: Cluster) -> Feed[_Event]:
             evidence = f"a pod in {event.namespace} got a {event.reason} event at {objects.timestamp(at)}"
             cluster[Autoscalers].see_once(source, Sign(author, evidence, at), now)
 
-    return _feed(cluster, source, EVENTS.at().asking(fieldSelector=_RARE_EVENTS), _Event, put)
+    return _handler(cluster, source, EVENTS.at().asking(fieldSelector=_RARE_EVENTS), _Event, put)
 
 
-def sign_feeds(cluster: Cluster) -> list[Feed[Any]]:
+def sign_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
     if not cluster[Autoscalers].are_detected:
         return []
     return [

@@ -8,24 +8,24 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.features.cache import locality
 from extender.features.cache.datasets import Dataset
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.load_shares import MOST_BUSYNESS
-from extender.scheduling.view import View
 from extender.state.config import UsageConfig
 
 
 class CacheTier(msgspec.Struct, frozen=True):
     name: ClassVar[str] = "cache"
-    follows_claims: ClassVar[bool] = False
+    follows_reservations: ClassVar[bool] = False
 
     datasets: tuple[Dataset, ...]
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        datasets = locality.needs_of(view.cluster, view.pod).datasets
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        datasets = locality.needs_of(context.cluster, context.pod).datasets
         return cls(datasets) if datasets else None
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        cluster = view.cluster
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        cluster = context.cluster
 
         def tiers() -> Floats:
             """Points so close that load can outweigh them are one tier, and left to the load scorer."""
@@ -40,12 +40,12 @@ class CachePoints(msgspec.Struct, frozen=True):
     """Within a tier they are weighed against load, and so is a cache node for a pod that has no use for it."""
 
     name: ClassVar[str] = "load"
-    follows_claims: ClassVar[bool] = False
+    follows_reservations: ClassVar[bool] = False
     needs: locality.Needs
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        return cls(locality.needs_of(view.cluster, view.pod))
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        return cls(locality.needs_of(context.cluster, context.pod))
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        locality.costs(view.cluster, self.needs).take(rows, out=costs)
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        locality.costs(context.cluster, self.needs).take(rows, out=costs)

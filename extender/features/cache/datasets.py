@@ -55,7 +55,7 @@ class Datasets:
         cluster.pvc_set.subscribe(self._set_pvc)
         cluster.pvc_removed.subscribe(lambda key: self.pvcs.pop(key, None))
 
-    def _set_node(self, node: objects.Node, _now: float, _faults: list[str]) -> None:
+    def _set_node(self, node: objects.Node, _now: float, _errors: list[str]) -> None:
         has_label = any(key.startswith((WORKER_PREFIX, "fluid.io/dataset-num")) for key in node.metadata.labels)
         self.holds_cache[self._cluster.rows.row_of[node.metadata.name]] = has_label
 

@@ -12,9 +12,9 @@ from extender.features.feature import Feature, NewPod
 from extender.features.permissions import Permission
 from extender.kube import objects
 from extender.kube.resources import DATASETS, PVCS
-from extender.runtime.feed import Feed
+from extender.runtime.handler import EventHandler
 from extender.state.cluster import Cluster
-from extender.state.feeds import depended_on
+from extender.state.handlers import depended_on
 from extender.state.pods.pods import Pod
 
 
@@ -27,10 +27,10 @@ class CacheFeature(Feature):
         super().__init__(cluster)
         self._datasets = cluster.add(Datasets(cluster))
 
-    def feeds(self) -> list[Feed[Any]]:
+    def handlers(self) -> list[EventHandler[Any]]:
         datasets, optional = self._datasets, depended_on(self.cluster, DATASETS)
         put, drop = (lambda dataset, _: datasets.set_dataset(dataset)), (lambda key, _: datasets.known.pop(key, None))
-        return [Feed(DATASETS, objects.Dataset, put, drop, datasets.known.keys, optional=optional)]
+        return [EventHandler(DATASETS, objects.Dataset, put, drop, datasets.known.keys, optional=optional)]
 
     def signature(self, pod: Pod) -> Hashable:
         needs = locality.needs_of(self.cluster, pod)

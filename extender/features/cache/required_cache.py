@@ -10,12 +10,12 @@ from extender.features.cache import locality
 from extender.features.cache.config import CacheConfig
 from extender.features.cache.datasets import Dataset
 from extender.kube.resources import DATASETS, PVCS
-from extender.scheduling.verdict import Detail, Severity, Verdict, verdict
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
+from extender.scheduling.status import Detail, Severity, Status, status
 from extender.state.cluster import Cluster
 
-NO_CACHE = verdict(Severity.HARD, "cache", "node(s) lacked the required dataset cache")
-NO_DATASETS = verdict(Severity.HARD, "source", "node(s) were withheld while Datasets or PVCs cannot be read")
+NO_CACHE = status(Severity.HARD, "cache", "node(s) lacked the required dataset cache")
+NO_DATASETS = status(Severity.HARD, "source", "node(s) were withheld while Datasets or PVCs cannot be read")
 
 
 def _allowed(cluster: Cluster, dataset: Dataset) -> Mask:
@@ -28,28 +28,30 @@ def _allowed(cluster: Cluster, dataset: Dataset) -> Mask:
 
 class RequiredCache(msgspec.Struct, frozen=True):
     relaxes: ClassVar[bool] = False
-    verdicts: ClassVar[tuple[Verdict, ...]] = NO_CACHE, NO_DATASETS
+    statuses: ClassVar[tuple[Status, ...]] = NO_CACHE, NO_DATASETS
 
     needs: locality.Needs
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        needs = locality.needs_of(view.cluster, view.pod)
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        needs = locality.needs_of(context.cluster, context.pod)
         return (
-            cls(needs) if (needs.required or needs.unseen_pvcs) and view.cluster.config[CacheConfig].required else None
+            cls(needs)
+            if (needs.required or needs.unseen_pvcs) and context.cluster.config[CacheConfig].required
+            else None
         )
 
-    def judge(self, view: View, verdicts: Bytes) -> None:
-        refusal = np.uint8(NO_CACHE.code)
-        if view.cluster.unread & {DATASETS, PVCS}:
-            np.maximum(verdicts, NO_DATASETS.code, out=verdicts)
+    def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
+        rejection = np.uint8(NO_CACHE.code)
+        if context.cluster.unread & {DATASETS, PVCS}:
+            np.maximum(statuses, NO_DATASETS.code, out=statuses)
         if self.needs.unseen_pvcs:
-            np.maximum(verdicts, refusal, out=verdicts)
+            np.maximum(statuses, rejection, out=statuses)
         for dataset in self.needs.required:
-            np.maximum(verdicts, ~_allowed(view.cluster, dataset)[view.rows] * refusal, out=verdicts)
+            np.maximum(statuses, ~_allowed(context.cluster, dataset)[context.rows] * rejection, out=statuses)
 
-    def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
-        if verdict is NO_DATASETS:
+    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
+        if status is NO_DATASETS:
             return Detail("", "mend the API, or the right to list it; the log has its answer")
         datasets = ", ".join([*(dataset.key for dataset in self.needs.required), *self.needs.unseen_pvcs])
         return Detail("", f"put a cache worker of {datasets} within reach, or drop the pod's `required` label")

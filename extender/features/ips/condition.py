@@ -26,7 +26,7 @@ class Conditions(dict[str, objects.Condition]):
         cluster.node_set.subscribe(self._set_node)
         cluster.node_removed.subscribe(lambda name: self.pop(name, None))
 
-    def _set_node(self, node: objects.Node, _now: float, _faults: list[str]) -> None:
+    def _set_node(self, node: objects.Node, _now: float, _errors: list[str]) -> None:
         self.pop(node.metadata.name, None)
         if (condition := objects.condition(node.status.conditions, SUFFICIENT_IP)).type:
             self[node.metadata.name] = condition

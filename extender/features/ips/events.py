@@ -85,7 +85,7 @@ class Failures:
 
 
 @dataclass(slots=True)
-class _Lesson:
+class _LearntLimit:
     pods: int  # that the node is known to have IPs for
     until: float  # when its rest, or its try, ends
     rests: int = 1  # times `learntFor`; it doubles with each try that fails
@@ -94,13 +94,13 @@ class _Lesson:
 
 @dataclass(slots=True)
 class _Watch:
-    """On a node that has failing pods, or a lesson."""
+    """On a node that has failing pods, or a learnt limit."""
 
     most_served: int
     grew_at: float = -math.inf
-    lesson: _Lesson | None = None
+    learnt: _LearntLimit | None = None
     stuck: list[Pod] = field(default_factory=list)
-    witnesses: set[tuple[str, Pool]] = field(default_factory=set)  # to its lesson: the namespaces of stuck pods
+    witnesses: set[tuple[str, Pool]] = field(default_factory=set)  # to its learnt limit: the namespaces of stuck pods
     of_subnet: set[str] = field(default_factory=set)  # those of them that speak for an empty subnet
     is_in_doubt: bool = True  # its next pod may well get no IP
     due: float = 0.0
@@ -191,26 +191,26 @@ class SandboxFailures:
         watch.stuck = [pod for pod, one in failing.items() if one.last >= one.first + seconds and not is_growing]
         if any(not failing[pod].has_taught for pod in watch.stuck):
             # A pod may have its IP long before its status shows it, so all count that have not failed.
-            watch.lesson = self._learnt(len(pods) - len(failing), watch.lesson, now)
+            watch.learnt = self._learnt(len(pods) - len(failing), watch.learnt, now)
             for one in failing.values():
                 one.has_taught = True
-        lesson = watch.lesson = watch.lesson and self._revised(watch.lesson, served, bool(failing), now)
+        learnt = watch.learnt = watch.learnt and self._revised(watch.learnt, served, bool(failing), now)
         watch.witnesses = (
-            watch.witnesses | {(pod.namespace, failing[pod].pool) for pod in watch.stuck} if lesson else set()
+            watch.witnesses | {(pod.namespace, failing[pod].pool) for pod in watch.stuck} if learnt else set()
         )
         watch.of_subnet = self._witnesses_to_subnet(name, watch)
         taught = sum(one.has_taught for one in failing.values())
-        limit = _for_whom(_limit(lesson, taught), watch.witnesses, pods) if lesson else None
+        limit = _for_whom(_limit(learnt, taught), watch.witnesses, pods) if learnt else None
         self._state(name, limit)
-        watch.is_in_doubt = bool(failing or (lesson and len(pods) >= lesson.pods))
+        watch.is_in_doubt = bool(failing or (learnt and len(pods) >= learnt.pods))
 
         fresh_until = max((one.heard_at + _FRESH for one in failing.values() if not one.has_taught), default=-math.inf)
         # Beside pods that are stuck for good, the node is trusted with one starting pod at a time.
         trusted = 0 if now < fresh_until else limit.pods if limit else served + len(failing) + 1 if taught else None
         self._doubt(row, trusted, {pod.namespace for pod in failing} | {one for one, _ in watch.witnesses})
-        ends = watch.grew_at + seconds, fresh_until, lesson.until if lesson else -math.inf
+        ends = watch.grew_at + seconds, fresh_until, learnt.until if learnt else -math.inf
         watch.due = min((end for end in ends if end > now), default=math.inf)
-        if not (failing or lesson):
+        if not (failing or learnt):
             del self._watches[name]
 
     def _doubt(self, row: int, trusted: int | None, namespaces: Collection[str]) -> None:
@@ -221,33 +221,33 @@ class SandboxFailures:
 
     def _witnesses_to_subnet(self, name: str, watch: _Watch) -> set[str]:
         """A node that has all the IPs it can hold says nothing of its subnet."""
-        if not watch.lesson or watch.lesson.trying or watch.lesson.pods >= self._ceiling(name):
+        if not watch.learnt or watch.learnt.trying or watch.learnt.pods >= self._ceiling(name):
             return set()
         pools = (Pool.SUBNET,) if self.subnets.spares_own_ranges else (Pool.SUBNET, Pool.RANGE)
         return {namespace for namespace, pool in watch.witnesses if pool in pools}
 
-    def _learnt(self, pods: int, earlier: _Lesson | None, now: float) -> _Lesson:
+    def _learnt(self, pods: int, earlier: _LearntLimit | None, now: float) -> _LearntLimit:
         rests = min(earlier.rests * (2 if earlier.trying else 1), _LONGEST_REST) if earlier else 1
-        return _Lesson(pods, now + rests * self._config.learnt_for, rests)
+        return _LearntLimit(pods, now + rests * self._config.learnt_for, rests)
 
-    def _revised(self, lesson: _Lesson, served: int, has_failing: bool, now: float) -> _Lesson | None:
+    def _revised(self, learnt: _LearntLimit, served: int, has_failing: bool, now: float) -> _LearntLimit | None:
         """A limit that has expired is tried with one pod more, then two, four and eight, and then dropped."""
-        if served > lesson.pods and not (lesson.trying or has_failing):  # its stuck pods have started after all
+        if served > learnt.pods and not (learnt.trying or has_failing):  # its stuck pods have started after all
             return None
         until = now + _LONGEST_TRY * self._config.learnt_for
-        if served >= lesson.pods + max(lesson.trying, 1):
-            return _Lesson(served, until, 1, max(2 * lesson.trying, 1)) if lesson.trying < _LARGEST_TRY else None
-        if now < lesson.until:
-            return lesson
-        return None if lesson.trying else _Lesson(lesson.pods, until, lesson.rests, 1)
+        if served >= learnt.pods + max(learnt.trying, 1):
+            return _LearntLimit(served, until, 1, max(2 * learnt.trying, 1)) if learnt.trying < _LARGEST_TRY else None
+        if now < learnt.until:
+            return learnt
+        return None if learnt.trying else _LearntLimit(learnt.pods, until, learnt.rests, 1)
 
 
-def _limit(lesson: _Lesson, stuck: int) -> Limit:
+def _limit(learnt: _LearntLimit, stuck: int) -> Limit:
     """A try is made beside the stuck pods, as they may be stuck for a reason of their own."""
-    if lesson.trying:
-        basis = f"pods failed to get an IP; trying {lesson.trying} more"
-        return Limit(lesson.pods + stuck + lesson.trying, basis, is_disputed=not stuck)
-    return Limit(lesson.pods, "pods have failed to get an IP")
+    if learnt.trying:
+        basis = f"pods failed to get an IP; trying {learnt.trying} more"
+        return Limit(learnt.pods + stuck + learnt.trying, basis, is_disputed=not stuck)
+    return Limit(learnt.pods, "pods have failed to get an IP")
 
 
 def _for_whom(limit: Limit, witnesses: Collection[tuple[str, Pool]], pods: Collection[Pod]) -> Limit:
@@ -256,7 +256,7 @@ def _for_whom(limit: Limit, witnesses: Collection[tuple[str, Pool]], pods: Colle
     if len(of_the_node) > 1:
         return limit
     only_for = tuple(sorted({namespace for namespace, _ in witnesses}))
-    serves_others = any(pod.has_ip and pod.is_tenant and pod.namespace not in only_for for pod in pods)
+    serves_others = any(pod.has_ip and pod.is_reschedulable and pod.namespace not in only_for for pod in pods)
     basis = f"{limit.basis}, in namespace {', '.join(only_for)}"
     return Limit(
         limit.pods, basis, only_for=only_for, is_disputed=limit.is_disputed or serves_others or not of_the_node

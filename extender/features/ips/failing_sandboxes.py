@@ -11,24 +11,24 @@ from extender.base.jit import Floats, Ints
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.limit import ANYONE, code_of
 from extender.features.ips.limits import IpLimits
-from extender.scheduling.view import View
-from extender.state.reservations.claims import POSSIBLE
+from extender.scheduling.context import SchedulingContext
+from extender.state.reservations.reservations import POSSIBLE
 
 
 class FailingSandboxes(msgspec.Struct, frozen=True):
     name: ClassVar[str] = "pods that got no IP"
-    follows_claims: ClassVar[bool] = False
+    follows_reservations: ClassVar[bool] = False
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        return cls() if view.pod.needs_ip and view.cluster[IpLimits].events.has_doubts else None
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        return cls() if context.pod.needs_ip and context.cluster[IpLimits].events.has_doubts else None
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        ips = view.cluster[NodeIps]
-        pods = ips.used[rows] + view.claimed.ips[rows, POSSIBLE]
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        ips = context.cluster[NodeIps]
+        pods = ips.used[rows] + context.reserved.ips[rows, POSSIBLE]
         is_shunned = ips.has_doubt[rows] & (pods >= ips.trusted[rows])
         doubters = ips.doubted_by[rows]
-        is_hearsay = is_shunned & (doubters != ANYONE) & (doubters != code_of([view.pod.namespace]))
+        is_hearsay = is_shunned & (doubters != ANYONE) & (doubters != code_of([context.pod.namespace]))
         if 2 * is_hearsay.sum() > len(rows):  # one namespace must not herd the others' pods onto a few nodes
             is_shunned &= ~is_hearsay
         costs[:] = is_shunned

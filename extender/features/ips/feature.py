@@ -13,8 +13,8 @@ from extender.features.ips.condition import Conditions, is_ours, keep_ip_conditi
 from extender.features.ips.config import IpConfig
 from extender.features.ips.cooldowns import Cooldowns
 from extender.features.ips.failing_sandboxes import FailingSandboxes
-from extender.features.ips.feeds import ip_feeds
-from extender.features.ips.free_ip import FreeIp, ip_holders, may_claim_widely
+from extender.features.ips.free_ip import FreeIp, ip_holders, may_reserve_widely
+from extender.features.ips.handlers import ip_handlers
 from extender.features.ips.limits import IpLimits
 from extender.features.ips.metrics import IP_LIMITS, STUCK_PODS
 from extender.features.ips.stuck_pods import StuckPods
@@ -23,11 +23,11 @@ from extender.features.permissions import SHADOW, Permission, to_evict
 from extender.kube import objects
 from extender.kube.client import Client
 from extender.kube.resources import CILIUM_NODES, CONFIG_MAPS, EVENTS, NETWORK_CONFIGS, NODES, VOLUMES, Resource
-from extender.runtime.feed import Feed
+from extender.runtime.handler import EventHandler
 from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
 from extender.runtime.writes import Work
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import NO_LIMIT
 from extender.state.pods.pods import Pod
@@ -61,14 +61,14 @@ class IpsFeature(Feature):
         self._conditions = cluster.add(Conditions(cluster))
         cluster.add(Cooldowns(cluster))
 
-    def feeds(self) -> list[Feed[Any]]:
-        return ip_feeds(self.cluster)
+    def handlers(self) -> list[EventHandler[Any]]:
+        return ip_handlers(self.cluster)
 
     def limits_on(self, pod: Pod) -> set[str]:
         return {"IPs"} if pod.needs_ip and (self._ips.capacity[self.cluster.nodes.present] < NO_LIMIT).any() else set()
 
-    def may_claim_widely(self, view: View, rows: Ints) -> bool:
-        return may_claim_widely(view, rows)
+    def may_reserve_widely(self, context: SchedulingContext, rows: Ints) -> bool:
+        return may_reserve_widely(context, rows)
 
     def more_victims(self, pod: Pod, row: int, victims: list[Pod]) -> list[Pod]:
         return ip_holders(self.cluster, pod, row, victims) if self._config.preempt and pod.needs_ip else []

@@ -40,7 +40,7 @@ class IpLimits:
         self.detector = Detector(config, nodes)
         self.stalls = cilium.Stalls(config.stuck_after)
         self.events = SandboxFailures(cluster, partial(self._state, "events"), self._ceiling)
-        cluster.node_set.subscribe(lambda node, now, faults: faults.extend(self.set_node(node, now)))
+        cluster.node_set.subscribe(lambda node, now, errors: errors.extend(self.set_node(node, now)))
         cluster.node_removed.subscribe(self.remove_node)
         cluster.bound_counted.subscribe(self.count_pod)
         cluster.advanced.subscribe(self.advance)
@@ -129,7 +129,7 @@ class IpLimits:
 
     def set_node(self, node: objects.Node, now: float) -> list[str]:
         """Returns the faults in what it says, which is then ignored."""
-        name, uid, faults = node.metadata.name, node.metadata.uid, []
+        name, uid, errors = node.metadata.name, node.metadata.uid, []
         if uid and self._uids.get(name) not in (None, "", uid):  # it was replaced while we did not watch
             self.remove_node(name)
         self._uids[name] = uid
@@ -139,13 +139,13 @@ class IpLimits:
             if self._config.is_auto and (detected := noted.detected_on(node)):
                 self._noted[name] = detected
         except ValueError as error:
-            faults.append(str(error))
-        faults += self._ask(_SNAPSHOT, name, partial(noted.limit_of, node))
+            errors.append(str(error))
+        errors += self._ask(_SNAPSHOT, name, partial(noted.limit_of, node))
         if self._config.reads("terway"):
-            faults += self._ask("terway", name, partial(terway.limit_of, node, self._config))
-        faults += self._review(name, now)
+            errors += self._ask("terway", name, partial(terway.limit_of, node, self._config))
+        errors += self._review(name, now)
         self._apply(name)
-        return faults
+        return errors
 
     def remove_node(self, name: str) -> None:
         self._stated.pop(name, None)
@@ -192,14 +192,14 @@ class IpLimits:
         asked = {*config.sources, finding.source if finding.is_clear and not note else ""}
         if "cilium" not in asked:
             self.stalls.forget(name)
-        faults = []
+        errors = []
         for source, read in readers.items():
             if source in asked:
-                faults += self._ask(source, name, read)
+                errors += self._ask(source, name, read)
             else:
                 stated = note.stated if note and source == finding.source else None
                 self._state(source, name, stated.limit if stated else None)
-        return faults
+        return errors
 
     def _by_cilium(self, name: str, now: float) -> Limit | None:
         """Where the source is listed, the object's shape tells its mode."""

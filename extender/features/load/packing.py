@@ -8,9 +8,9 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.features.load.config import LoadConfig
 from extender.features.load.real_load import fill
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.load_shares import shares_in_use
-from extender.scheduling.view import View
-from extender.state.reservations.claims import LIKELY
+from extender.state.reservations.reservations import LIKELY
 
 _WELL_FILLED, _LIGHT, _EMPTY, _OVER_TARGET = range(4)  # the best first
 _WELL_FILLED_FROM = 0.5  # of the target; a node below it is one that we hope to see emptied
@@ -18,17 +18,17 @@ _WELL_FILLED_FROM = 0.5  # of the target; a node below it is one that we hope to
 
 class Packing(msgspec.Struct, frozen=True):
     name: ClassVar[str] = "packing"
-    follows_claims: ClassVar[bool] = True
+    follows_reservations: ClassVar[bool] = True
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        return cls() if view.cluster.config[LoadConfig].strategy == "pack" else None
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        return cls() if context.cluster.config[LoadConfig].strategy == "pack" else None
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        filled = fill(view, shares_in_use(view, rows))
-        is_empty = view.cluster.nodes.tenants[rows] + view.claimed.pods[rows, LIKELY] == 0
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        filled = fill(context, shares_in_use(context, rows))
+        is_empty = context.cluster.nodes.reschedulable[rows] + context.reserved.pods[rows, LIKELY] == 0
         costs[:] = np.where(filled >= _WELL_FILLED_FROM, _WELL_FILLED, _LIGHT)
         costs[is_empty], costs[filled > 1] = _EMPTY, _OVER_TARGET
-        if view.pod.peers:  # replicas keep apart among the nodes that will stay anyway
-            peers = view.peers_by_row()[rows] * (costs != _LIGHT)
+        if context.pod.peers:  # replicas keep apart among the nodes that will stay anyway
+            peers = context.peers_by_row()[rows] * (costs != _LIGHT)
             costs += peers / (peers + 1)

@@ -7,19 +7,19 @@ import numpy as np
 
 from extender.base.jit import Floats, FloatTable, Ints, kernel
 from extender.features.load.config import LoadConfig
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.load_shares import MOST_BUSYNESS, shares_in_use
-from extender.scheduling.view import View
 from extender.state.config import RESOURCES
-from extender.state.pods.demand import Load
+from extender.state.pods.resources import Load
 
 # CPU use swings and memory use creeps, so CPU needs more headroom. These are Koordinator's default thresholds.
 _TROUBLE_AT = {"cpu": 0.65, "memory": 0.95}
 _EMPTY_WHEN_PACKING = 0.5  # what an empty node costs; one at the target costs nothing
 
 
-def fill(view: View, shares: FloatTable) -> Floats:
+def fill(context: SchedulingContext, shares: FloatTable) -> Floats:
     """1 is at the target, in the resource that is nearest to it."""
-    target = view.cluster.config[LoadConfig].target
+    target = context.cluster.config[LoadConfig].target
     filled: Floats = 100 * np.maximum(shares[0] / target.cpu, shares[1] / target.memory)
     return filled
 
@@ -43,17 +43,17 @@ class RealLoad(msgspec.Struct, frozen=True):
     """Its costs are in cache points, so that `rankWeight` can trade the two."""
 
     name: ClassVar[str] = "load"
-    follows_claims: ClassVar[bool] = False
+    follows_reservations: ClassVar[bool] = False
 
     @classmethod
-    def prepare(cls, view: View) -> Self:
+    def prepare(cls, context: SchedulingContext) -> Self:
         return cls()
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        config, shares = view.cluster.config[LoadConfig], shares_in_use(view, rows)
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        config, shares = context.cluster.config[LoadConfig], shares_in_use(context, rows)
         cpu, memory = (config.weights.get(name, 0.0) / _TROUBLE_AT[name] ** 4 for name in RESOURCES)
         _busyness(shares, (cpu, memory), costs)
         if config.strategy == "pack":
-            filled = fill(view, shares)
+            filled = fill(context, shares)
             costs[:] = np.where(filled > 1, _EMPTY_WHEN_PACKING + costs, _EMPTY_WHEN_PACKING * (1 - filled))
         _in_points(float(config.rank_weight), costs)

@@ -8,19 +8,19 @@ import numpy as np
 from extender.base.jit import Bytes, FloatCube, Floats, FloatTable, Ints, kernel, unsigned
 from extender.features.load.config import LoadConfig
 from extender.kube import objects
-from extender.scheduling.verdict import Detail, Severity, Verdict, verdict
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
+from extender.scheduling.status import Detail, Severity, Status, status
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.demand import Load
-from extender.state.reservations.claims import LIKELY, POSSIBLE
+from extender.state.pods.resources import Load
+from extender.state.reservations.reservations import LIKELY, POSSIBLE
 
-HOT = verdict(Severity.SOFT, "load", "node(s) were above the load threshold")
-CLAIMED_HOT = verdict(Severity.CLAIMED, "load", HOT.reason)
-MAYBE_HOT = verdict(Severity.MAYBE_SOFT, "load", HOT.reason)
+HOT = status(Severity.SOFT, "load", "node(s) were above the load threshold")
+RESERVED_HOT = status(Severity.RESERVED, "load", HOT.reason)
+MAYBE_HOT = status(Severity.MAYBE_SOFT, "load", HOT.reason)
 THRESHOLDS_ANNOTATION = "scheduling.koordinator.sh/usage-thresholds"
-_CODES = HOT.code, CLAIMED_HOT.code, MAYBE_HOT.code
+_CODES = HOT.code, RESERVED_HOT.code, MAYBE_HOT.code
 
 _MOST_OWN_SHARE = 0.5  # of a threshold: however large a pod looks, it never rules out an idle node
 
@@ -44,13 +44,13 @@ class NodeThresholds:
     def _reset(self, row: int) -> None:
         self.percent[row], self.limits[row] = 0, np.inf
 
-    def _set_node(self, node: objects.Node, _now: float, faults: list[str]) -> None:
+    def _set_node(self, node: objects.Node, _now: float, errors: list[str]) -> None:
         row, own = self._nodes.row_of[node.metadata.name], {}
         if (text := node.metadata.annotations.get(THRESHOLDS_ANNOTATION)) is not None:
             try:
                 own = msgspec.json.decode(text, type=_Thresholds).usage_thresholds
             except (ValueError, RecursionError) as error:
-                faults.append(f"annotation {THRESHOLDS_ANNOTATION} is ignored: {error}")
+                errors.append(f"annotation {THRESHOLDS_ANNOTATION} is ignored: {error}")
         self._reset(row)
         for index, resource in enumerate(RESOURCES):
             percent = self.percent[row, index] = (own or self._usual).get(resource, 0)
@@ -59,19 +59,19 @@ class NodeThresholds:
 
 
 @kernel
-def _judge(
+def _filter(
     rows: Ints,
     fresh_after: float,
     read_at: Floats,
     measured: FloatTable,
     unreported: FloatTable,
-    claimed: FloatCube,
+    reserved: FloatCube,
     limits: FloatTable,
     load: Load,
     codes: tuple[int, int, int],
-    verdicts: Bytes,
+    statuses: Bytes,
 ) -> None:
-    hot, claimed_hot, maybe_hot = codes
+    hot, reserved_hot, maybe_hot = codes
     for offer in range(len(rows)):
         row, code = unsigned(rows[offer]), 0
         for resource in range(2):
@@ -81,40 +81,40 @@ def _judge(
             code = max(
                 code,
                 (room <= 0) * hot,
-                (room <= claimed[row, LIKELY, resource]) * claimed_hot,
-                (room <= claimed[row, POSSIBLE, resource]) * maybe_hot,
+                (room <= reserved[row, LIKELY, resource]) * reserved_hot,
+                (room <= reserved[row, POSSIBLE, resource]) * maybe_hot,
             )
-        verdicts[offer] = max(verdicts[offer], code * (read_at[row] > fresh_after))
+        statuses[offer] = max(statuses[offer], code * (read_at[row] > fresh_after))
 
 
 class Thresholds(msgspec.Struct, frozen=True):
     relaxes: ClassVar[bool] = True
-    verdicts: ClassVar[tuple[Verdict, ...]] = HOT, CLAIMED_HOT, MAYBE_HOT
+    statuses: ClassVar[tuple[Status, ...]] = HOT, RESERVED_HOT, MAYBE_HOT
 
     load: Load
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        return cls(view.load) if view.cluster[NodeThresholds].is_any_set and not view.pod.is_daemon else None
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        return cls(context.load) if context.cluster[NodeThresholds].is_any_set and not context.pod.is_daemon else None
 
-    def judge(self, view: View, verdicts: Bytes) -> None:
-        usage = view.cluster.usage
-        _judge(
-            view.rows,
-            usage.fresh_after(view.now),
+    def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
+        usage = context.cluster.usage
+        _filter(
+            context.rows,
+            usage.fresh_after(context.now),
             usage.read_at,
             usage.measured,
             usage.unreported,
-            view.claimed.load,
-            view.cluster[NodeThresholds].limits,
+            context.reserved.load,
+            context.cluster[NodeThresholds].limits,
             self.load,
             _CODES,
-            verdicts,
+            statuses,
         )
 
-    def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
-        nodes, usage, thresholds = view.cluster.nodes, view.cluster.usage, view.cluster[NodeThresholds]
-        load = usage.measured[row] + usage.unreported[row] + view.claimed.load[row, LIKELY] + self.load
+    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
+        nodes, usage, thresholds = context.cluster.nodes, context.cluster.usage, context.cluster[NodeThresholds]
+        load = usage.measured[row] + usage.unreported[row] + context.reserved.load[row, LIKELY] + self.load
         limits = zip(RESOURCES, 100 * load / np.maximum(nodes.size[row], 1), thresholds.percent[row], strict=True)
         over = (f"{name} {used:.0f}% with the pod, limit {most:g}%" for name, used, most in limits if 0 < most < used)
         return Detail(", ".join(over), "let the node cool, or raise load.thresholds")

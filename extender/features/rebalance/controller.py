@@ -9,7 +9,7 @@ from cachetools import TTLCache
 from extender.features.feature import Runtime
 from extender.features.load.config import LoadConfig
 from extender.features.rebalance.config import RebalanceConfig
-from extender.features.rebalance.rebalancer import HOT_NODE, MOVED, Errand, Rebalancer
+from extender.features.rebalance.rebalancer import HOT_NODE, MOVED, CandidateBatch, Rebalancer
 from extender.kube.client import ApiError
 from extender.moves.candidate import Candidate
 from extender.moves.pod_details import PodDetails
@@ -45,25 +45,25 @@ class Rebalancing:
         current = self._rebalancer.start_round(self._runtime.schedulers, time.time())
         details = PodDetails(self._runtime.client, self._cluster)
         failed: set[str] = set()  # one strategy goes on without the other, as returns need no pod metrics
-        async for errand in in_slices(current.errands()):
-            if errand.strategy in failed:
+        async for batch in in_slices(current.batches()):
+            if batch.strategy in failed:
                 continue
             try:
-                candidates = await self._describe(errand, details)
+                candidates = await self._describe(batch, details)
             except ApiError as error:
-                log.warning("no more %s moves in this round: %s", errand.strategy, error)
-                failed.add(errand.strategy)
+                log.warning("no more %s moves in this round: %s", batch.strategy, error)
+                failed.add(batch.strategy)
                 continue
             for pod in (one.pod for one in candidates if not current.may_move(one)):
                 self._immovable[pod.uid, pod.version] = True
-            async for proposal in in_slices(current.evictions(errand, candidates, time.time())):
+            async for proposal in in_slices(current.evictions(batch, candidates, time.time())):
                 if proposal:
                     await self._runtime.mover.carry_out(proposal)
 
-    async def _describe(self, errand: Errand, details: PodDetails) -> list[Candidate]:
+    async def _describe(self, batch: CandidateBatch, details: PodDetails) -> list[Candidate]:
         candidates, estimates = [], self._cluster.estimates
-        for pod in (pod for pod in errand.pods if (pod.uid, pod.version) not in self._immovable):
-            load = await details.usage(pod) if errand.strategy == HOT_NODE else estimates.of(pod, time.time())
+        for pod in (pod for pod in batch.pods if (pod.uid, pod.version) not in self._immovable):
+            load = await details.usage(pod) if batch.strategy == HOT_NODE else estimates.of(pod, time.time())
             if load and (candidate := await details.candidate(pod, load)):
                 candidates.append(candidate)
         return candidates

@@ -27,7 +27,7 @@ _ROUNDS_AFTER_REFUSAL = 5
 _RETURNS_TRIED = 5  # of a workload's pods in one round
 
 
-class Errand(NamedTuple):
+class CandidateBatch(NamedTuple):
     """Pods that the caller should describe as candidates. Only a hot node's need their usage measured."""
 
     strategy: str
@@ -64,22 +64,22 @@ class Round:
         self._now = now
         self._plan = WhatIf(owner.cluster, now)  # the moves made so far
 
-    def errands(self) -> Iterator[Errand]:
+    def batches(self) -> Iterator[CandidateBatch]:
         """Some have no pods: they only let the caller draw breath."""
         cluster = self._cluster
         hot = self._owner.heat.sustained(self._now)
-        for name in hot if hot and stays_cool(cluster, cluster.claims.held, (0.0, 0.0), self._now).any() else ():
+        for name in hot if hot and stays_cool(cluster, cluster.reservations.held, (0.0, 0.0), self._now).any() else ():
             pods = cluster.nodes.details[cluster.nodes.row_of.get(name, 0)].pods
             is_cooling = self._owner.is_about_to_cool(pods, self._now)
-            yield Errand(HOT_NODE, [] if is_cooling or self._gate.is_spent else self._movable(pods))
+            yield CandidateBatch(HOT_NODE, [] if is_cooling or self._gate.is_spent else self._movable(pods))
         for policy in list(cluster.policies.valid.values()) if self._config.return_to_earlier_unit.enabled else ():
             for overflow in self._overflow(policy):
-                yield Errand(EARLIER_UNIT, self._movable(overflow)[:_RETURNS_TRIED])
+                yield CandidateBatch(EARLIER_UNIT, self._movable(overflow)[:_RETURNS_TRIED])
 
     def _movable(self, pods: Collection[Pod]) -> list[Pod]:
         def order(pod: Pod) -> tuple[object, ...]:
-            seat = self._cluster.policies.seats.get(pod)
-            return -(seat.position if seat else 0), importance(pod), pod.name
+            unit = self._cluster.policies.unit_of.get(pod)
+            return -(unit.position if unit else 0), importance(pod), pod.name
 
         return sorted((pod for pod in pods if _passes(pod, self._gate.objection(pod, self._now))), key=order)
 
@@ -106,7 +106,7 @@ class Round:
         """As far as its spec goes."""
         return _passes(candidate.pod, self._gate.spec_objection(candidate))
 
-    def evictions(self, errand: Errand, candidates: list[Candidate], now: float) -> Iterator[Proposal | None]:
+    def evictions(self, batch: CandidateBatch, candidates: list[Candidate], now: float) -> Iterator[Proposal | None]:
         """Carry out each one before asking for the next.
 
         None is a pause in a long search, in which the caller can answer requests.
@@ -115,7 +115,7 @@ class Round:
         moved = {pod.uid for pod in self._plan.leaving}
         candidates = [one for one in candidates if one.pod.uid not in moved]
         candidates = list(filter(self.may_move, candidates))
-        if errand.strategy == EARLIER_UNIT:
+        if batch.strategy == EARLIER_UNIT:
             yield from self._returns(candidates)
             return
         while candidates and (yield from self._relief(candidates)):
@@ -142,10 +142,10 @@ class Round:
 
     def _returns(self, candidates: list[Candidate]) -> Iterator[Proposal]:
         for candidate in candidates:
-            workload, old = candidate.pod.workload, self._cluster.policies.seats.get(candidate.pod)
+            workload, old = candidate.pod.workload, self._cluster.policies.unit_of.get(candidate.pod)
             placement = self._find(candidate, []) if old else None
-            if workload and old and placement and (new := placement.trial.seat) and new.position < old.position:
-                if new.unit.fingerprint == old.unit.fingerprint:  # the same nodes, so nothing would be gained
+            if workload and old and placement and (new := placement.trial.unit) and new.position < old.position:
+                if new.spec.fingerprint == old.spec.fingerprint:  # the same nodes, so nothing would be gained
                     continue
                 since = self._owner.room_since[workload] = self._had_room_since.get(workload, self._now)
                 if self._now - since >= self._config.return_to_earlier_unit.room_for:

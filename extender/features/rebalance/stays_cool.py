@@ -8,15 +8,15 @@ import numpy as np
 from extender.base.jit import Bytes, FloatTable, Mask
 from extender.features.load.thresholds import HOT
 from extender.features.rebalance.config import RebalanceConfig
-from extender.scheduling.verdict import Detail, Severity, Verdict, verdict
-from extender.scheduling.view import Replaced, View
+from extender.scheduling.context import Replaced, SchedulingContext
+from extender.scheduling.status import Detail, Severity, Status, status
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
-from extender.state.pods.demand import Load
-from extender.state.reservations.claims import LIKELY, Claimed
+from extender.state.pods.resources import Load
+from extender.state.reservations.reservations import LIKELY, Reserved
 
-WOULD_BE_HOT = verdict(Severity.SOFT, "load", HOT.reason)
-EVICTED_FROM = verdict(Severity.SOFT, "load", "node(s) were just relieved of this workload")
+WOULD_BE_HOT = status(Severity.SOFT, "load", HOT.reason)
+EVICTED_FROM = status(Severity.SOFT, "load", "node(s) were just relieved of this workload")
 
 
 def high_marks(cluster: Cluster) -> FloatTable:
@@ -28,31 +28,31 @@ def high_marks(cluster: Cluster) -> FloatTable:
     return marks
 
 
-def stays_cool(cluster: Cluster, claimed: Claimed, load: Load, now: float) -> Mask:
+def stays_cool(cluster: Cluster, reserved: Reserved, load: Load, now: float) -> Mask:
     """The nodes that are known to stay under the eviction thresholds with this load added."""
     usage = cluster.usage
     if not any(cluster.config[RebalanceConfig].high_thresholds.values()):
         return cluster.nodes.present
-    used = np.maximum(usage.latest, usage.measured) + usage.unreported + claimed.load[:, LIKELY]
+    used = np.maximum(usage.latest, usage.measured) + usage.unreported + reserved.load[:, LIKELY]
     cool: Mask = (used + load <= high_marks(cluster)).all(axis=1) & (usage.read_at > usage.fresh_after(now))
     return cool
 
 
 class StaysCool(msgspec.Struct, frozen=True):
     relaxes: ClassVar[bool] = True  # the pod is better off anywhere than Pending
-    verdicts: ClassVar[tuple[Verdict, ...]] = WOULD_BE_HOT, EVICTED_FROM
+    statuses: ClassVar[tuple[Status, ...]] = WOULD_BE_HOT, EVICTED_FROM
 
     move: Replaced
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        return cls(view.move) if view.move else None
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        return cls(context.move) if context.move else None
 
-    def judge(self, view: View, verdicts: Bytes) -> None:
-        is_cool = stays_cool(view.cluster, view.claimed, self.move.load, view.now)[view.rows]
+    def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
+        is_cool = stays_cool(context.cluster, context.reserved, self.move.load, context.now)[context.rows]
         objections = ~is_cool * np.uint8(WOULD_BE_HOT.code)
-        objections[view.rows == view.cluster.nodes.row_of.get(self.move.source, -1)] = EVICTED_FROM.code
-        np.maximum(verdicts, objections, out=verdicts)
+        objections[context.rows == context.cluster.nodes.row_of.get(self.move.source, -1)] = EVICTED_FROM.code
+        np.maximum(statuses, objections, out=statuses)
 
-    def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
+    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
         return Detail(f"the pod replaces one evicted from {self.move.source}", "let the node cool")

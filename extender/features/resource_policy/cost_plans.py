@@ -1,11 +1,11 @@
-"""Plans the deletion costs of a lineup, and a policy's surplus, again once their pods have changed."""
+"""Plans the deletion costs of a scale-in group, and a policy's surplus, again once their pods have changed."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from extender.features.resource_policy.scale_in import Lineup, cells_of, costs_of, lineup_of
+from extender.features.resource_policy.scale_in import ScaleInGroup, cells_of, costs_of, scale_in_group_of
 from extender.features.resource_policy.scale_in_order import Cell
 from extender.features.resource_policy.surplus import surplus_of
 from extender.runtime.pacing import in_slices
@@ -26,27 +26,27 @@ class _Plan(NamedTuple):
 class CostPlans:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._plans: dict[Lineup, _Plan] = {}
+        self._plans: dict[ScaleInGroup, _Plan] = {}
         self._surplus: dict[Policy, set[str]] = {}  # UIDs
-        self._changed: dict[Policy | Lineup, tuple[float, float]] = {}  # when first, and when last
+        self._changed: dict[Policy | ScaleInGroup, tuple[float, float]] = {}  # when first, and when last
 
     def cost_of(self, pod: Pod) -> int | None:
         if self._is_surplus(pod):
             return SURPLUS_COST
-        lineup = lineup_of(self._cluster, pod)
-        return self._plans[lineup].costs.get(pod.uid) if lineup and lineup in self._plans else None
+        group = scale_in_group_of(self._cluster, pod)
+        return self._plans[group].costs.get(pod.uid) if group and group in self._plans else None
 
     def _is_surplus(self, pod: Pod) -> bool:
         """Until its policy's turn has come, a pod stays as the last leader marked it."""
         policy = self._cluster.policies.governing(pod)
         if policy in self._surplus:
             return pod.uid in self._surplus[policy]
-        return pod.marks.stamp is not None and pod.marks.cost == str(SURPLUS_COST)
+        return pod.unit_annotations.unit_id is not None and pod.unit_annotations.cost == str(SURPLUS_COST)
 
     def note(self, pod: Pod) -> None:
         """It has come, gone or changed."""
         now = time.monotonic()
-        for changed in self._cluster.policies.governing(pod), lineup_of(self._cluster, pod):
+        for changed in self._cluster.policies.governing(pod), scale_in_group_of(self._cluster, pod):
             if changed:
                 self._changed[changed] = self._changed.get(changed, (now, now))[0], now
 
@@ -60,7 +60,7 @@ class CostPlans:
             async for changed, (first, last) in in_slices(list(self._changed.items())):
                 if time.monotonic() >= min(first + _LONGEST_DELAY, last + _QUIET_SECONDS):
                     del self._changed[changed]
-                    pods = self._plan(changed) if isinstance(changed, Lineup) else self._find_surplus(changed)
+                    pods = self._plan(changed) if isinstance(changed, ScaleInGroup) else self._find_surplus(changed)
                     async for pod in in_slices(pods):
                         check(pod)
 
@@ -75,12 +75,12 @@ class CostPlans:
             self.note(pod)
         return moved
 
-    def _plan(self, lineup: Lineup) -> list[Pod]:
-        cells = {pod: cell for pod, cell in cells_of(self._cluster, lineup).items() if not self._is_surplus(pod)}
-        by_uid, last = {pod.uid: cell for pod, cell in cells.items()}, self._plans.get(lineup, _Plan({}, {}))
+    def _plan(self, group: ScaleInGroup) -> list[Pod]:
+        cells = {pod: cell for pod, cell in cells_of(self._cluster, group).items() if not self._is_surplus(pod)}
+        by_uid, last = {pod.uid: cell for pod, cell in cells.items()}, self._plans.get(group, _Plan({}, {}))
         if by_uid == last.cells:
             return []
-        self._plans[lineup] = _Plan(by_uid, costs_of(lineup.policy, cells, last.costs))
+        self._plans[group] = _Plan(by_uid, costs_of(group.policy, cells, last.costs))
         if not cells:
-            del self._plans[lineup]
+            del self._plans[group]
         return list(cells)

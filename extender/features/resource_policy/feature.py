@@ -1,4 +1,4 @@
-"""What a policy does beyond placing pods. Its units and caps are in the core, as claims depend on them."""
+"""What a policy does beyond placing pods. Its units and caps are in the core, as reservations depend on them."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -54,7 +54,7 @@ class ResourcePolicyFeature(Feature):
     def gauges(self) -> Iterator[Sample]:
         for key, policy in list(self.cluster.policies.valid.items()):
             waiting = waiting_in(policy)
-            yield UNIT_WAITING, (key, "none"), waiting.without_a_seat
+            yield UNIT_WAITING, (key, "none"), waiting.without_room
             for index, count in enumerate(waiting.by_unit):
                 unit = key, str(index + 1)
                 yield UNIT_PODS, unit, pods_in(policy, index)

@@ -11,8 +11,8 @@ from extender.runtime.pacing import in_slices
 from extender.runtime.tasks import keep_all_running
 from extender.runtime.writes import WriteQueue
 from extender.state.cluster import Cluster
-from extender.state.pods.pods import PREVIOUS_LABELS, Marks, Pod
-from extender.state.units.policy import wanted_marks
+from extender.state.pods.pods import PREVIOUS_LABELS, Pod, UnitAnnotations
+from extender.state.units.policy import wanted_annotations
 
 
 class PodMarks:
@@ -24,7 +24,7 @@ class PodMarks:
 
     async def run(self) -> None:
         cluster = self._cluster
-        with cluster.seated.subscribed(self._note), cluster.departed.subscribed(lambda pod, _: self._plans.note(pod)):
+        with cluster.assigned.subscribed(self._note), cluster.departed.subscribed(lambda pod, _: self._plans.note(pod)):
             await keep_all_running({"marks": self._survey, "scale-in": partial(self._plans.run, self._check)})
 
     async def _survey(self) -> None:
@@ -44,20 +44,22 @@ class PodMarks:
         if self._missing(pod):
             self._writes.add("marks", f"{pod.namespace}/{pod.uid}", partial(self.correction, pod.uid))
 
-    def _missing(self, pod: Pod) -> Marks | None:
+    def _missing(self, pod: Pod) -> UnitAnnotations | None:
         """A pod that another scheduler placed gets none."""
         cluster = self._cluster
-        is_ours = pod.marks.stamp is not None or pod.scheduler in cluster.schedulers
+        is_ours = pod.unit_annotations.unit_id is not None or pod.scheduler in cluster.schedulers
         if not (is_ours and pod.node and cluster.nodes.present[pod.row]) or pod.terminating:
             return None
-        wanted = wanted_marks(pod, cluster.policies.scale_in_seat(pod), self._plans.cost_of(pod))
-        return None if wanted == pod.marks else wanted
+        wanted = wanted_annotations(pod, cluster.policies.scale_in_unit(pod), self._plans.cost_of(pod))
+        return None if wanted == pod.unit_annotations else wanted
 
     async def correction(self, uid: str) -> Write | None:
         if (pod := self._cluster.pods.get(uid)) is None or (wanted := self._missing(pod)) is None:
             return None
-        seat = self._cluster.policies.seats.get(pod)
-        if seat and pod.marks.stamp is None and pod.placed_at >= seat.policy.created:  # bound without our bind verb
-            annotations = seat.unit.annotations | wanted.as_annotations()
-            return pod_patch(pod, labels=await self._labels.allowed(pod, seat), annotations=annotations)
+        unit = self._cluster.policies.unit_of.get(pod)
+        if (
+            unit and pod.unit_annotations.unit_id is None and pod.placed_at >= unit.policy.created
+        ):  # bound without our bind verb
+            annotations = unit.spec.annotations | wanted.as_annotations()
+            return pod_patch(pod, labels=await self._labels.allowed(pod, unit), annotations=annotations)
         return pod_patch(pod, annotations=wanted.as_annotations() | {PREVIOUS_LABELS: None, RETRY_ANNOTATION: None})

@@ -8,7 +8,7 @@ from extender.state.units.policy import Policy
 
 class Waiting(NamedTuple):
     by_unit: list[int]
-    without_a_seat: int
+    without_room: int
 
 
 def pods_in(policy: Policy, index: int) -> int:
@@ -24,12 +24,12 @@ def cap_of(policy: Policy, index: int) -> int | None:
 
 
 def waiting_in(policy: Policy) -> Waiting:
-    """Each pod counts for the first unit that would have a seat left for it."""
+    """Each pod counts for the first unit that would have a place left for it."""
     counts = Counter[int | None]()
-    trial = policy.without_claims() if policy.waiting else policy
+    trial = policy.without_reserved() if policy.waiting else policy
     for pod in policy.waiting:
-        index = next((seat.position for seat in policy.seats if trial.has_room(seat.position, pod)), None)
+        index = next((unit.position for unit in policy.units if trial.has_room(unit.position, pod)), None)
         counts[index] += 1
         if index is not None and policy.spec.units[index].is_capped:
-            trial.count_claim(index, pod, 1)
-    return Waiting([counts[seat.position] for seat in policy.seats], counts[None])
+            trial.count_reservation(index, pod, 1)
+    return Waiting([counts[unit.position] for unit in policy.units], counts[None])

@@ -8,36 +8,38 @@ from extender.features.resource_policy.scale_in_order import Cell, evenly_over, 
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 from extender.state.units.policy import FIRST_PLACE_COST, Policy
-from extender.state.units.shares import Cohort
+from extender.state.units.shares import ShareGroup
 
 
-class Lineup(NamedTuple):
+class ScaleInGroup(NamedTuple):
     """The pods that one controller sorts when it scales in."""
 
     policy: Policy
-    cohort: Cohort
+    share_group: ShareGroup
 
 
-def lineup_of(cluster: Cluster, pod: Pod) -> Lineup | None:
+def scale_in_group_of(cluster: Cluster, pod: Pod) -> ScaleInGroup | None:
     policy = cluster.policies.governing(pod)
-    return Lineup(policy, policy.cohort(pod)) if policy and policy.orders(pod) else None
+    return ScaleInGroup(policy, policy.share_group(pod)) if policy and policy.orders(pod) else None
 
 
-def cells_of(cluster: Cluster, lineup: Lineup) -> dict[Pod, Cell]:
-    (policy, cohort), nodes, cells = lineup, cluster.nodes, {}
-    for pod in cluster.replicas.get(cohort.workload, ()) if cohort.workload else ():
+def cells_of(cluster: Cluster, group: ScaleInGroup) -> dict[Pod, Cell]:
+    (policy, share_group), nodes, cells = group, cluster.nodes, {}
+    for pod in cluster.replicas.get(share_group.workload, ()) if share_group.workload else ():
         is_there = pod.node and nodes.present[pod.row] and not pod.terminating
-        seat = cluster.policies.scale_in_seat(pod) if is_there else None
-        if seat and seat.policy is policy and policy.cohort(pod) == cohort:
+        unit = cluster.policies.scale_in_unit(pod) if is_there else None
+        if unit and unit.policy is policy and policy.share_group(pod) == share_group:
             labels = {} if nodes.virtual[pod.row] else nodes.details[pod.row].labels
-            cells[pod] = Cell(labels.get(policy.spec.balance_by or "", ""), policy.share_holders[seat.position])
+            cells[pod] = Cell(labels.get(policy.spec.balance_by or "", ""), policy.share_holders[unit.position])
     return cells
 
 
 def _written_cost(pod: Pod) -> int:
-    text = pod.marks.cost or ""
+    text = pod.unit_annotations.cost or ""
     return (
-        int(text) if pod.marks.stamp and text.removeprefix("-").isdecimal() and len(text) < 12 else FIRST_PLACE_COST + 1
+        int(text)
+        if pod.unit_annotations.unit_id and text.removeprefix("-").isdecimal() and len(text) < 12
+        else FIRST_PLACE_COST + 1
     )
 
 
@@ -55,17 +57,17 @@ def costs_of(policy: Policy, cells: Mapping[Pod, Cell], planned: Mapping[str, in
     costs: dict[str, int] = {}
     for cell, places in places_of.items():
         held = {place: holders[place] for place in places if present.get(place) == cell}
-        costs |= {pod.uid: FIRST_PLACE_COST - place for pod, place in _seated(pods_of[cell], places, held).items()}
+        costs |= {pod.uid: FIRST_PLACE_COST - place for pod, place in _assigned(pods_of[cell], places, held).items()}
     return costs
 
 
-def _seated(pods: list[Pod], places: list[int], holders: Mapping[int, Pod]) -> dict[Pod, int]:
+def _assigned(pods: list[Pod], places: list[int], holders: Mapping[int, Pod]) -> dict[Pod, int]:
     """Within one cell. With costs that all differ, a ReplicaSet no longer looks at which pods share a node."""
     present = {place: pod.node for place, pod in holders.items()}
-    seated, free = {}, defaultdict[str, list[int]](list)
+    assigned, free = {}, defaultdict[str, list[int]](list)
     for place, node in sorted(evenly_over(places, Counter(pod.node for pod in pods), present).items(), reverse=True):
         if present.get(place) == node:
-            seated[holders[place]] = place
+            assigned[holders[place]] = place
         else:
             free[node].append(place)
-    return seated | {pod: free[pod.node].pop() for pod in pods if pod not in seated}
+    return assigned | {pod: free[pod.node].pop() for pod in pods if pod not in assigned}

@@ -55,10 +55,10 @@ def _balanced(cells: Counter[Cell], units: Sequence[Unit], present: Order) -> Or
     """As much of the present order as can stay. Its first places are dealt afresh until it is as good as a new one."""
     targets = _targets(cells, units)
     order = _Dealer(cells, targets, present).deal()
-    if _faults(order, targets) == 0:
+    if _errors(order, targets) == 0:
         return order
-    fewest, afresh = _faults(_Dealer(cells, targets, {}).deal(), targets), 2
-    while _faults(order, targets) > fewest:
+    fewest, afresh = _errors(_Dealer(cells, targets, {}).deal(), targets), 2
+    while _errors(order, targets) > fewest:
         order = _Dealer(cells, targets, {place: cell for place, cell in present.items() if place >= afresh}).deal()
         afresh *= 2
     return order
@@ -81,13 +81,13 @@ def _targets(cells: Counter[Cell], units: Sequence[Unit]) -> Targets:
     return targets
 
 
-def _faults(order: Order, targets: Targets) -> int:
+def _errors(order: Order, targets: Targets) -> int:
     """By how many pods the shares are off, over all sizes."""
-    held, faults = Counter[int](), 0
+    held, errors = Counter[int](), 0
     for place in range(len(order)):
         held[order[place].unit] += 1
-        faults += sum(abs(held[index] - counts[place + 1]) for index, counts in targets.items())
-    return faults
+        errors += sum(abs(held[index] - counts[place + 1]) for index, counts in targets.items())
+    return errors
 
 
 class _Dealer:

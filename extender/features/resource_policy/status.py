@@ -17,7 +17,7 @@ from extender.runtime.writes import WriteQueue
 from extender.scheduling.plugin import Profile
 from extender.scheduling.units import unit_nodes
 from extender.state.cluster import Cluster
-from extender.state.units.policy import Policy, Seat
+from extender.state.units.policy import Policy, PolicyUnit
 
 _INTERVAL = 1
 _COMPLAINT_SECONDS = 3600  # as long as the event on the pod lasts
@@ -39,23 +39,29 @@ def _likely_typos(cluster: Cluster, policy: Policy) -> Iterator[str]:
         yield f"scaleIn.balanceBy: no node has the label {label}"
 
 
-def status_of(cluster: Cluster, source: objects.ResourcePolicy, more: Mapping[Seat, dict[str, Any]]) -> dict[str, Any]:
-    policy, fault = (
+def status_of(
+    cluster: Cluster, source: objects.ResourcePolicy, more: Mapping[PolicyUnit, dict[str, Any]]
+) -> dict[str, Any]:
+    policy, error = (
         cluster.policies.valid.get(source.key),
         cluster.problems.get(("ResourcePolicy", source.key)),
     )
     if policy and time.time() < policy.complaint[1] + _COMPLAINT_SECONDS:
-        fault = "; ".join(filter(None, (fault, policy.complaint[0])))
-    units = [_unit_status(policy, seat.position) | more.get(seat, {}) for seat in policy.seats] if policy else []
+        error = "; ".join(filter(None, (error, policy.complaint[0])))
+    units = (
+        [_unit_status(policy, policy_unit.position) | more.get(policy_unit, {}) for policy_unit in policy.units]
+        if policy
+        else []
+    )
     counts = [unit["pods"] for unit in units]
-    remarks = [fault, *(_likely_typos(cluster, policy) if policy else ())]
+    remarks = [error, *(_likely_typos(cluster, policy) if policy else ())]
     ready = {
         "type": "Ready",
-        "status": "False" if fault else "True",
+        "status": "False" if error else "True",
         "reason": "Invalid"
         if policy is None or policy.source.spec != source.spec
         else "NotFullyHonoured"
-        if fault
+        if error
         else "InForce",
         "message": "; ".join(filter(None, remarks))[:_LONGEST_MESSAGE],
         "observedGeneration": source.metadata.generation,

@@ -8,9 +8,9 @@ from extender.kube import objects
 from extender.moves.gate import HARMLESS_OWNERS
 from extender.moves.opt_outs import has_opted_out
 from extender.scheduling import fit, unit_affinity
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.evaluation import evaluate
 from extender.scheduling.prospects import may_grow
-from extender.scheduling.view import View
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import IGNORE_LABEL, Pod
 
@@ -28,19 +28,21 @@ def is_outdated(cluster: Cluster, pod: Pod) -> bool:
 
 def _passing(cluster: Cluster, pod: Pod, now: float) -> Ints:
     """Once its timed waits are over."""
-    return evaluate(View(cluster, replace(pod, created=0), fit.feasible_rows(cluster, pod), now)).ranking.rows
+    return evaluate(
+        SchedulingContext(cluster, replace(pod, created=0), fit.feasible_rows(cluster, pod), now)
+    ).ranking.rows
 
 
 def _awaits_growth(cluster: Cluster, pod: Pod) -> bool:
     policy = cluster.policies.governing(pod)
-    seats = policy.seats if policy and pod.is_hidden else ()
-    return any(not seat.unit.is_virtual and may_grow(cluster, pod, seat) for seat in seats)
+    units = policy.units if policy and pod.is_hidden else ()
+    return any(not unit.spec.is_virtual and may_grow(cluster, pod, unit) for unit in units)
 
 
 def is_stranded(cluster: Cluster, pod: Pod, now: float) -> bool:
     """For a pod that is outdated."""
     is_refused = pod.is_unschedulable or pod.is_hidden
-    if not is_refused or pod.uid in cluster.claims.open or now < pod.created + _SETTLED_AFTER:
+    if not is_refused or pod.uid in cluster.reservations.open or now < pod.created + _SETTLED_AFTER:
         return False
     due = unit_affinity.due(cluster, pod)
     passing, then_passing = (_passing(cluster, one, now) for one in (pod, unit_affinity.noted(pod, due)))

@@ -71,7 +71,7 @@ class StrandedPods:
             return f"its eviction failed: {error}"
         if why := "rebalance.dryRun is set" if cluster.config[MovesConfig].dry_run else objection(pod, source, now):
             return why
-        candidate, why = Candidate(pod, source, pod.demand.estimate), f"{_CAUSE}, so its owner replaces it"
+        candidate, why = Candidate(pod, source, pod.resources.estimate), f"{_CAUSE}, so its owner replaces it"
         failure = await self._runtime.mover.carry_out(propose(cluster, _STRATEGY, candidate, "", why, now))
         if failure and failure.status == 409:  # it has changed meanwhile
             self._left.pop(pod.uid, None)

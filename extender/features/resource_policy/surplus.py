@@ -21,11 +21,11 @@ def _beyond_caps(nodes: Nodes, policy: Policy, unit: Unit, tally: Tally) -> Iter
     if not +excess:
         return
     for pod in (pod for pod in tally.pods if pod.terminating):
-        excess.subtract(pod.demand.requests)
+        excess.subtract(pod.resources.requests)
     able = (pod for pod in tally.pods if has_its_cost_read(pod) and not pod.terminating)
     for pod in reversed(_evenly(nodes, policy, able)):
-        if any(pod.demand.requests.get(resource) for resource in +excess):
-            excess.subtract(pod.demand.requests)
+        if any(pod.resources.requests.get(resource) for resource in +excess):
+            excess.subtract(pod.resources.requests)
             yield pod
 
 

@@ -6,7 +6,7 @@ from extender.features.resource_policy.owners import Owners
 from extender.kube.selectors import selects
 from extender.runtime.events import Events
 from extender.state.pods.pods import Pod
-from extender.state.units.policy import Seat
+from extender.state.units.policy import PolicyUnit
 from extender.state.units.policy_spec import CLASS_DEFAULTS
 
 
@@ -15,9 +15,9 @@ class UnitLabels:
         self._owners = owners
         self._events = events
 
-    async def allowed(self, pod: Pod, seat: Seat) -> dict[str, str]:
+    async def allowed(self, pod: Pod, unit: PolicyUnit) -> dict[str, str]:
         """Raises ApiError."""
-        labels = seat.unit.labels
+        labels = unit.spec.labels
         new = [key for key, value in labels.items() if pod.labels.get(key) != value]
         if not (new and pod.workload):
             return labels
@@ -29,11 +29,11 @@ class UnitLabels:
             unsafe = [key for key in new if key in pod.labels and key not in CLASS_DEFAULTS]
             cause = f"the pod has a value of its own, and the selector of {owner} cannot be read"
         if unsafe:
-            self.complain(pod, seat, f"{', '.join(unsafe)} is not written, as {cause}")
+            self.complain(pod, unit, f"{', '.join(unsafe)} is not written, as {cause}")
         return {key: value for key, value in labels.items() if key not in unsafe}
 
-    def complain(self, pod: Pod, seat: Seat, fault: str) -> None:
+    def complain(self, pod: Pod, unit: PolicyUnit, error: str) -> None:
         """To the owners of both the pod and the policy."""
-        complaint = f"units[{seat.position}].podLabels: {fault}"
-        seat.policy.complaint = complaint, time.time()
-        self._events.record(pod, "Warning", "LabelsWithheld", f"ResourcePolicy {seat.policy.name}: {complaint}")
+        complaint = f"units[{unit.position}].podLabels: {error}"
+        unit.policy.complaint = complaint, time.time()
+        self._events.record(pod, "Warning", "LabelsWithheld", f"ResourcePolicy {unit.policy.name}: {complaint}")

@@ -1,6 +1,6 @@
 """A pod gets no node while a binding that matters to it may yet land.
 
-If the binding is its own, a new claim would replace the only record of it. The last leader's have no record at all.
+If the binding is its own, a new reservation would replace the only record of it. The last leader's have no record.
 """
 
 from typing import ClassVar, Self
@@ -9,14 +9,14 @@ import msgspec
 import numpy as np
 
 from extender.base.jit import Bytes
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile
-from extender.scheduling.verdict import Detail, Severity, Verdict, verdict
-from extender.scheduling.view import View
+from extender.scheduling.status import Detail, Severity, Status, status
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 
-IN_DOUBT = verdict(Severity.HARD, "binding", "node(s) were withheld while the pod's last binding is in doubt")
-TAKING_OVER = verdict(Severity.HARD, "binding", "node(s) were withheld while the last leader's bindings are in doubt")
+IN_DOUBT = status(Severity.HARD, "binding", "node(s) were withheld while the pod's last binding is in doubt")
+TAKING_OVER = status(Severity.HARD, "binding", "node(s) were withheld while the last leader's bindings are in doubt")
 
 
 def limits_on(cluster: Cluster, pod: Pod) -> set[str]:
@@ -28,19 +28,19 @@ def limits_on(cluster: Cluster, pod: Pod) -> set[str]:
 
 class NoBindingInDoubt(msgspec.Struct, frozen=True):
     relaxes: ClassVar[bool] = False
-    verdicts: ClassVar[tuple[Verdict, ...]] = IN_DOUBT, TAKING_OVER
+    statuses: ClassVar[tuple[Status, ...]] = IN_DOUBT, TAKING_OVER
 
-    refusal: Verdict
+    rejection: Status
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        if view.own_claim and view.own_claim.is_committed:
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        if context.own_reservation and context.own_reservation.is_committed:
             return cls(IN_DOUBT)
-        in_doubt = view.cluster.limits_in_doubt
-        return cls(TAKING_OVER) if in_doubt and in_doubt & limits_on(view.cluster, view.pod) else None
+        in_doubt = context.cluster.limits_in_doubt
+        return cls(TAKING_OVER) if in_doubt and in_doubt & limits_on(context.cluster, context.pod) else None
 
-    def judge(self, view: View, verdicts: Bytes) -> None:
-        np.maximum(verdicts, self.refusal.code, out=verdicts)
+    def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
+        np.maximum(statuses, self.rejection.code, out=statuses)
 
-    def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
+    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
         return Detail("", "wait for the API server to say what became of the binding")

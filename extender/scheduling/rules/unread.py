@@ -6,35 +6,37 @@ import numpy as np
 
 from extender.base.jit import Bytes
 from extender.kube.resources import POLICIES
-from extender.scheduling.verdict import Detail, Severity, Verdict, verdict
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
+from extender.scheduling.status import Detail, Severity, Status, status
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 
-NO_POLICIES = verdict(Severity.HARD, "source", "node(s) were withheld while ResourcePolicies cannot be read")
+NO_POLICIES = status(Severity.HARD, "source", "node(s) were withheld while ResourcePolicies cannot be read")
 
 
 def _may_have_a_policy(cluster: Cluster, pod: Pod) -> bool:
-    """By the policies as last read, or by our stamp on another pod of its workload or with its labels."""
+    """By the policies as last read, or by our unit ID on another pod of its workload or with its labels."""
     if pod.is_tied_to_its_node:
         return False
-    stamped = (other for other in cluster.pods_in.get(pod.namespace, ()) if other.marks.stamp)
+    marked = (other for other in cluster.pods_in.get(pod.namespace, ()) if other.unit_annotations.unit_id)
     return cluster.policies.governing(pod) is not None or any(
         other.workload == pod.workload and (pod.workload or (pod.labels and pod.labels.items() <= other.labels.items()))
-        for other in stamped
+        for other in marked
     )
 
 
 class ReadPolicies:
     relaxes: ClassVar[bool] = False
-    verdicts: ClassVar[tuple[Verdict, ...]] = (NO_POLICIES,)
+    statuses: ClassVar[tuple[Status, ...]] = (NO_POLICIES,)
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        return cls() if POLICIES in view.cluster.unread and _may_have_a_policy(view.cluster, view.pod) else None
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        return (
+            cls() if POLICIES in context.cluster.unread and _may_have_a_policy(context.cluster, context.pod) else None
+        )
 
-    def judge(self, view: View, verdicts: Bytes) -> None:
-        np.maximum(verdicts, NO_POLICIES.code, out=verdicts)
+    def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
+        np.maximum(statuses, NO_POLICIES.code, out=statuses)
 
-    def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
+    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
         return Detail("", "mend the API, or the right to list it; the log has its answer")

@@ -6,11 +6,11 @@ import msgspec
 import numpy as np
 
 from extender.base.jit import Bytes, Ints, Mask, kernel, unsigned
-from extender.scheduling.verdict import Detail, Severity, Verdict, verdict
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
+from extender.scheduling.status import Detail, Severity, Status, status
 
-UNSEEN = verdict(Severity.MAYBE_HARD, "source", "node(s) were not yet known to the extender")
-UNSEEN_FOR_SURE = verdict(Severity.HARD, "source", UNSEEN.reason)  # when the pod is about to be bound, or to preempt
+UNSEEN = status(Severity.MAYBE_HARD, "source", "node(s) were not yet known to the extender")
+UNSEEN_FOR_SURE = status(Severity.HARD, "source", UNSEEN.reason)  # when the pod is about to be bound, or to preempt
 
 
 @kernel
@@ -23,18 +23,18 @@ def _lacks_any(rows: Ints, present: Mask) -> bool:
 
 class SeenNode(msgspec.Struct, frozen=True):
     relaxes: ClassVar[bool] = False
-    verdicts: ClassVar[tuple[Verdict, ...]] = UNSEEN, UNSEEN_FOR_SURE
+    statuses: ClassVar[tuple[Status, ...]] = UNSEEN, UNSEEN_FOR_SURE
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        cluster = view.cluster
-        if cluster.is_watched and _lacks_any(view.rows, cluster.nodes.present):
-            return cls() if view.pod.needs_ip or cluster.policies.governing(view.pod) else None
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        cluster = context.cluster
+        if cluster.is_watched and _lacks_any(context.rows, cluster.nodes.present):
+            return cls() if context.pod.needs_ip or cluster.policies.governing(context.pod) else None
         return None
 
-    def judge(self, view: View, verdicts: Bytes) -> None:
-        refusal = UNSEEN_FOR_SURE if view.limits_only else UNSEEN
-        np.maximum(verdicts, ~view.cluster.nodes.present[view.rows] * np.uint8(refusal.code), out=verdicts)
+    def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
+        rejection = UNSEEN_FOR_SURE if context.limits_only else UNSEEN
+        np.maximum(statuses, ~context.cluster.nodes.present[context.rows] * np.uint8(rejection.code), out=statuses)
 
-    def explain(self, view: View, verdict: Verdict, row: int) -> Detail:
+    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
         return Detail("", "wait a moment")

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Ints
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.load_shares import shares_in_use
-from extender.scheduling.view import View
 
 _PLENTY = 64  # a device with room for more pods than this is not scarce, and load decides
 _OVERLOADED_FROM = 0.85  # of CPU or memory: such a node is no better than one with devices
@@ -15,28 +15,28 @@ _OVERLOADED_FROM = 0.85  # of CPU or memory: such a node is no better than one w
 
 class StrandedDevices(msgspec.Struct, frozen=True):
     name: ClassVar[str] = "devices"
-    follows_claims: ClassVar[bool] = True
+    follows_reservations: ClassVar[bool] = True
 
     wanted: tuple[tuple[str, int], ...]
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        nodes = view.cluster.nodes
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        nodes = context.cluster.nodes
         if not nodes.has_had_devices:
             return None
         return cls(
-            tuple([(name, amount) for name, amount in view.pod.demand.extended.items() if nodes.is_device(name)])
+            tuple([(name, amount) for name, amount in context.pod.resources.extended.items() if nodes.is_device(name)])
         )
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        nodes, usage = view.cluster.nodes, view.cluster.usage
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        nodes, usage = context.cluster.nodes, context.cluster.usage
         if not self.wanted:
-            is_fresh = usage.read_at.take(rows) > usage.fresh_after(view.now)
-            is_overloaded = is_fresh & (shares_in_use(view, rows) > _OVERLOADED_FROM).any(axis=0)
+            is_fresh = usage.read_at.take(rows) > usage.fresh_after(context.now)
+            is_overloaded = is_fresh & (shares_in_use(context, rows) > _OVERLOADED_FROM).any(axis=0)
             costs[:] = nodes.has_devices.take(rows) | is_overloaded
             return
         costs[:] = 0
         for device, amount in self.wanted:
-            free = (nodes.allocatable[device] - nodes.requested[device] - view.claimed.extended[device]).take(rows)
+            free = (nodes.allocatable[device] - nodes.requested[device] - context.reserved.extended[device]).take(rows)
             left = free / amount - 1  # in pods like this one
             costs += np.where(left < 0, _PLENTY + 1, np.minimum(left, _PLENTY))

@@ -6,21 +6,21 @@ import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Ints
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
 from extender.state.nodes.nodes import ZONE_LABEL
 
 
 class FailedTries(msgspec.Struct, frozen=True):
     name: ClassVar[str] = "earlier tries"
-    follows_claims: ClassVar[bool] = True
+    follows_reservations: ClassVar[bool] = True
 
     tried: tuple[int, ...]
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        row_of = view.cluster.nodes.row_of
-        return cls(tuple(row_of[name] for name in view.tried if name in row_of)) if view.tried else None
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        row_of = context.cluster.nodes.row_of
+        return cls(tuple(row_of[name] for name in context.tried if name in row_of)) if context.tried else None
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        zones, tried = view.cluster.nodes.labels.codes(ZONE_LABEL), np.array(self.tried, np.int64)
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        zones, tried = context.cluster.nodes.labels.codes(ZONE_LABEL), np.array(self.tried, np.int64)
         costs[:] = (zones[rows, None] == zones[tried]).sum(axis=1) + (rows[:, None] == tried).sum(axis=1)

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Ints, kernel, unsigned
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
 from extender.state.config import UsageConfig
 from extender.state.nodes.nodes import ZONE_LABEL
 
@@ -32,14 +32,14 @@ def _crowding(rows: Ints, peers: Ints, zones: Ints, zone_count: int, counts_node
 
 class ReplicaSpread(msgspec.Struct, frozen=True):
     name: ClassVar[str] = "spread"
-    follows_claims: ClassVar[bool] = True
+    follows_reservations: ClassVar[bool] = True
 
     counts_nodes: bool  # packing keeps replicas apart only where that opens no node
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        return cls(view.cluster.config[UsageConfig].strategy == "spread") if view.pod.peers else None
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        return cls(context.cluster.config[UsageConfig].strategy == "spread") if context.pod.peers else None
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        zones = view.cluster.nodes.labels.codes(ZONE_LABEL)
-        _crowding(rows, view.peers_by_row(), zones, int(zones.max()) + 1, self.counts_nodes, costs)
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        zones = context.cluster.nodes.labels.codes(ZONE_LABEL)
+        _crowding(rows, context.peers_by_row(), zones, int(zones.max()) + 1, self.counts_nodes, costs)

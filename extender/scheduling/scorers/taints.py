@@ -6,21 +6,21 @@ import msgspec
 
 from extender.base.jit import Floats, Ints
 from extender.kube.objects import Toleration
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
 
 _EFFECT = "PreferNoSchedule"
 
 
 class SoftTaints(msgspec.Struct, frozen=True):
     name: ClassVar[str] = "taints"
-    follows_claims: ClassVar[bool] = False
+    follows_reservations: ClassVar[bool] = False
 
     tolerations: tuple[Toleration, ...]
 
     @classmethod
-    def prepare(cls, view: View) -> Self | None:
-        is_in_use = any(taint.startswith(_EFFECT) for taint in view.cluster.nodes.taints.values)
-        return cls(view.pod.spec.tolerations) if is_in_use else None
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        is_in_use = any(taint.startswith(_EFFECT) for taint in context.cluster.nodes.taints.values)
+        return cls(context.pod.spec.tolerations) if is_in_use else None
 
-    def score(self, view: View, rows: Ints, costs: Floats) -> None:
-        costs[:] = view.cluster.nodes.untolerated(self.tolerations, _EFFECT).take(rows)
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        costs[:] = context.cluster.nodes.untolerated(self.tolerations, _EFFECT).take(rows)

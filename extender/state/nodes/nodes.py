@@ -16,8 +16,8 @@ from extender.state.config import RESOURCES, CoreConfig
 from extender.state.nodes.columns import ByResource
 from extender.state.nodes.labels import LabelIndex
 from extender.state.nodes.rows import UNKNOWN, Rows
-from extender.state.pods.demand import is_extended
 from extender.state.pods.pods import Pod
+from extender.state.pods.resources import is_extended
 
 NO_LIMIT = 2**40
 RAW_ALLOCATABLE_ANNOTATION = "node.koordinator.sh/raw-allocatable"
@@ -73,7 +73,7 @@ class Nodes:
         self.virtual = np.zeros(capacity, np.bool_)
         self.has_devices = np.zeros(capacity, np.bool_)
         self.has_had_devices = False
-        self.tenants = np.zeros(capacity, np.int64)  # the pods that would keep an autoscaler from removing it
+        self.reschedulable = np.zeros(capacity, np.int64)  # the pods that would keep an autoscaler from removing it
         self.lowest_priority = np.zeros(capacity, np.int64)
         self.size = np.zeros((capacity, 2))  # what pods can really use, whatever the node advertises
         self.machine_size = np.zeros((capacity, 2))  # the same, with the system's reserve
@@ -163,32 +163,32 @@ class Nodes:
             self.has_devices[row] = self.has_had_devices = True
         if classes := metadata.annotations.get(OUT_OF_STOCK_ANNOTATION):
             self.out_of_stock[row] = frozenset(classes.replace(",", " ").split())
-        return [fault] if (fault := self._read_size(row, metadata, allocatable, capacity)) else []
+        return [error] if (error := self._read_size(row, metadata, allocatable, capacity)) else []
 
     def _read_size(
         self, row: int, metadata: objects.Metadata, allocatable: Mapping[str, int], capacity: Mapping[str, int]
     ) -> str:
         """Koordinator can make a node advertise more than it has, and notes the truth in an annotation."""
-        raw, fault = {}, ""
+        raw, problem = {}, ""
         if text := metadata.annotations.get(RAW_ALLOCATABLE_ANNOTATION):
             try:
                 raw = amounts(msgspec.json.decode(text, type=dict[str, Quantity]), "its value")
             except (ValueError, RecursionError) as error:
-                fault = f"annotation {RAW_ALLOCATABLE_ANNOTATION} is ignored: {error}"
+                problem = f"annotation {RAW_ALLOCATABLE_ANNOTATION} is ignored: {error}"
         for index, resource in enumerate(RESOURCES):
             advertised, whole = allocatable.get(resource, 0), capacity.get(resource, 0)
             size = self.size[row, index] = raw.get(resource) or advertised
             # A capacity that covers the advertised amount has been inflated along with it.
             self.machine_size[row, index] = whole * size / advertised if whole >= advertised > 0 else whole or size
-        return fault
+        return problem
 
     def count(self, pod: Pod, sign: int) -> None:
         """Add a bound pod to its node, or with a `sign` of -1 take it off."""
         row, pods = pod.row, self.details[pod.row].pods
-        self.assumed_load[row, 0] += sign * pod.demand.assumed[0]
-        self.assumed_load[row, 1] += sign * pod.demand.assumed[1]
-        self.requested.add(row, pod.demand.requests, sign)
-        self.tenants[row] += sign * pod.is_tenant
+        self.assumed_load[row, 0] += sign * pod.resources.assumed[0]
+        self.assumed_load[row, 1] += sign * pod.resources.assumed[1]
+        self.requested.add(row, pod.resources.requests, sign)
+        self.reschedulable[row] += sign * pod.is_reschedulable
         if sign > 0:
             pods.add(pod)
             self.lowest_priority[row] = min(self.lowest_priority[row], pod.priority)

@@ -10,10 +10,10 @@ import msgspec
 
 from extender.kube import objects
 from extender.kube.objects import condition, epoch
-from extender.state.pods.demand import Demand, demand_of
+from extender.state.pods.resources import PodResources, resources_of
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
-UNIT_STAMP = "scheduler-extender/unit"
+UNIT_ANNOTATION = "scheduler-extender/unit"
 PREVIOUS_COST = "scheduler-extender/previous-deletion-cost"
 PREVIOUS_LABELS = "scheduler-extender/previous-labels"
 UNIT_AFFINITY = "scheduler-extender/unit-affinity"
@@ -36,15 +36,15 @@ _ADDED_AT_BINDING = "topology.kubernetes.io/zone", "topology.kubernetes.io/regio
 _APP_LABELS = "app", "k8s-app", "app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component"
 
 
-class Marks(NamedTuple):
+class UnitAnnotations(NamedTuple):
     """The annotations that we manage on a pod; None where one is absent."""
 
-    stamp: str | None
+    unit_id: str | None
     cost: str | None
     previous_cost: str | None
 
     def as_annotations(self) -> dict[str, str | None]:
-        return dict(zip((UNIT_STAMP, DELETION_COST, PREVIOUS_COST), self, strict=True))
+        return dict(zip((UNIT_ANNOTATION, DELETION_COST, PREVIOUS_COST), self, strict=True))
 
 
 class Workload(NamedTuple):
@@ -84,10 +84,10 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     scheduler: str
     labels: Mapping[str, str]
     annotation_hashes: bytes  # policies may ask for any annotation, and whole ones are too big to keep
-    marks: Marks
+    unit_annotations: UnitAnnotations
     workload: Workload | None
     peers: Peers | None
-    demand: Demand
+    resources: PodResources
     priority: int
     needs_ip: bool
     has_ip: bool
@@ -155,7 +155,7 @@ class Pod(msgspec.Struct, eq=False, gc=False):
         return self.workload is not None and self.workload.kind == "DaemonSet"
 
     @property
-    def is_tenant(self) -> bool:
+    def is_reschedulable(self) -> bool:
         """Whether it would have to move for its node to be removed."""
         return not (self.terminating or self.is_tied_to_its_node)
 
@@ -183,7 +183,7 @@ def _shared_labels(pairs: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
     return {sys.intern(key): sys.intern(value) for key, value in pairs}
 
 
-_shared_marks = lru_cache(maxsize=4096)(Marks)
+_shared_annotations = lru_cache(maxsize=4096)(UnitAnnotations)
 
 
 def _revision(labels: Mapping[str, str]) -> tuple[str, str | None]:
@@ -252,8 +252,8 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
             if container.restart_count == 0:
                 running_since = max(running_since, epoch(run.started_at))
     workload = _workload(namespace, metadata.owner_references, *_revision(metadata.labels))
-    demand = demand_of(spec, status)
-    has_own_interface = annotations.get(POD_ENI) == "true" or demand.requests.get(BRANCH_ENI)
+    resources = resources_of(spec, status)
+    has_own_interface = annotations.get(POD_ENI) == "true" or resources.requests.get(BRANCH_ENI)
     return Pod(
         uid=pod.uid,
         namespace=namespace,
@@ -263,12 +263,12 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
         scheduler=sys.intern(spec.scheduler_name),
         labels=_shared_labels(tuple(metadata.labels.items())),
         annotation_hashes=hashes_of(annotations),
-        marks=_shared_marks(
-            annotations.get(UNIT_STAMP), annotations.get(DELETION_COST), annotations.get(PREVIOUS_COST)
+        unit_annotations=_shared_annotations(
+            annotations.get(UNIT_ANNOTATION), annotations.get(DELETION_COST), annotations.get(PREVIOUS_COST)
         ),
         workload=workload,
         peers=_peers(pod, workload),
-        demand=demand,
+        resources=resources,
         priority=max(-(2**31), min(spec.priority, 2**31)),
         needs_ip=not (spec.host_network or has_own_interface or metadata.labels.get(_IGNORED_BY_TERWAY) == "true"),
         has_ip=started or bool(status.pod_ip) or condition(status.conditions, "PodReadyToStartContainers").holds,

@@ -1,4 +1,4 @@
-"""Where each set of peers is: those that are bound and staying, and those that hold a claim."""
+"""Where each set of peers is: those that are bound and staying, and those that hold a reservation."""
 
 from array import array
 
@@ -9,7 +9,7 @@ from extender.state.pods.pods import Peers
 
 
 class Spread:
-    """Pods and claims keep their rows from being released, so nothing here outlasts a row."""
+    """Pods and reservations keep their rows from being released, so nothing here outlasts a row."""
 
     def __init__(self) -> None:
         self._rows: dict[Peers, array[int]] = {}  # an entry for each pod

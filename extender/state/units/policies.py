@@ -12,11 +12,11 @@ from extender.base.documents import describe
 from extender.kube import objects
 from extender.state.nodes.nodes import Nodes
 from extender.state.pods.pods import Pod
-from extender.state.units.policy import Policy, Seat, carries_marks_of
+from extender.state.units.policy import Policy, PolicyUnit, carries_marks_of
 from extender.state.units.policy_spec import PolicySpec
 
 # A pod bound this recently may still be waiting for its unit's labels, from us or from a previous process.
-STAMPING_WINDOW = 300
+MARKING_WINDOW = 300
 
 _Shelf = tuple[str, tuple[str, str] | None]  # a namespace, and one label of a selector
 
@@ -25,7 +25,7 @@ class Invalid(NamedTuple):
     """A policy that has never been valid."""
 
     selector: objects.LabelSelector  # as far as it can be read
-    fault: str
+    error: str
 
 
 def parse_policy(source: objects.ResourcePolicy) -> Policy:
@@ -83,7 +83,7 @@ class Policies:
         self.sources: dict[str, objects.ResourcePolicy] = {}  # broken ones too, for their status
         self.valid: dict[str, Policy] = {}
         self.invalid: dict[str, dict[str, Invalid]] = {}  # by namespace and name
-        self.seats: dict[Pod, Seat] = {}
+        self.unit_of: dict[Pod, PolicyUnit] = {}
         self._waiting: dict[Pod, Policy] = {}
         self.deciding_labels = Counter(virtual_labels)  # the node labels that can move a pod to another unit or domain
 
@@ -127,8 +127,8 @@ class Policies:
             return None
         found = self.matching(pod.namespace, pod.labels)
         for policy in found[1:]:
-            if pod.marks.stamp in policy.stamps:
-                own_labels = policy.own_labels(policy.stamps.index(pod.marks.stamp), pod.labels)
+            if pod.unit_annotations.unit_id in policy.unit_ids:
+                own_labels = policy.own_labels(policy.unit_ids.index(pod.unit_annotations.unit_id), pod.labels)
                 return next(iter(self.matching(pod.namespace, own_labels)), policy)
         return found[0] if found else None
 
@@ -141,44 +141,44 @@ class Policies:
         if policy := self._waiting.pop(pod, None):
             policy.count_waiting(pod, -1)
 
-    def unseat(self, pod: Pod) -> Seat | None:
-        if seat := self.seats.pop(pod, None):
-            seat.policy.count_member(seat.position, pod, -1)
-        return seat
+    def unassign(self, pod: Pod) -> PolicyUnit | None:
+        if unit := self.unit_of.pop(pod, None):
+            unit.policy.count_member(unit.position, pod, -1)
+        return unit
 
-    def seat(self, pod: Pod, promised: str | None, now: float) -> None:
-        """`promised` is the stamp of the unit that we chose for the pod, if we remember one."""
+    def assign(self, pod: Pod, promised: str | None, now: float) -> None:
+        """`promised` is the ID of the unit that we chose for the pod, if we remember one."""
         policy = self.governing(pod)
         if policy and (index := self._unit_of(policy, pod, promised, now)) is not None:
-            self.seats[pod] = policy.seats[index]
+            self.unit_of[pod] = policy.units[index]
             policy.count_member(index, pod, 1)
 
-    def scale_in_seat(self, pod: Pod) -> Seat | None:
-        """For scale-in order: its seat, or if it lacks every unit's labels, the first unit on its node."""
-        if pod in self.seats or not (policy := self.governing(pod)):
-            return self.seats.get(pod)
-        return next((policy.seats[index] for index in self.units_on(policy, pod.row)), None)
+    def scale_in_unit(self, pod: Pod) -> PolicyUnit | None:
+        """For scale-in order: its place, or if it lacks every unit's labels, the first unit on its node."""
+        if pod in self.unit_of or not (policy := self.governing(pod)):
+            return self.unit_of.get(pod)
+        return next((policy.units[index] for index in self.units_on(policy, pod.row)), None)
 
     def units_on(self, policy: Policy, row: int) -> list[int]:
         labels, is_virtual = self._nodes.details[row].labels, bool(self._nodes.virtual[row])
         return [index for index, unit in enumerate(policy.spec.units) if unit.takes_node(labels, is_virtual)]
 
     def _unit_of(self, policy: Policy, pod: Pod, promised: str | None, now: float) -> int | None:
-        units, stamp = policy.spec.units, pod.marks.stamp
+        units, unit_id = policy.spec.units, pod.unit_annotations.unit_id
         if not self._nodes.present[pod.row]:
-            return next((index for index, one in enumerate(policy.stamps) if one == (stamp or promised)), None)
+            return next((index for index, one in enumerate(policy.unit_ids) if one == (unit_id or promised)), None)
         on_node = self.units_on(policy, pod.row)
         for index in on_node:
-            if policy.stamps[index] == (stamp or promised):
+            if policy.unit_ids[index] == (unit_id or promised):
                 return index
         carried = [index for index in on_node if carries_marks_of(pod, units[index])]
-        unmarked_since = now - STAMPING_WINDOW if pod.scheduler in self._schedulers else 0  # we mark only our own
-        if not carried and not stamp and (pod.scheduled or 0) >= max(policy.created, unmarked_since, 1):
+        unmarked_since = now - MARKING_WINDOW if pod.scheduler in self._schedulers else 0  # we mark only our own
+        if not carried and not unit_id and (pod.scheduled or 0) >= max(policy.created, unmarked_since, 1):
             carried = [
                 index
                 for index in on_node
                 if all(pod.labels.get(key, value) == value for key, value in units[index].labels.items())
             ]
-        elif not stamp and len(carried) > 1:
+        elif not unit_id and len(carried) > 1:
             carried = [index for index in carried if units[index].labels.items() <= pod.labels.items()] or carried
         return policy.first_with_room(carried, pod)

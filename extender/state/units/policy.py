@@ -1,4 +1,4 @@
-"""One ResourcePolicy, and the count of who holds a seat in each of its units."""
+"""One ResourcePolicy, and the count of who holds a place in each of its units."""
 
 import copy
 import math
@@ -12,9 +12,9 @@ import msgspec
 
 from extender.kube import objects
 from extender.kube.selectors import selects
-from extender.state.pods.pods import Marks, Pod, hashes_of
+from extender.state.pods.pods import Pod, UnitAnnotations, hashes_of
 from extender.state.units.policy_spec import CLASS_DEFAULTS, PolicySpec, Unit
-from extender.state.units.shares import Census, Cohort, Group, cohort_of
+from extender.state.units.shares import Census, Group, ShareGroup, share_group_of
 
 _FIRST_UNIT_COST = 100  # counted down from here, so that appending a unit rewrites no pod
 FIRST_PLACE_COST = 1000  # likewise for the places in an order of scale-in, which so stay above pods that have no cost
@@ -31,7 +31,7 @@ class Tally:
 
 
 _NOBODY = Tally()
-_TallyKey = tuple[int, Group | Cohort, bool]  # a unit, who shares its cap, and whether these are claims
+_TallyKey = tuple[int, Group | ShareGroup, bool]  # a unit, who shares its cap, and whether these are reservations
 
 
 def has_its_cost_read(pod: Pod) -> bool:
@@ -39,7 +39,7 @@ def has_its_cost_read(pod: Pod) -> bool:
 
 
 def _requested(pods: Iterable[Pod], resource: str) -> int:
-    return sum(pod.demand.requests.get(resource, 0) for pod in pods)
+    return sum(pod.resources.requests.get(resource, 0) for pod in pods)
 
 
 @dataclass(eq=False)
@@ -68,18 +68,18 @@ class Policy:
         return -len(self.spec.selector) - len(self.spec.match_expressions), self.created, self.name
 
     @cached_property
-    def stamps(self) -> list[str]:
+    def unit_ids(self) -> list[str]:
         """For each unit, the annotation value that ties a pod to it."""
         seen: Counter[str] = Counter()
-        stamps = []
+        unit_ids = []
         for unit in self.spec.units:
-            stamps.append(f"{self.name}/{unit.fingerprint}" + "+" * seen[unit.fingerprint])
+            unit_ids.append(f"{self.name}/{unit.fingerprint}" + "+" * seen[unit.fingerprint])
             seen[unit.fingerprint] += 1
-        return stamps
+        return unit_ids
 
     @cached_property
-    def seats(self) -> "list[Seat]":
-        return [Seat(self, position) for position in range(len(self.spec.units))]
+    def units(self) -> "list[Seat]":
+        return [PolicyUnit(self, position) for position in range(len(self.spec.units))]
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         return selects(self.spec.pod_selector, labels)
@@ -96,12 +96,12 @@ class Policy:
     def group(self, pod: Pod) -> Group:
         return tuple([pod.labels.get(key) for key in self.spec.match_label_keys])
 
-    def cohort(self, pod: Pod) -> Cohort:
-        return cohort_of(pod, self.group(pod))
+    def share_group(self, pod: Pod) -> ShareGroup:
+        return share_group_of(pod, self.group(pod))
 
     def groups(self) -> set[Group]:
         """Those that have a pod in some unit."""
-        return {key for _, key, _ in self._tallies if not isinstance(key, Cohort)}
+        return {key for _, key, _ in self._tallies if not isinstance(key, ShareGroup)}
 
     def orders(self, pod: Pod) -> bool:
         """Whether the pod's deletion cost comes from its place in an order, and not just from its unit."""
@@ -109,30 +109,32 @@ class Policy:
 
     def tallies(self) -> list[tuple[Unit, Tally]]:
         """The bound pods of each group, in each unit."""
-        of_groups = (pair for pair in self._tallies.items() if not isinstance(pair[0][1], Cohort))
-        return [(self.spec.units[index], tally) for (index, _, claimed), tally in of_groups if not claimed]
+        of_groups = (pair for pair in self._tallies.items() if not isinstance(pair[0][1], ShareGroup))
+        return [(self.spec.units[index], tally) for (index, _, reserved), tally in of_groups if not reserved]
 
-    def _scope(self, index: int, pod: Pod) -> Group | Cohort:
+    def _scope(self, index: int, pod: Pod) -> Group | ShareGroup:
         """The pods that have the same one share the unit's `max`."""
-        return self.group(pod) if self.spec.units[index].share is None else self.cohort(pod)
+        return self.group(pod) if self.spec.units[index].share is None else self.share_group(pod)
 
     def compete(self, index: int, one: Pod, other: Pod) -> bool:
         """For some cap of the unit."""
         by_resources = bool(self.spec.units[index].max_resources) and self.group(one) == self.group(other)
         return by_resources or self._scope(index, one) == self._scope(index, other)
 
-    def tally(self, index: int, pod: Pod, *, claimed: bool = False) -> Tally:
-        """The bound pods, or the claims, with which `pod` shares the unit's `maxResources`, and a `max` in numbers."""
-        return self._tallies.get((index, self.group(pod), claimed), _NOBODY)
+    def tally(self, index: int, pod: Pod, *, reserved: bool = False) -> Tally:
+        """The bound pods, or the reservations, with which `pod` shares `maxResources`, and a `max` in numbers."""
+        return self._tallies.get((index, self.group(pod), reserved), _NOBODY)
 
-    def seated_with(self, index: int, pod: Pod, *, claimed: bool = False) -> set[Pod]:
-        """The bound pods, or the claims, with which `pod` shares the unit's `max`."""
-        return self._tallies.get((index, self._scope(index, pod), claimed), _NOBODY).pods
+    def assigned_with(self, index: int, pod: Pod, *, reserved: bool = False) -> set[Pod]:
+        """The bound pods, or the reservations, with which `pod` shares the unit's `max`."""
+        return self._tallies.get((index, self._scope(index, pod), reserved), _NOBODY).pods
 
     def max_for(self, index: int, pod: Pod, leaving: Iterable[Pod] = ()) -> int | None:
         unit = self.spec.units[index]
         return (
-            unit.count if unit.share is None else unit.share_of(self.census.size_with(self.cohort(pod), pod, leaving))
+            unit.count
+            if unit.share is None
+            else unit.share_of(self.census.size_with(self.share_group(pod), pod, leaving))
         )
 
     def has_room(
@@ -140,30 +142,36 @@ class Policy:
         index: int,
         pod: Pod,
         *,
-        with_claims: bool = True,
+        with_reserved: bool = True,
         without: Collection[Pod] = (),
         beside: Collection[Pod] = (),
     ) -> bool:
         is_capped = self.spec.units[index].is_capped
-        return not is_capped or self.seats_left(index, pod, beside, with_claims=with_claims, without=without) > 0
+        return not is_capped or self.room_left(index, pod, beside, with_reserved=with_reserved, without=without) > 0
 
-    def seats_left(
-        self, index: int, pod: Pod, beside: Collection[Pod], *, with_claims: bool = True, without: Collection[Pod] = ()
+    def room_left(
+        self,
+        index: int,
+        pod: Pod,
+        beside: Collection[Pod],
+        *,
+        with_reserved: bool = True,
+        without: Collection[Pod] = (),
     ) -> float:
         """For how many more such pods the unit has room, which may be infinite.
 
-        As if the pods `without` held no seat or claim in the unit, and those `beside` held one.
+        As if the pods `without` held no place or reservation in the unit, and those `beside` held one.
         """
-        unit, left, kinds = self.spec.units[index], math.inf, (False, True) if with_claims else (False,)
+        unit, left, kinds = self.spec.units[index], math.inf, (False, True) if with_reserved else (False,)
         if (most := self.max_for(index, pod, without)) is not None:
-            held = (self.seated_with(index, pod, claimed=claimed) for claimed in kinds)
+            held = (self.assigned_with(index, pod, reserved=reserved) for reserved in kinds)
             left = most - sum(len(pods) - len(pods.intersection(without)) for pods in held)
             left -= sum(self._scope(index, other) == self._scope(index, pod) for other in beside)
         for resource, cap in unit.resource_caps.items():
             free = cap - _requested((other for other in beside if self.group(other) == self.group(pod)), resource)
-            for tally in (self.tally(index, pod, claimed=claimed) for claimed in kinds):
+            for tally in (self.tally(index, pod, reserved=reserved) for reserved in kinds):
                 free -= tally.requests[resource] - _requested(tally.pods.intersection(without), resource)
-            asked = pod.demand.requests.get(resource, 0)
+            asked = pod.resources.requests.get(resource, 0)
             left = min(left, free // asked if asked else math.inf if free >= 0 else 0)
         return max(left, 0)
 
@@ -183,7 +191,7 @@ class Policy:
         (self.waiting.add if sign > 0 else self.waiting.remove)(pod)
         self._count_in_census(pod, sign)
 
-    def count_claim(self, index: int, pod: Pod, sign: int) -> None:
+    def count_reservation(self, index: int, pod: Pod, sign: int) -> None:
         self._count_in_census(pod, sign)
         self._count({(index, self.group(pod), True), (index, self._scope(index, pod), True)}, pod, sign)
 
@@ -200,19 +208,19 @@ class Policy:
 
     def _count_in_census(self, pod: Pod, sign: int) -> None:
         if self.spec.orders_scale_in and not pod.terminating:  # or it would count beside its replacement
-            self.census.count(self.cohort(pod), pod, sign)
+            self.census.count(self.share_group(pod), pod, sign)
 
     def _count(self, keys: set[_TallyKey], pod: Pod, sign: int) -> None:
         for key in keys:
             tally = self._tallies.get(key) or self._tallies.setdefault(key, Tally())
             (tally.pods.add if sign > 0 else tally.pods.remove)(pod)
             for resource in self.spec.units[key[0]].resource_caps:
-                tally.requests[resource] += sign * pod.demand.requests.get(resource, 0)
+                tally.requests[resource] += sign * pod.resources.requests.get(resource, 0)
             if not tally.pods:
                 del self._tallies[key]
 
-    def without_claims(self) -> "Policy":
-        """A copy in which to count claims on trial, for pods that wait."""
+    def without_reserved(self) -> "Policy":
+        """A copy in which to count reservations on trial, for pods that wait."""
         twin = copy.copy(self)
         twin._tallies = {key: tally for key, tally in self._tallies.items() if not key[2]}
         twin.census = self.census.copy()
@@ -220,22 +228,22 @@ class Policy:
 
     def first_with_room(self, indexes: Iterable[int], pod: Pod) -> int | None:
         """Or, if all are full, the first."""
-        return min(indexes, key=lambda index: not self.has_room(index, pod, with_claims=False), default=None)
+        return min(indexes, key=lambda index: not self.has_room(index, pod, with_reserved=False), default=None)
 
 
-class Seat(NamedTuple):
-    """A pod's place in a policy."""
+class PolicyUnit(NamedTuple):
+    """One unit of one policy."""
 
     policy: Policy
     position: int
 
     @property
-    def unit(self) -> Unit:
+    def spec(self) -> Unit:
         return self.policy.spec.units[self.position]
 
     @property
-    def stamp(self) -> str:
-        return self.policy.stamps[self.position]
+    def unit_id(self) -> str:
+        return self.policy.unit_ids[self.position]
 
 
 def carries_marks_of(pod: Pod, unit: Unit) -> bool:
@@ -244,32 +252,32 @@ def carries_marks_of(pod: Pod, unit: Unit) -> bool:
     )
 
 
-def _cost_in(seat: Seat, pod: Pod, planned: int | None) -> str:
-    policy = seat.policy
+def _cost_in(unit: PolicyUnit, pod: Pod, planned: int | None) -> str:
+    policy = unit.policy
     if planned is not None:
         return str(planned)
     if not policy.orders(pod):
-        return str(_FIRST_UNIT_COST - seat.position)
-    if pod.node and pod.marks.stamp and pod.marks.cost:
-        return pod.marks.cost  # until its order has been planned
+        return str(_FIRST_UNIT_COST - unit.position)
+    if pod.node and pod.unit_annotations.unit_id and pod.unit_annotations.cost:
+        return pod.unit_annotations.cost  # until its order has been planned
     # The last place, which is right for a pod that arrives alone.
-    return str(FIRST_PLACE_COST + 1 - policy.census.size_with(policy.cohort(pod), pod))
+    return str(FIRST_PLACE_COST + 1 - policy.census.size_with(policy.share_group(pod), pod))
 
 
-def wanted_marks(pod: Pod, seat: Seat | None, planned_cost: int | None = None) -> Marks:
+def wanted_annotations(pod: Pod, unit: PolicyUnit | None, planned_cost: int | None = None) -> UnitAnnotations:
     """A deletion cost that was there before ours is put aside, and put back when the pod leaves the policy."""
-    stamp, cost, previous = pod.marks
-    users_cost = cost if stamp is None else previous
-    if seat is None:
-        return Marks(None, users_cost, None)
-    return Marks(seat.stamp, _cost_in(seat, pod, planned_cost), users_cost)
+    unit_id, cost, previous = pod.unit_annotations
+    users_cost = cost if unit_id is None else previous
+    if unit is None:
+        return UnitAnnotations(None, users_cost, None)
+    return UnitAnnotations(unit.unit_id, _cost_in(unit, pod, planned_cost), users_cost)
 
 
-def as_bound(pod: Pod, node: str, seat: Seat | None, now: float) -> Pod:
+def as_bound(pod: Pod, node: str, unit: PolicyUnit | None, now: float) -> Pod:
     """The pod as a watch would show it after our binding, for clusters that exist only in memory."""
     bound = msgspec.structs.replace(pod, node=node, pending=None, scheduled=now, running_since=now, started=True)
-    if seat:
-        bound.marks = wanted_marks(pod, seat)
-        bound.labels = {**pod.labels, **seat.unit.labels}
-        bound.annotation_hashes += hashes_of(seat.unit.annotations)
+    if unit:
+        bound.unit_annotations = wanted_annotations(pod, unit)
+        bound.labels = {**pod.labels, **unit.spec.labels}
+        bound.annotation_hashes += hashes_of(unit.spec.annotations)
     return bound

@@ -15,7 +15,7 @@ from extender.kube import objects
 from extender.kube.quantity import Quantity, amount
 from extender.kube.selectors import satisfies
 from extender.state.nodes.nodes import ZONE_LABEL
-from extender.state.pods.pods import DELETION_COST, PREVIOUS_COST, PREVIOUS_LABELS, UNIT_STAMP
+from extender.state.pods.pods import DELETION_COST, PREVIOUS_COST, PREVIOUS_LABELS, UNIT_ANNOTATION
 
 MAX_UNITS = 64
 WAIT_LABEL = "k8s.aliyun.com/resource-policy-wait-for-ecs-scaling"
@@ -73,7 +73,7 @@ def _valid_label_key(key: str) -> str:
 
 
 def _why_left_out(annotation: str) -> str | None:
-    if annotation in (DELETION_COST, UNIT_STAMP, PREVIOUS_COST, PREVIOUS_LABELS):
+    if annotation in (DELETION_COST, UNIT_ANNOTATION, PREVIOUS_COST, PREVIOUS_LABELS):
         return "the extender sets it"
     return "it can only be set when a pod is created" if annotation.startswith(_CHECKED_AT_CREATION) else None
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from extender.state.pods.demand import Load
 from extender.state.pods.pods import REPLICATING_KINDS, Pod, Workload
+from extender.state.pods.resources import Load
 
 _LEAST_SHARE = 0.1  # of its requests: replicas that idle now must not make a burst of them look free
 
@@ -24,10 +24,10 @@ class Estimates:
     def of(self, pod: Pod, now: float) -> Load:
         """In whole numbers, which a column can add and take off again exactly."""
         if (mean := self.learnt(pod, now)) is None:
-            return pod.demand.estimate
+            return pod.resources.estimate
         if not (pod.workload and pod.workload.kind in REPLICATING_KINDS):
             # Its siblings may be other steps, or early in their work, so they can only show that it needs more.
-            cpu, memory = map(min, pod.demand.estimate, pod.demand.assumed)
+            cpu, memory = map(min, pod.resources.estimate, pod.resources.assumed)
             return max(mean[0], cpu) // 1, max(mean[1], memory) // 1
-        cpu, memory = pod.demand.assumed
+        cpu, memory = pod.resources.assumed
         return max(mean[0], _LEAST_SHARE * cpu) // 1, max(mean[1], _LEAST_SHARE * memory) // 1

@@ -11,7 +11,7 @@ from extender.kube.quantity import Quantity, amounts
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.demand import Load
+from extender.state.pods.resources import Load
 
 
 class Reading(NamedTuple):

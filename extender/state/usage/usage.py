@@ -9,8 +9,8 @@ from extender.base.jit import FloatCube, Floats, FloatTable, Ints, Mask, kernel
 from extender.state.config import UsageConfig
 from extender.state.nodes.columns import Slots
 from extender.state.nodes.rows import Rows
-from extender.state.pods.demand import Load
 from extender.state.pods.pods import Pod
+from extender.state.pods.resources import Load
 
 _START, _END, _CPU, _MEMORY = range(4)  # the fields of a sample; an end of 0 marks an empty place
 _IN_WINDOW, _IN_LATEST = range(2)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from extender.kube import objects
 from extender.kube.quantity import amount
 from extender.kube.resources import STORAGE_CAPACITIES, STORAGE_CLASSES
-from extender.runtime.feed import Feed, Optional
+from extender.runtime.handler import EventHandler, Optional
 
 
 class Capacity(NamedTuple):
@@ -30,9 +30,9 @@ class Storage:
         )
 
 
-def storage_feeds(storage: Storage) -> list[Feed[Any]]:
+def storage_handlers(storage: Storage) -> list[EventHandler[Any]]:
     return [
-        Feed(
+        EventHandler(
             STORAGE_CLASSES,
             objects.StorageClass,
             storage.set_class,
@@ -41,7 +41,7 @@ def storage_feeds(storage: Storage) -> list[Feed[Any]]:
             key=lambda one: one.metadata.name,
             optional=Optional("a pod whose volume is still to be made gets no stand-in"),
         ),
-        Feed(
+        EventHandler(
             STORAGE_CAPACITIES,
             objects.StorageCapacity,
             storage.set_capacity,

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from extender.features.feature import feeds, pollers
+from extender.features.feature import handlers, pollers
 from extender.features.load.config import LoadConfig
 from extender.features.registry import Config, new_cluster
 from extender.kube.client import ApiError, Client, connect
@@ -91,7 +91,7 @@ async def _of_a_live_cluster(client: Client, given: Config | None, shell: Shell)
         yield await check_crd(client, shell)
     config = config or Config()
     cluster = new_cluster(given or for_this_machine(config))
-    for loss in await read_once(client, feeds(cluster), pollers(cluster, client), cluster.problems):
+    for loss in await read_once(client, handlers(cluster), pollers(cluster, client), cluster.problems):
         yield Finding("reading", Level.UNCHECKED, loss)
     is_replaced = config.load.source == "prometheus" or cluster.usage.source != "metrics-server"
     hides_prometheus = cluster.config[LoadConfig] != config.load and config.load.source in ("auto", "prometheus")

@@ -15,7 +15,7 @@ def print_report(report: Report) -> None:
         )
         if one.command:
             console.print(f"{'':<21}{printable(one.command)}", soft_wrap=True)
-    verdict = f"Found {counted(report.problems, 'problem')}." if report.problems else "Found nothing wrong."
+    status = f"Found {counted(report.problems, 'problem')}." if report.problems else "Found nothing wrong."
     console.print(
-        f"\n{verdict}" + (f" {counted(report.unchecked, 'thing')} could not be checked." * bool(report.unchecked))
+        f"\n{status}" + (f" {counted(report.unchecked, 'thing')} could not be checked." * bool(report.unchecked))
     )

@@ -11,10 +11,10 @@ from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.kube.resources import POLICIES
 from extender.scheduling import fit
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.evaluation import evaluate
+from extender.scheduling.status import STATUSES
 from extender.scheduling.units import Outcome, unit_nodes
-from extender.scheduling.verdict import VERDICTS
-from extender.scheduling.view import View
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import STAND_IN, Pod
 from extender.state.units.policy import Policy
@@ -33,7 +33,7 @@ def _bounded(check: str, findings: Iterator[Finding]) -> Iterator[Finding]:
         yield Finding(check, rest[0].level, f"And {len(rest):,} more")
 
 
-def _tenants(cluster: Cluster) -> Iterator[Pod]:
+def _reschedulable(cluster: Cluster) -> Iterator[Pod]:
     return (pod for pod in cluster.pods.values() if STAND_IN not in pod.labels and not pod.terminating)
 
 
@@ -42,7 +42,7 @@ def _opt_in(shell: Shell, namespace: str) -> str:
 
 
 def check_use(cluster: Cluster, name: str, ours: Container[str], shell: Shell, *, has_webhook: bool) -> Finding:
-    if count := sum(pod.scheduler in ours for pod in _tenants(cluster)):
+    if count := sum(pod.scheduler in ours for pod in _reschedulable(cluster)):
         return Finding("pods", Level.OK, f"The scheduler {name} has {counted(count, 'pod')}")
     text = f"No pod names the scheduler {name}"
     if not has_webhook:
@@ -59,8 +59,8 @@ def check_typos(cluster: Cluster, name: str, ours: Container[str], shell: Shell)
         if (value := labels.get(_OPT_IN, "false")) not in ("true", "false"):
             text = f"The namespace {namespace} has {_OPT_IN}={value}, and only true counts"
             yield Finding("pods", Level.PROBLEM, text, _opt_in(shell, namespace))
-    untried = {pod.scheduler: pod for pod in _tenants(cluster) if not (pod.node or pod.unscheduled_reason)}
-    for other in untried.keys() & {pod.scheduler for pod in _tenants(cluster) if pod.node}:
+    untried = {pod.scheduler: pod for pod in _reschedulable(cluster) if not (pod.node or pod.unscheduled_reason)}
+    for other in untried.keys() & {pod.scheduler for pod in _reschedulable(cluster) if pod.node}:
         del untried[other]
     for other, pod in sorted(untried.items())[:_SHOWN]:
         if other not in ours and get_close_matches(other, [name], cutoff=0.8):
@@ -86,7 +86,7 @@ def _empty_units(cluster: Cluster, policy: Policy, shell: Shell) -> Iterator[Fin
 def _strays(cluster: Cluster, name: str, ours: Container[str], shell: Shell) -> Iterator[Finding]:
     strays = Counter(
         (policy.key, pod.workload or (pod.namespace, "Pod", pod.name), pod.scheduler)
-        for pod in _tenants(cluster)
+        for pod in _reschedulable(cluster)
         if pod.scheduler not in ours and (policy := cluster.policies.governing(pod))
     )
     patch = msgspec.json.encode({"spec": {"template": {"spec": {"schedulerName": name}}}}).decode()
@@ -107,8 +107,8 @@ def check_policies(cluster: Cluster, name: str | None, ours: Container[str], she
         yield Finding("policies", Level.UNCHECKED, "The policies cannot be read")
         return
     policies = cluster.policies
-    faults = ((key, cluster.problems.get((POLICIES.kind, key))) for key in sorted(policies.sources))
-    invalid = (Finding("policies", Level.PROBLEM, f"{key}: {why}", _edit(shell, key)) for key, why in faults if why)
+    errors = ((key, cluster.problems.get((POLICIES.kind, key))) for key in sorted(policies.sources))
+    invalid = (Finding("policies", Level.PROBLEM, f"{key}: {why}", _edit(shell, key)) for key, why in errors if why)
     empty = (one for key in sorted(policies.valid) for one in _empty_units(cluster, policies.valid[key], shell))
     kinds = invalid, empty, _strays(cluster, name, ours, shell) if name else iter(())
     found = [one for kind in kinds for one in _bounded("policies", kind)]
@@ -119,9 +119,9 @@ def _kept_pending(cluster: Cluster, pods: list[Pod], shell: Shell, now: float) -
     """The oldest speaks for its replicas. The service may know more than one look shows, so its last word counts."""
     pod = min(pods, key=lambda pod: (pod.created, pod.name))
     said = pod.pending.unschedulable_message if pod.pending else ""
-    evaluation = evaluate(View(cluster, pod, fit.feasible_rows(cluster, pod), now))
-    reasons = [f"{one.count} {one.reason}" for one in by_extender(evaluation)] if evaluation.is_refused else []
-    if not reasons and not any(one.reason in said for one in VERDICTS.values()):
+    evaluation = evaluate(SchedulingContext(cluster, pod, fit.feasible_rows(cluster, pod), now))
+    reasons = [f"{one.count} {one.reason}" for one in by_extender(evaluation)] if evaluation.is_rejected else []
+    if not reasons and not any(one.reason in said for one in STATUSES.values()):
         return
     is_awaiting = evaluation.choice.last is Outcome.WAITING or cluster[Autoscalers].are_steered
     is_early = is_awaiting and now < pod.created + cluster.config[AutoscalingConfig].growth_timeout
@@ -132,7 +132,7 @@ def _kept_pending(cluster: Cluster, pods: list[Pod], shell: Shell, now: float) -
 
 def check_pending(cluster: Cluster, ours: Container[str], shell: Shell, now: float) -> Iterator[Finding]:
     groups: dict[object, list[Pod]] = {}
-    for pod in sorted(_tenants(cluster), key=lambda pod: pod.key):
+    for pod in sorted(_reschedulable(cluster), key=lambda pod: pod.key):
         if pod.scheduler in ours and (pod.is_unschedulable or pod.is_hidden) and not pod.nominated_node:
             groups.setdefault((pod.workload or pod.key, pod.revision), []).append(pod)
     kept = (one for pods in groups.values() for one in _kept_pending(cluster, pods, shell, now))

@@ -1,4 +1,4 @@
-"""What the service would decide for one pod now, and why. It takes no claim."""
+"""What the service would decide for one pod now, and why. It takes no reservation."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,7 +7,7 @@ import numpy as np
 
 from extender.features.autoscaling.scale_up.growth import growth_of
 from extender.features.autoscaling.scale_up.stand_ins import StandIns
-from extender.features.autoscaling.scale_up.waiting import kind_of
+from extender.features.autoscaling.scale_up.waiting import equivalence_group
 from extender.features.cache import locality
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.config import IpConfig
@@ -20,10 +20,10 @@ from extender.kube.objects import Struct, timestamp
 from extender.kube.quantity import spelled
 from extender.scheduling import fit, scoring, unit_affinity
 from extender.scheduling.advice import INVALID_POLICY, warnings_about
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.evaluation import Evaluation, evaluate
+from extender.scheduling.status import OK
 from extender.scheduling.units import LATER_UNIT, Outcome, unit_nodes
-from extender.scheduling.verdict import OK
-from extender.scheduling.view import View
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.pods.pods import Pod, reduce_pod
@@ -107,62 +107,67 @@ class Explanation(Struct):
 
 
 def _units(evaluation: Evaluation) -> list[UnitState]:
-    policy, pod, nodes = evaluation.policy, evaluation.view.pod, evaluation.view.cluster.nodes
+    policy, pod, nodes = evaluation.policy, evaluation.context.pod, evaluation.context.cluster.nodes
     outcomes, states = evaluation.choice.outcomes, []
-    for seat in policy.seats if policy else ():
-        unit, tally = seat.unit, seat.policy.tally(seat.position, pod)
+    for policy_unit in policy.units if policy else ():
+        unit, tally = policy_unit.spec, policy_unit.policy.tally(policy_unit.position, pod)
         caps = unit.resource_caps.items()
         resources = {name: f"{spelled(name, tally.requests[name])} of {spelled(name, cap)}" for name, cap in caps}
-        outcome = outcomes[seat.position].value if seat.position < len(outcomes) else "not reached"
+        outcome = outcomes[policy_unit.position].value if policy_unit.position < len(outcomes) else "not reached"
         members = int((unit_nodes(nodes, unit) & nodes.present).sum())
-        seats = len(seat.policy.seated_with(seat.position, pod)), seat.policy.max_for(seat.position, pod)
-        size = seat.policy.census.size_with(seat.policy.cohort(pod), pod)
+        units = (
+            len(policy_unit.policy.assigned_with(policy_unit.position, pod)),
+            policy_unit.policy.max_for(policy_unit.position, pod),
+        )
+        size = policy_unit.policy.census.size_with(policy_unit.policy.share_group(pod), pod)
         share = (None, None) if unit.share is None else (str(unit.max), size)
-        states.append(UnitState(seat.position + 1, str(unit), members, *seats, resources, outcome, *share))
+        states.append(UnitState(policy_unit.position + 1, str(unit), members, *units, resources, outcome, *share))
     return states
 
 
 def _best(evaluation: Evaluation, current_node: str) -> list[RankedNode]:
-    if evaluation.is_refused:
+    if evaluation.is_rejected:
         return []
-    view, ranking = evaluation.view, evaluation.ranking
-    cluster, nodes, usage = view.cluster, view.cluster.nodes, view.cluster.usage
-    shortlist = view.rows[evaluation.shortlist()]
-    scores = dict(zip(shortlist.tolist(), scoring.score(evaluate(replace(view, rows=shortlist))).tolist(), strict=True))
-    needs = locality.needs_of(cluster, view.pod)
+    context, ranking = evaluation.context, evaluation.ranking
+    cluster, nodes, usage = context.cluster, context.cluster.nodes, context.cluster.usage
+    shortlist = context.rows[evaluation.shortlist()]
+    scores = dict(
+        zip(shortlist.tolist(), scoring.score(evaluate(replace(context, rows=shortlist))).tolist(), strict=True)
+    )
+    needs = locality.needs_of(cluster, context.pod)
     points = locality.points(cluster, needs.datasets)
     avoidance = -locality.costs(cluster, needs) - points
-    peers, best = view.peers_by_row() if view.pod.peers else np.zeros(nodes.capacity, np.int64), []
+    peers, best = context.peers_by_row() if context.pod.peers else np.zeros(nodes.capacity, np.int64), []
     for place, index in enumerate(ranking.best(len(ranking.rows)).tolist(), 1):
         row = int(ranking.rows[index])
         if place <= _BEST_SHOWN or nodes.names[row] == current_node:
-            is_fresh = bool(usage.read_at[row] > usage.fresh_after(view.now))
+            is_fresh = bool(usage.read_at[row] > usage.fresh_after(context.now))
             used = usage.measured[row] + usage.unreported[row] if is_fresh else nodes.assumed_load[row]
             percent = 100 * used / np.maximum(nodes.size[row], 1)
             total, cache, avoided = -ranking.costs[-1, index], points[row], avoidance[row]
             figures = np.round([total, cache, total - cache - avoided, avoided, *percent], 2) + 0.0  # no "-0.0"
-            near = int(view.peers_in_zone(peers)[row]), int(peers[row]), int(nodes.tenants[row])
+            near = int(context.peers_in_zone(peers)[row]), int(peers[row]), int(nodes.reschedulable[row])
             head = nodes.names[row], place, scores.get(row), ranking.behind_on(index)
             best.append(RankedNode(*head, *near, is_fresh, *figures.tolist()))
     return best
 
 
-def _estimate(view: View) -> Estimate:
-    is_learnt = view.cluster.estimates.learnt(view.pod, view.now) is not None
-    cpu, memory = map(spelled, RESOURCES, view.load)
+def _estimate(context: SchedulingContext) -> Estimate:
+    is_learnt = context.cluster.estimates.learnt(context.pod, context.now) is not None
+    cpu, memory = map(spelled, RESOURCES, context.load)
     return Estimate(cpu, memory, "replicas" if is_learnt else "spec")
 
 
 def _changes(evaluation: Evaluation, refused: list[Refused]) -> list[str]:
     """Any one of these may do. Nodes that only we refuse come first, then those that only kube-scheduler does."""
-    view, changes, policy, pod = evaluation.view, [], evaluation.policy, evaluation.view.pod
-    nodes = view.cluster.nodes
-    everywhere = evaluate(replace(view, rows=np.flatnonzero(nodes.present)))
-    acceptable = everywhere.view.rows[np.isin(everywhere.choice.verdicts, (OK, LATER_UNIT.code))]
+    context, changes, policy, pod = evaluation.context, [], evaluation.policy, evaluation.context.pod
+    nodes = context.cluster.nodes
+    everywhere = evaluate(replace(context, rows=np.flatnonzero(nodes.present)))
+    acceptable = everywhere.context.rows[np.isin(everywhere.choice.statuses, (OK, LATER_UNIT.code))]
     worth_reaching = {nodes.names[row] for row in acceptable}
     if policy and evaluation.choice.last is Outcome.WAITING:
         waiting, number = policy.spec.when_try_next_units, len(evaluation.choice.outcomes)
-        left = pod.created + waiting.timeout - evaluation.view.now
+        left = pod.created + waiting.timeout - evaluation.context.now
         end = f"; the wait ends in {left:.0f}s" if waiting.policy.startswith("Timeout") else ""
         changes.append(f"unit {number} gets a node that fits: {waiting.policy} holds the pod there{end}")
     for group in sorted(refused, key=lambda group: group.rule == SCHEDULER):
@@ -172,7 +177,7 @@ def _changes(evaluation: Evaluation, refused: list[Refused]) -> list[str]:
                 if names[1:]
                 else f"{group.remedy} (node {names[0]})"
             )
-    if _asked(evaluation.view.cluster, pod):
+    if _asked(evaluation.context.cluster, pod):
         changes.insert(0, "the autoscaler adds a node, as it has been asked to")
     return (
         changes
@@ -182,10 +187,10 @@ def _changes(evaluation: Evaluation, refused: list[Refused]) -> list[str]:
 
 
 def _cause(evaluation: Evaluation, obstacles: list[Obstacle], refused: list[Refused]) -> str | None:
-    cluster, pod = evaluation.view.cluster, evaluation.view.pod
+    cluster, pod = evaluation.context.cluster, evaluation.context.pod
     if obstacles:
         return "; ".join(one.cause for one in obstacles)
-    if evaluation.is_refused:
+    if evaluation.is_rejected:
         commonest = sorted(refused, key=lambda group: -group.count)[:_REASONS_IN_CAUSE]
         reasons = "; ".join(f"{group.count} {group.reason}" for group in commonest)
         return f"none of the {cluster.nodes.present.sum()} nodes can take it" + (reasons and f" ({reasons})")
@@ -212,7 +217,7 @@ def _notes_on_ips(cluster: Cluster, source: objects.Pod) -> Iterator[str]:
 
 
 def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
-    cluster, pod = evaluation.view.cluster, evaluation.view.pod
+    cluster, pod = evaluation.context.cluster, evaluation.context.pod
     notes = [message for reason, message in warnings_about(evaluation) if reason != INVALID_POLICY]  # named below
     if (nodes := cluster.nodes).has_devices.any():
         devices = sorted(name for name, column in nodes.allocatable.items() if nodes.is_device(name) and column.any())
@@ -245,15 +250,15 @@ def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
     if pod.pending and pod.pending.unschedulable_message:
         notes.append(f"kube-scheduler last said: {pod.pending.unschedulable_message}")
     for key, policy in cluster.policies.sources.items():
-        if (fault := cluster.problems.get(("ResourcePolicy", key))) and _may_select(policy, pod):
-            notes.append(f"ResourcePolicy {key}: {fault}")
+        if (error := cluster.problems.get(("ResourcePolicy", key))) and _may_select(policy, pod):
+            notes.append(f"ResourcePolicy {key}: {error}")
     return notes
 
 
 def _asked(cluster: Cluster, pod: Pod) -> list[Asked]:
-    found = growth_of(cluster, cluster[StandIns].by_kind.get(kind_of(cluster, pod), {}).values())
+    found = growth_of(cluster, cluster[StandIns].by_group.get(equivalence_group(cluster, pod), {}).values())
     return [
-        Asked(one.seat and one.seat.position + 1, one.stand_ins, one.domains, timestamp(one.since), one.next, str(one))
+        Asked(one.unit and one.unit.position + 1, one.stand_ins, one.domains, timestamp(one.since), one.next, str(one))
         for one in found
     ]
 
@@ -287,9 +292,9 @@ def _as_new(cluster: Cluster, source: objects.Pod, now: float) -> Pod:
 
 def explain(cluster: Cluster, source: objects.Pod, now: float) -> Explanation:
     pod = _as_new(cluster, source, now)
-    evaluation = evaluate(View(cluster, pod, fit.feasible_rows(cluster, pod), now))
+    evaluation = evaluate(SchedulingContext(cluster, pod, fit.feasible_rows(cluster, pod), now))
     refused = [*by_scheduler(cluster, pod), *by_extender(evaluation)]
-    seat, needs = evaluation.choice.seat, locality.needs_of(cluster, pod)
+    unit, needs = evaluation.choice.unit, locality.needs_of(cluster, pod)
     obstacles = [] if source.spec.node_name else list(obstacles_to(cluster, pod))
     cause, changes = _cause(evaluation, obstacles, refused), [one.remedy for one in obstacles]
     return Explanation(
@@ -298,15 +303,15 @@ def explain(cluster: Cluster, source: objects.Pod, now: float) -> Explanation:
         schedulable=cause is None,
         cause=cause,
         policy=evaluation.policy.key if evaluation.policy else None,
-        unit=seat.position + 1 if seat else None,
+        unit=unit.position + 1 if unit else None,
         units=_units(evaluation),
         datasets=[one.key + " (required)" * (one in needs.required) for one in needs.datasets],
-        estimate=_estimate(evaluation.view),
+        estimate=_estimate(evaluation.context),
         nodes=int(cluster.nodes.present.sum()),
         passing=len(evaluation.ranking.rows),
         best=_best(evaluation, source.spec.node_name),
         refused=refused,
-        would_have_to_change=changes or (_changes(evaluation, refused) if evaluation.is_refused else []),
+        would_have_to_change=changes or (_changes(evaluation, refused) if evaluation.is_rejected else []),
         asked_to_grow=_asked(cluster, pod),
         ip_limits=_ip_limits(cluster),
         notes=_notes(evaluation, source),

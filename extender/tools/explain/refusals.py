@@ -8,7 +8,7 @@ from extender.kube.objects import Struct, Taint
 from extender.kube.quantity import spelled
 from extender.scheduling import fit
 from extender.scheduling.evaluation import Evaluation
-from extender.scheduling.verdict import OK, VERDICTS
+from extender.scheduling.status import OK, STATUSES
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 
@@ -45,7 +45,7 @@ def _fit_figures(cluster: Cluster, pod: Pod, reason: str, row: int) -> str:
     if reason.startswith(fit.INSUFFICIENT):
         resource = reason.removeprefix(fit.INSUFFICIENT)
         free = max(nodes.allocatable[resource][row] - nodes.requested[resource][row], 0)
-        return f"{spelled(resource, free)} free, {spelled(resource, pod.demand.requests[resource])} requested"
+        return f"{spelled(resource, free)} free, {spelled(resource, pod.resources.requests[resource])} requested"
     labels = nodes.details[row].labels
     if reason == fit.SKEWED:
         unmet = (one.topology_key for one in pod.spec.hard_spread)
@@ -64,14 +64,14 @@ def by_scheduler(cluster: Cluster, pod: Pod) -> Iterator[Refused]:
     }
     for reason, rows in fit.first_objections(cluster, pod).items():
         resource = reason.removeprefix(fit.INSUFFICIENT)
-        wanted = spelled(resource, pod.demand.requests.get(resource, 0))
+        wanted = spelled(resource, pod.resources.requests.get(resource, 0))
         remedy = remedies.get(reason, f"make room for {wanted} of {resource}, or request less")
         yield _group(cluster, SCHEDULER, reason, remedy, {row: _fit_figures(cluster, pod, reason, row) for row in rows})
 
 
 def by_extender(evaluation: Evaluation) -> Iterator[Refused]:
-    view, codes = evaluation.view, evaluation.choice.verdicts
-    for verdict in (VERDICTS[code] for code in np.unique(codes[codes != OK]).tolist()):
-        details = {row: evaluation.explain(verdict, row) for row in view.rows[codes == verdict.code].tolist()}
+    context, codes = evaluation.context, evaluation.choice.statuses
+    for status in (STATUSES[code] for code in np.unique(codes[codes != OK]).tolist()):
+        details = {row: evaluation.explain(status, row) for row in context.rows[codes == status.code].tolist()}
         figures, remedy = {row: one.figures for row, one in details.items()}, next(iter(details.values())).remedy
-        yield _group(view.cluster, verdict.rule, verdict.reason, remedy, figures)
+        yield _group(context.cluster, status.rule, status.reason, remedy, figures)

@@ -14,9 +14,9 @@ import msgspec
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.signs import FINDING, Finding
 from extender.features.cache.datasets import REFERENCE_SCHEME
-from extender.features.feature import feeds
+from extender.features.feature import handlers
 from extender.features.ips.events import NO_IP_ANNOTATION
-from extender.features.ips.feeds import sandbox_failures_feed
+from extender.features.ips.handlers import sandbox_failures_handler
 from extender.features.ips.limits import IpLimits
 from extender.features.load.sources.node_usage import LoadPoller
 from extender.features.load.thresholds import THRESHOLDS_ANNOTATION
@@ -25,7 +25,7 @@ from extender.kube import objects
 from extender.kube.client import ApiError, Client, connect
 from extender.kube.resources import NODE_METRICS, POD_METRICS, Resource
 from extender.moves.opt_outs import OPT_OUT_KEYS
-from extender.runtime.feed import Feed
+from extender.runtime.handler import EventHandler
 from extender.state.cluster import Cluster
 from extender.state.nodes import nodes
 from extender.state.pods import pods
@@ -41,7 +41,7 @@ _ANNOTATIONS = {
     pods.POD_ENI,
     pods.STAND_IN,
     pods.UNIT_AFFINITY,
-    *pods.Marks(None, None, None).as_annotations(),
+    *pods.UnitAnnotations(None, None, None).as_annotations(),
     *OPT_OUT_KEYS,
 }
 
@@ -72,20 +72,20 @@ def _manifest(resource: Resource, item: objects.Object) -> dict[str, Any]:
     return {"apiVersion": resource.api_version, "kind": resource.kind, **msgspec.json.decode(msgspec.json.encode(item))}
 
 
-async def _listed(client: Client, cluster: Cluster, feed: Feed[Any]) -> list[msgspec.Raw]:
+async def _listed(client: Client, cluster: Cluster, handler: EventHandler[Any]) -> list[msgspec.Raw]:
     """Raises ApiError for a kind without which the service would have pods wait, as a file cannot say that."""
     items, refusal = [], None
     try:
-        items = await client.items(feed.address)
+        items = await client.items(handler.address)
     except ApiError as error:
-        refusal = None if error.status == 404 and feed.resource.optional else error
-    if feed.optional:
-        feed.optional.set_readable(refusal is None)
+        refusal = None if error.status == 404 and handler.resource.optional else error
+    if handler.optional:
+        handler.optional.set_readable(refusal is None)
     if refusal:
-        if not feed.optional or feed.resource in cluster.unread:
+        if not handler.optional or handler.resource in cluster.unread:
             raise refusal
-        is_excused = feed.optional.is_probe and refusal.status == 403
-        log.log(logging.INFO if is_excused else logging.WARNING, "%s, so %s", refusal, feed.optional.loss)
+        is_excused = handler.optional.is_probe and refusal.status == 403
+        log.log(logging.INFO if is_excused else logging.WARNING, "%s, so %s", refusal, handler.optional.loss)
     return items
 
 
@@ -124,22 +124,22 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
         {*_ANNOTATIONS, config.ip.capacity_annotation},
         {"PodScheduled", "PodResizePending", _HAS_SANDBOX, "Ready", config.ip.condition},
     )
-    wanted = feeds(cluster) + (
-        [] if config.ip.reads("events") else [sandbox_failures_feed(cluster[IpLimits].events.record)]
+    wanted = handlers(cluster) + (
+        [] if config.ip.reads("events") else [sandbox_failures_handler(cluster[IpLimits].events.record)]
     )
     without_ip: dict[str, dict[str, Any]] = {}  # the metadata of such pods, by UID
     async with connect(kubeconfig, context) as client:
-        for feed in wanted:
-            for raw in await _listed(client, cluster, feed):
+        for handler in wanted:
+            for raw in await _listed(client, cluster, handler):
                 try:
-                    item = feed.read(raw)
-                    feed.put(item, time.time())
+                    item = handler.read(raw)
+                    handler.put(item, time.time())
                 except ValueError as error:
-                    log.warning("a %s is left out: %s", feed.resource.kind, error)
+                    log.warning("a %s is left out: %s", handler.resource.kind, error)
                     continue
-                if feed.is_saved and (not isinstance(item, objects.Pod) or item.uid in cluster.pods):
+                if handler.is_saved and (not isinstance(item, objects.Pod) or item.uid in cluster.pods):
                     lacks_ip = _lacks_ip(item)  # before it is trimmed away
-                    manifests.append(_manifest(feed.resource, _trimmed(item, annotations, conditions)))
+                    manifests.append(_manifest(handler.resource, _trimmed(item, annotations, conditions)))
                     if lacks_ip:
                         without_ip[item.metadata.uid] = manifests[-1]["metadata"]
             for policy in cluster.policies.valid.values():  # units recognise their pods by these

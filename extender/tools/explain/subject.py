@@ -5,7 +5,7 @@ from pathlib import Path
 
 from extender.base.documents import InputError
 from extender.features.cache.datasets import Datasets
-from extender.features.feature import feeds, pollers
+from extender.features.feature import handlers, pollers
 from extender.kube import objects
 from extender.kube.client import ApiError, connect
 from extender.kube.resources import PODS, POLICIES
@@ -78,7 +78,7 @@ async def from_live(
     cluster: Cluster, kubeconfig: Path | None, subject: str, namespace: str | None, context: str | None = None
 ) -> objects.Pod:
     async with connect(kubeconfig, context) as client:
-        await read_once(client, feeds(cluster), pollers(cluster, client), cluster.problems)
+        await read_once(client, handlers(cluster), pollers(cluster, client), cluster.problems)
         if _names_a_file(subject):
             return _from_file(cluster, Path(subject), namespace)
         try:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.scheduling import fit
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.evaluation import evaluate
-from extender.scheduling.verdict import VERDICTS
-from extender.scheduling.view import View
+from extender.scheduling.status import STATUSES
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 
@@ -28,11 +28,11 @@ def judge(cluster: Cluster, pod: Pod, row: int, now: float) -> Judgement:
     # Where our model of kube-scheduler's filters falls short, another node may only seem to be a choice.
     has_known_choices = not fit.not_evaluated(cluster, pod.namespace, pod.spec)
     rows = np.union1d(fit.feasible_rows(cluster, pod), [row]) if has_known_choices else np.array([row])
-    evaluation = evaluate(View(cluster, pod, rows, now))
+    evaluation = evaluate(SchedulingContext(cluster, pod, rows, now))
     ranking = evaluation.ranking
-    pick = "" if evaluation.is_refused else cluster.nodes.names[ranking.rows[ranking.best(1)[0]]]
-    if verdict := VERDICTS.get(evaluation.choice.verdicts[np.searchsorted(rows, row)]):
-        return Judgement(REFUSED, verdict.rule, verdict.reason, pick)
+    pick = "" if evaluation.is_rejected else cluster.nodes.names[ranking.rows[ranking.best(1)[0]]]
+    if status := STATUSES.get(evaluation.choice.statuses[np.searchsorted(rows, row)]):
+        return Judgement(REFUSED, status.rule, status.reason, pick)
     if not has_known_choices:
         return Judgement(ALLOWED, UNCOMPARED, pick=pick)
     step = ranking.behind_on(int(np.searchsorted(ranking.rows, row)), _TIE)

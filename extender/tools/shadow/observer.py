@@ -11,7 +11,7 @@ from cachetools import TTLCache
 
 from extender.base.jit import Mask
 from extender.features.ips.config import IpConfig
-from extender.features.ips.feeds import sandbox_failures_feed
+from extender.features.ips.handlers import sandbox_failures_handler
 from extender.features.ips.limits import IpLimits
 from extender.features.load.thresholds import NodeThresholds
 from extender.features.rebalance.config import RebalanceConfig
@@ -22,7 +22,7 @@ from extender.runtime.events import Events
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import keep_all_running
-from extender.scheduling.verdict import VERDICTS
+from extender.scheduling.status import STATUSES
 from extender.state.cluster import Cluster
 from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 from extender.state.pods.pods import Pod
@@ -61,17 +61,17 @@ class Observer:
         self._our_schedulers = ours | {name + SAMPLED_SUFFIX for name in ours}
         self._followed: TTLCache[str, _Followed] = TTLCache(_MOST_FOLLOWED, _FOLLOWED_SECONDS)  # by UID
         self.ledger = Ledger(time.time())
-        feed = sandbox_failures_feed(self._note_failure)
-        self._failures = Informer(client, feed, cluster.problems, cluster.config.api.watch_timeout)
+        handler = sandbox_failures_handler(self._note_failure)
+        self._failures = Informer(client, handler, cluster.problems, cluster.config.api.watch_timeout)
         for result in (AGREED, ALLOWED, REFUSED):
             metrics.SHADOW_PLACEMENTS.labels(result)  # from 0, or Prometheus would miss the first of each
             for outcome in (_HOT, _NO_IP):
                 metrics.SHADOW_OUTCOMES.labels(result, outcome)
-        for verdict in VERDICTS.values():
-            metrics.SHADOW_REFUSALS.labels(verdict.rule)
+        for status in STATUSES.values():
+            metrics.SHADOW_REFUSALS.labels(status.rule)
 
     async def run(self) -> None:
-        with self._cluster.about_to_bind.subscribed(self.judge), self._cluster.seated.subscribed(self.count):
+        with self._cluster.about_to_bind.subscribed(self.judge), self._cluster.assigned.subscribed(self.count):
             await keep_all_running(
                 {"sandboxes": self._failures.run, "heat": partial(paced, self._note_heat, _INTERVAL)}
             )
@@ -93,11 +93,11 @@ class Observer:
             self._judged = pod, judgement, now
 
     def count(self, bound: Pod) -> None:
-        """Only the bound pod shows whether an extender made the binding, with claims that no watch shows."""
+        """Only the bound pod shows whether an extender made the binding, with reservations that no watch shows."""
         if not self._judged or self._judged[0].uid != bound.uid:
             return
         (pod, judgement, now), node, self._judged = self._judged, bound.node, None
-        if bound.marks.stamp and bound.marks.stamp != pod.marks.stamp:
+        if bound.unit_annotations.unit_id and bound.unit_annotations.unit_id != pod.unit_annotations.unit_id:
             self._our_own += 1
             return
         self.ledger.count(pod, node, judgement)
@@ -149,7 +149,7 @@ class Observer:
             yield f"Pods that get no IP are not seen: {self._failures.error}"
         if not cluster.config[RebalanceConfig].enabled:
             yield "rebalance.enabled is not set, so there is no dry run of the rebalancer"
-        yield from (f"{kind} {key}: {fault}" for (kind, key), fault in list(cluster.problems.items())[:20])
+        yield from (f"{kind} {key}: {error}" for (kind, key), error in list(cluster.problems.items())[:20])
 
     def summary(self) -> Summary:
         return self.ledger.summary(list(self._blind_spots()))

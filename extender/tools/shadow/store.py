@@ -75,17 +75,17 @@ class Store:
 
     async def save(self) -> None:
         """Takes in what another process has saved, too. After a fault, the ledger still has all."""
-        fault = ""
+        problem = ""
         for _ in range(_TRIES):
             try:
                 await self._exchange()
-                fault = ""
+                problem = ""
                 break
             except ApiError as error:
-                fault = f"the summary is not saved, so a restart would lose what is new in it: {error}"
+                problem = f"the summary is not saved, so a restart would lose what is new in it: {error}"
                 if error.status != 409:
                     break
-        self._problems.note(CONFIG_MAPS.kind, self._key, fault)
+        self._problems.note(CONFIG_MAPS.kind, self._key, problem)
 
     async def _exchange(self) -> None:
         found, ledger = await self._client.get(self._address, _ConfigMap), self._ledger
@@ -94,8 +94,8 @@ class Store:
             try:
                 theirs = unpacked(content)
             except ValueError as error:
-                fault = f"it could not be read ({error}), so the summary goes on from what this process has"
-                self._problems.note(CONFIG_MAPS.kind, f"{self._key}, key {KEY}", fault)
+                problem = f"it could not be read ({error}), so the summary goes on from what this process has"
+                self._problems.note(CONFIG_MAPS.kind, f"{self._key}, key {KEY}", problem)
                 if len(content) <= MOST_BYTES:
                     changes[DAMAGED_KEY] = content
             else:

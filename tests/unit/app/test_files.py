@@ -15,7 +15,7 @@ from extender.features.ips.columns import NodeIps
 from extender.features.registry import Config, new_cluster, read_config
 from extender.kube import objects
 from extender.kube.resources import PODS
-from extender.runtime.feed import Feed
+from extender.runtime.handler import EventHandler
 from extender.tools.manifests import load_manifests, read_manifests
 from tests.support import build
 from tests.support.processes import ROOT
@@ -109,8 +109,8 @@ def test_a_feed_takes_from_files_what_the_api_server_would_list(tmp_path, addres
 - {kind: Pod, metadata: {name: c, labels: {k8s-app: aws-node}}}
 - {kind: Node, metadata: {name: d, namespace: kube-system, labels: {k8s-app: aws-node}}}
 """
-    feed = Feed(PODS, objects.Pod, print, print, tuple, part=address)
-    taken = (one for one in read_manifests([saved(tmp_path, content)]) if one.enters_by(feed))
+    handler = EventHandler(PODS, objects.Pod, print, print, tuple, part=address)
+    taken = (one for one in read_manifests([saved(tmp_path, content)]) if one.enters_by(handler))
     assert "".join(one.body["metadata"]["name"] for one in taken) == expected
 
 

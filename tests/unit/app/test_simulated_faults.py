@@ -4,7 +4,7 @@ import pytest
 
 from extender.kube.pods import pod_binding
 from extender.scheduling.preemption import Preemption
-from extender.server import binder, mandate
+from extender.server import binder, leader_term
 from extender.server.retry import Retries
 from tests.simulation.story import tell
 
@@ -34,7 +34,7 @@ async def at_once(_client, _cluster, _sources, begin):
 @pytest.mark.parametrize(
     ("safeguard", "stand_in", "complaint"),
     [
-        ((mandate, "take_over"), at_once, r"pods on n|\d in [abc]"),
+        ((leader_term, "take_over"), at_once, r"pods on n|\d in [abc]"),
         ((binder, "pod_binding"), lambda pod, _, *rest: pod_binding(pod, "", *rest), r"pods on n|\d in [abc]"),
         ((Retries, "run"), nothing, "Pending beside room"),
         ((Preemption, "_awaits_room"), lambda *_, **__: False, "killed on"),

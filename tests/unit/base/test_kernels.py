@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from extender.base.jit import KERNELS
-from extender.scheduling.verdict import mildest
+from extender.scheduling.status import mildest
 from tests.support.processes import ROOT
 
 PROGRAM = """

@@ -14,7 +14,7 @@ from extender.kube.nesting import MAX_DEPTH, pruned
 from extender.kube.quantity import MAX_AMOUNT, amount
 from extender.kube.resources import PODS
 from extender.server import names, wire
-from extender.server.shape import shape_of
+from extender.server.shape import template_of
 
 text = st.text(max_size=20) | st.text('ab"\\/-,[] \n', max_size=20) | st.text("ab", min_size=6, max_size=18)
 json_values = st.recursive(
@@ -30,7 +30,7 @@ def table_of(known):
 
 def resolve(array, known):
     table = table_of(known)
-    offer = wire.read_offer(b'{"Pod":{},"NodeNames":%b}' % array, table, None, 0)
+    offer = wire.read_args(b'{"Pod":{},"NodeNames":%b}' % array, table, None, 0)
     echoed = json.loads(wire.priorities(offer, np.zeros(len(offer.names.rows), np.int64)))
     assert sorted(table.in_row_order(offer.names)) == list(range(len(echoed)))
     return [one["Host"] for one in echoed], offer.names.rows.tolist()
@@ -94,10 +94,10 @@ def test_only_the_requests_own_key_gives_the_names(keys):
     fields = {key: {"NodeNames": ["inner"]} if key == "inner" else [key] for key in keys}
     body, own = orjson.dumps(fields | {"Pod": {}}), [key for key in keys if key.lower() == "nodenames"]
     if own:
-        assert wire.read_offer(body, table_of(keys), None, 0).names.rows.tolist() == [keys.index(own[-1]) + 1]
+        assert wire.read_args(body, table_of(keys), None, 0).names.rows.tolist() == [keys.index(own[-1]) + 1]
     else:
         with pytest.raises(wire.BadRequest, match="one of these keys"):
-            wire.read_offer(body, table_of(keys), None, 0)
+            wire.read_args(body, table_of(keys), None, 0)
 
 
 @settings(max_examples=300)
@@ -108,7 +108,7 @@ def test_only_the_requests_own_key_gives_the_names(keys):
 )
 def test_any_shape_of_pod_is_read_or_refused_by_name(section, key, value):
     try:
-        offer = wire.read_offer(orjson.dumps({"Pod": {section: {key: value}}, "NodeNames": []}), table_of([]), None, 0)
+        offer = wire.read_args(orjson.dumps({"Pod": {section: {key: value}}, "NodeNames": []}), table_of([]), None, 0)
         assert offer.pod.namespace == "default"
     except wire.BadRequest as error:
         assert str(error).startswith(f"Pod: {section}.{key}")
@@ -191,4 +191,4 @@ def test_the_shape_of_a_text_is_that_of_its_value(value):
         )
 
     widest = max((size for size in sizes(value) if size > 1), default=0)
-    assert shape_of(json.dumps(value).encode()) == (widest, sum(sizes(value)))
+    assert template_of(json.dumps(value).encode()) == (widest, sum(sizes(value)))

@@ -107,7 +107,7 @@ def test_pods_at_one_cap_cost_one_evaluation_a_round_and_only_those_that_fit_are
         assert world.filter(one) == []
     queue = WriteQueue(link.client, 100, lambda: True)
     process.watch_over(queue.run()), process.watch_over(Retries(world.placer, queue).run())
-    with patch.object(world.placer, "view_of", wraps=world.placer.view_of) as consider:
+    with patch.object(world.placer, "view_of", wraps=world.placer.context_of) as consider:
         api.loop.run_for(5.1)
     assert consider.call_count == 10
     world.add(policy(unit("a", 2)))

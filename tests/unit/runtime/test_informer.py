@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from extender.features.feature import caches_of, feeds, pollers
+from extender.features.feature import caches_of, handlers, pollers
 from extender.kube.client import Client
 from extender.kube.credentials import Credentials
 from extender.runtime.caches import read_once
@@ -57,8 +57,8 @@ def follow(*answers, name="nodes"):
             return web.Response(status=body) if isinstance(body, int) else web.Response(text=body)
 
         async with client_of(answer) as client:
-            feed = next(feed for feed in feeds(cluster) if feed.name == name)
-            task = asyncio.create_task(Informer(client, feed, cluster.problems, 1).run())
+            handler = next(handler for handler in handlers(cluster) if handler.name == name)
+            task = asyncio.create_task(Informer(client, handler, cluster.problems, 1).run())
             await asyncio.wait_for(finished.wait(), 20)
             task.cancel()
 
@@ -99,7 +99,7 @@ def test_a_watch_of_events_resumes_from_a_version_read_before_the_last_clean_one
 
 
 def test_no_optional_source_waits_for_another_to_start():
-    """The list of pods ends only when every feed has asked."""
+    """The list of pods ends only when every handler has asked."""
     cluster, asked = World(load={"source": "none"}).cluster, set()
 
     async def run():
@@ -109,7 +109,7 @@ def test_no_optional_source_waits_for_another_to_start():
             query = {key: value for key, value in request.query.items() if key.endswith("Selector")}
             if request.query.get("limit") != "1":  # a watch of events also asks for the latest version
                 asked.add((request.path, *query.values()))
-            if len(asked) == len(feeds(cluster)):
+            if len(asked) == len(handlers(cluster)):
                 all_have_asked.set()
             if "watch" in request.query or request.path == "/api/v1/pods":
                 await all_have_asked.wait()
@@ -122,7 +122,7 @@ def test_no_optional_source_waits_for_another_to_start():
             await asyncio.wait([task])
 
     asyncio.run(run())
-    assert len(asked) == len(feeds(cluster))
+    assert len(asked) == len(handlers(cluster))
 
 
 @pytest.mark.parametrize(("sources", "is_a_fault"), [("auto", False), (["auto", "cilium"], True)])
@@ -137,12 +137,12 @@ def test_an_api_that_auto_may_not_read_is_no_fault_but_one_look_tells_of_it(sour
         async with client_of(answer) as client:
             live = caches_of(cluster, client)
             task = asyncio.create_task(live.run())
-            while live.trouble():
+            while live.not_ready_reason():
                 await asyncio.sleep(0.01)
             live.review()
             task.cancel()
             return all(map(live.is_current, live.informers)), await read_once(
-                client, feeds(cluster), pollers(cluster, client), cluster.problems
+                client, handlers(cluster), pollers(cluster, client), cluster.problems
             )
 
     is_all_up, (loss,) = asyncio.run(run())

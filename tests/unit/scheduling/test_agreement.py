@@ -89,18 +89,20 @@ def test_prioritize_and_bind_agree_with_filter(seeds):
             assert world.fingerprint() == before, f"seed {seed}: a question changed the state"
             assert all(score == 0 for name, score in scores.items() if name not in allowed), seed
             if passing := world.filter(one, offer):
-                promised = world.cluster.claims.open[world.record(one).uid].seat
+                promised = world.cluster.reservations.open[world.record(one).uid].unit
                 assert scores[passing[0]] == world.scores(one, passing)[passing[0]] == 10, seed
-                claim = world.placer.reserve(world.record(one), story.random.choice(passing), world.now)
-                assert claim.seat == promised, seed
+                reservation = world.placer.reserve(world.record(one), story.random.choice(passing), world.now)
+                assert reservation.unit == promised, seed
             world.delete(one["metadata"]["name"])
 
 
 def test_bind_refuses_what_filter_would_refuse_for_that_node_alone():
     for seed in range(100):
         for _, world, one, offer in stories(seed):
-            for uid in list(world.cluster.claims.open):  # bind does not wait on claims that may go elsewhere
-                world.cluster.claims.release(uid)
+            for uid in list(
+                world.cluster.reservations.open
+            ):  # bind does not wait on reservations that may go elsewhere
+                world.cluster.reservations.release(uid)
             for name in offer:
                 passes = bool(world.allowed(one, [name]))
                 try:
@@ -116,14 +118,14 @@ def test_preempt_keeps_a_node_exactly_when_filter_takes_it_once_the_victims_are_
     outcomes = set()
     for seed in range(400):
         *_, (story, world, one, offer) = stories(seed)
-        for uid in list(world.cluster.claims.open):
-            world.cluster.claims.release(uid)
+        for uid in list(world.cluster.reservations.open):
+            world.cluster.reservations.release(uid)
         world.wait(COOLDOWN)
         for name in offer[:1]:
             there = [key for key, record in story.bound.items() if record.node == name]
             victims, before = story.random.sample(there, story.random.randint(0, len(there))), world.fingerprint()
             is_kept = bool(world.preempt(one, {name: victims}))
-            assert bool(world.cluster.claims.release(world.record(one).uid)) == is_kept, seed
+            assert bool(world.cluster.reservations.release(world.record(one).uid)) == is_kept, seed
             assert world.fingerprint() == before, f"seed {seed}: a question changed the state"
             for victim in victims:
                 world.delete(victim)

@@ -74,7 +74,7 @@ def test_a_pod_bound_just_before_a_restart_counts_and_gets_its_labels():
 def test_match_label_keys_give_each_group_its_own_caps():
     world = world_with(unit("a", 1), unit("b"), matchLabelKeys=["rev"])
     assert [world.place(pod(f"p{i}", WEB | {"rev": rev})) for i, rev in enumerate("112")] == ["a-0", "b-0", "a-0"]
-    assert set(world.verdicts(pod("p", WEB)).values()) == {MISSING_LABEL}
+    assert set(world.statuses(pod("p", WEB)).values()) == {MISSING_LABEL}
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_which_pods_a_cap_skips(spec, old, place):
 def test_when_a_pod_leaves_a_unit_in_which_nothing_fits(when, first, age, moves_on):
     world = world_with(first, unit("b"), whenTryNextUnits={"policy": when})
     waiting = pod("p", WEB, meta={"creationTimestamp": stamp(START - age)})
-    assert world.verdicts(waiting, ["b-0"]) == {"b-0": None if moves_on else LATER_UNIT}
+    assert world.statuses(waiting, ["b-0"]) == {"b-0": None if moves_on else LATER_UNIT}
 
 
 def test_the_most_specific_selector_wins_and_then_the_oldest():
@@ -167,7 +167,7 @@ def test_a_pod_with_no_seat_loses_our_marks_with_its_policy(change):
     world.place(pod("old", WEB))
     world.add(policy(unit("a", podLabels={"tier": "new"})))
     corrections = []
-    world.cluster.seated.subscribe(lambda one: corrections.append(correction(world.cluster, one)))
+    world.cluster.assigned.subscribe(lambda one: corrections.append(correction(world.cluster, one)))
     if change:
         world.add(policy(unit("a"), **change))
     else:
@@ -196,7 +196,7 @@ def test_a_pod_left_unstarted_marks_its_class_out_of_stock_for_a_while():
     positions = []
     for seconds in (299, 1, 299, 1):
         world.wait(seconds)
-        positions.append(world.decide(pod("p", WEB)).choice.seat.position)
+        positions.append(world.decide(pod("p", WEB)).choice.unit.position)
     assert positions == [0, 1, 1, 0]
 
 
@@ -239,9 +239,9 @@ def test_prioritize_and_preempt_give_nothing_to_a_later_unit_while_the_pod_waits
 
 def test_a_pod_whose_binding_is_in_doubt_gets_no_node_and_keeps_its_claim():
     world = world_with(unit("a", 1), unit("b"))
-    claim = world.placer.reserve(world.record(pod("p", WEB)), "a-0", world.now)
+    reservation = world.placer.reserve(world.record(pod("p", WEB)), "a-0", world.now)
     assert world.filter(pod("p", WEB)) == world.preempt(pod("p", WEB), {"b-0": []}) == []
-    assert list(world.cluster.claims.open.values()) == [claim]
+    assert list(world.cluster.reservations.open.values()) == [reservation]
 
 
 def test_preemption_counts_what_the_victims_would_free():

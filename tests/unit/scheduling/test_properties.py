@@ -170,8 +170,8 @@ def test_no_order_of_events_breaks_a_limit_or_skips_a_unit(fact_list, units, wit
     for name in [*offered, *bound]:
         world.delete(name)
     cluster = world.cluster
-    assert not (any(map(np.any, columns_of(cluster.claims.held))) or cluster[NodeIps].used.any())
-    assert not (cluster.pods_in or cluster.policies.seats or cluster.nodes.assumed_load.any())
+    assert not (any(map(np.any, columns_of(cluster.reservations.held))) or cluster[NodeIps].used.any())
+    assert not (cluster.pods_in or cluster.policies.unit_of or cluster.nodes.assumed_load.any())
 
 
 @settings(max_examples=40)

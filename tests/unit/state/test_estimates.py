@@ -16,7 +16,7 @@ def replica(name, revision="v1", **options):
 
 
 def estimate(world, one):
-    return world.decide(one).view.load
+    return world.decide(one).context.load
 
 
 def sized(**resources):
@@ -51,7 +51,7 @@ def test_a_claim_is_taken_off_at_the_estimate_that_it_was_made_with():
     world.filter(replica("new"))
     world.add(pod_reading("a", "333333333n"))
     world.delete("new")
-    assert not world.cluster.claims.held.load.any()
+    assert not world.cluster.reservations.held.load.any()
 
 
 @pytest.mark.parametrize(("is_measured", "seen"), [(True, [1000] * 6), (False, [5000, 5000, 4000, 3000, 2000, 1000])])
@@ -105,7 +105,7 @@ def test_a_sidecars_limit_does_not_bound_the_pod():
 @pytest.mark.parametrize("name", ["kubernetes.io/batch-{}", "kubernetes.io/mid-{}", "alibabacloud.com/reclaimed-{}"])
 def test_overcommitted_resources_are_real_load(name):
     spare = sized(limits={name.format("cpu"): "4k", name.format("memory"): "100Mi"})
-    assert (estimate(World(), spare), World().record(spare).demand.assumed) == ((3400, 70 * MIB), (4000, 100 * MIB))
+    assert (estimate(World(), spare), World().record(spare).resources.assumed) == ((3400, 70 * MIB), (4000, 100 * MIB))
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def test_a_pods_own_estimate_never_rules_out_an_idle_node(resources):
     world.add(reading("a-0", 0.5), reading("a-1", 5))
     assert world.filter(sized(**resources)) == ["a-0"]
     world.delete("p")
-    assert not world.cluster.claims.held.load.any()
+    assert not world.cluster.reservations.held.load.any()
 
 
 def test_shares_are_of_real_cores():
@@ -160,7 +160,7 @@ def test_a_resize_counts_as_in_kube_scheduler(wanted, allocated, running, reason
 def test_a_limit_on_the_whole_pod_is_its_request_only_where_the_containers_state_none():
     one = sized(requests={"cpu": "1"})
     one["spec"]["resources"] = {"limits": {"cpu": "4", "memory": "1Mi"}}
-    assert World().record(one).demand.requests == {"cpu": 1000, "memory": MIB, "pods": 1}
+    assert World().record(one).resources.requests == {"cpu": 1000, "memory": MIB, "pods": 1}
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ def status(world):
     return status_of(world.cluster, world.cluster.policies.sources["default/web"], {})
 
 
-def seats(*policies):
+def units(*policies):
     return World(*pool("a", 1), *pool("b", 1), *policies).place_all(pods("p", 4, WEB))
 
 
@@ -33,13 +33,13 @@ def test_the_last_valid_spec_stays_in_force_and_outlasts_a_restart():
     assert (written["conditions"][0]["reason"], written["conditions"][0]["status"]) == ("Invalid", "False")
     assert written["conditions"][0]["message"].startswith("the last valid spec stays in force: units[0].max")
     restarted = edition(2, -1) | {"status": written}
-    assert seats(edition(1, 2), edition(2, -1)) == seats(restarted) == {"a-0": 2, None: 2}
-    assert seats(restarted, edition(3, 3) | {"status": written}) == {"a-0": 3, None: 1}
+    assert units(edition(1, 2), edition(2, -1)) == units(restarted) == {"a-0": 2, None: 2}
+    assert units(restarted, edition(3, 3) | {"status": written}) == {"a-0": 3, None: 1}
 
 
 @pytest.mark.parametrize("stored", ["", "[", "7", '{"units": 3}', "[" * 100_000])
 def test_a_stored_spec_that_cannot_be_read_counts_as_none(stored):
-    assert None not in seats(edition(2, -1) | {"status": {"lastValidSpec": stored, "observedGeneration": 2}})
+    assert None not in units(edition(2, -1) | {"status": {"lastValidSpec": stored, "observedGeneration": 2}})
 
 
 def test_one_that_was_never_valid_holds_no_pod_and_only_its_own_pods_are_told():

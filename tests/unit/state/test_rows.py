@@ -41,8 +41,8 @@ def test_a_new_node_inherits_nothing(events, pods_go_first):
     for _ in range(2):
         assert row_of(world, "new") == row_of(World(node("new", ips=1), **CONFIG), "new")
         assert not any(
-            world.cluster.nodes.row_of["new"] in world.placer.refusals.offer_of(one)
-            for one in world.placer.refusals.by_uid.values()
+            world.cluster.nodes.row_of["new"] in world.placer.rejections.feasible_of(one)
+            for one in world.placer.rejections.by_uid.values()
         )
         for name in "pqr":
             world.delete(name)

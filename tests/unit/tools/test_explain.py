@@ -31,7 +31,7 @@ def test_it_agrees_with_the_verbs_and_takes_no_claim():
         assert best[0].name == world.passing(manifest)[0]
         assert {one.name: one.score for one in best} == world.scores(manifest)
         assert all(one.total == pytest.approx(one.cache + one.load + one.cache_node, abs=0.02) for one in best)
-    assert not world.cluster.claims.open
+    assert not world.cluster.reservations.open
 
 
 def test_refusals_are_grouped_with_their_figures():

@@ -94,7 +94,7 @@ def test_only_real_choices_on_a_known_state_are_counted_and_a_cron_job_is_one_wo
     world, watch = World(node("a"), node("full", ips=0)), SimpleNamespace(is_listing=False)
     observer = Observer(world.cluster, None, watch)
     world.cluster.about_to_bind.subscribe(observer.judge)
-    world.cluster.seated.subscribe(observer.count)
+    world.cluster.assigned.subscribe(observer.count)
 
     def bind(name, kind, on="a"):
         world.add(pod(name, meta=owned_by(kind, name)), pod(name, meta=owned_by(kind, name), on=on))
@@ -115,13 +115,13 @@ def test_only_real_choices_on_a_known_state_are_counted_and_a_cron_job_is_one_wo
     ("scheduler", "is_stamped", "refused"),
     [("default-scheduler", False, 1), ("default-scheduler", True, 0), ("scheduler-extender-sampled", False, 0)],
 )
-def test_a_binding_of_a_live_extender_that_overtakes_another_is_not_refused(scheduler, is_stamped, refused):
+def test_a_binding_of_a_live_extender_that_overtakes_another_is_not_refused(scheduler, has_unit_id, refused):
     world = World(*pool("a", 1), *pool("b", 1), policy(unit("a", "30%"), unit("b")))
     observer = Observer(world.cluster, None, SimpleNamespace(is_listing=False))
     world.cluster.about_to_bind.subscribe(observer.judge)
-    world.cluster.seated.subscribe(observer.count)
+    world.cluster.assigned.subscribe(observer.count)
     world.add(*pods("p", 10, WEB, schedulerName=scheduler))
-    marks = {"annotations": {STAMP: world.cluster.policies.valid["default/web"].stamps[1]}} if is_stamped else {}
+    marks = {"annotations": {STAMP: world.cluster.policies.valid["default/web"].unit_ids[1]}} if has_unit_id else {}
     world.add(pod("p-9", WEB, on="b-0", meta=marks, schedulerName=scheduler))
     summary = observer.summary()
     assert summary.total.refused == refused

@@ -7,7 +7,7 @@ from functools import partial
 from cachetools import TTLCache
 
 from extender.features.autoscaling import metrics
-from extender.features.autoscaling.scale_up.shape import Json
+from extender.features.autoscaling.scale_up.template import Json
 from extender.features.autoscaling.scale_up.waiting import stays_hidden
 from extender.features.feature import AdmissionRequest
 from extender.kube import objects
@@ -18,7 +18,7 @@ from extender.kube.resources import PODS
 from extender.runtime.writes import WriteQueue
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import AWAITING_NODE, UNSCHEDULABLE, Pod, reduce_pod
-from extender.state.reservations.claims import Stage
+from extender.state.reservations.reservations import Stage
 
 _PROBE_SECONDS = 2
 _TRUSTED_SECONDS = 20
@@ -120,6 +120,6 @@ class Hiding:
 
     async def _unless_on_its_way(self, pod: Pod, write: Write) -> Write | None:
         """A write would void its binding."""
-        claim = self._cluster.claims.open.get(pod.uid)
-        is_idle = claim is None or claim.stage in (Stage.NOMINATED, Stage.CHOSEN)
+        reservation = self._cluster.reservations.open.get(pod.uid)
+        is_idle = reservation is None or reservation.stage in (Stage.NOMINATED, Stage.CHOSEN)
         return write if is_idle and self._cluster.pending.get(pod.uid) is pod else None

@@ -9,7 +9,7 @@ from cachetools import TTLCache
 
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.controllers.node_marks import IP_TAINTS, Mark, set_ip_taint
-from extender.features.autoscaling.feeds import daemon_sets_feed
+from extender.features.autoscaling.handlers import daemon_sets_handler
 from extender.features.autoscaling.marks import IP_TOLERATION, NodeMarks
 from extender.features.autoscaling.scale_up.ip_taints import IpTaints, must_pass, need_of
 from extender.features.ips.columns import NodeIps
@@ -37,7 +37,7 @@ async def _toleration(client: Client, pod: Pod) -> Write | None:
 async def keep_ip_taints(cluster: Cluster, client: Client, writes: WriteQueue) -> None:
     nodes, api, daemon_sets = cluster.nodes, cluster.config.api, dict[str, objects.DaemonSet]()
     ips, marks = cluster[NodeIps], cluster[NodeMarks]
-    informer = Informer(client, daemon_sets_feed(daemon_sets), cluster.problems, api.watch_timeout)
+    informer = Informer(client, daemon_sets_handler(daemon_sets), cluster.problems, api.watch_timeout)
     taints, mark = IpTaints(cluster), Mark(IP_TAINTS, partial(set_ip_taint, cluster, client))
     let_past: TTLCache[str, bool] = TTLCache(50_000, 5)
 
@@ -52,7 +52,7 @@ async def keep_ip_taints(cluster: Cluster, client: Client, writes: WriteQueue) -
 
     async def tolerate() -> None:
         async for pod in in_slices(list(cluster.pending.values()) if marks.tainted.any() else ()):
-            if pod.uid not in let_past and pod.uid not in cluster.claims.open and must_pass(cluster, pod):
+            if pod.uid not in let_past and pod.uid not in cluster.reservations.open and must_pass(cluster, pod):
                 let_past[pod.uid] = True
                 writes.add("toleration", pod.uid, partial(_toleration, client, pod), urgent=True)
 

@@ -1,4 +1,4 @@
-"""Annotates the nodes that an autoscaler must keep, and surveys which of them it may remove after all."""
+"""Annotates the nodes that an autoscaler must keep, and simulates which of them it may remove after all."""
 
 import logging
 import time
@@ -8,7 +8,7 @@ from functools import partial
 from cachetools import TTLCache
 
 from extender.features.autoscaling.controllers.node_marks import KEPT, Mark, set_kept
-from extender.features.autoscaling.feeds import drift_feed
+from extender.features.autoscaling.handlers import drift_handler
 from extender.features.autoscaling.marks import NodeMarks
 from extender.features.autoscaling.scale_down.drain_guard import DrainGuard
 from extender.kube.client import ApiError, Client
@@ -23,7 +23,7 @@ from extender.state.pods.pods import Pod
 
 log = logging.getLogger(__name__)
 
-_MARK_INTERVAL, _SURVEY_INTERVAL = 1, 2
+_MARK_INTERVAL, _SIMULATION_INTERVAL = 1, 2
 _DESCRIBED_SECONDS = 1800
 _OF_ONE_TEMPLATE = "Deployment", "Rollout", "Job"  # for each revision
 
@@ -40,12 +40,12 @@ class KeptNodes:
 
     async def run(self) -> None:
         cluster = self._cluster
-        drift = Informer(self._client, drift_feed(self._drifted), cluster.problems, cluster.config.api.watch_timeout)
+        drift = Informer(self._client, drift_handler(self._drifted), cluster.problems, cluster.config.api.watch_timeout)
         await keep_all_running(
             {
                 "nodeclaims": drift.run,
                 "kept-nodes": partial(paced, self._annotate, _MARK_INTERVAL),
-                "spare-nodes": partial(paced, self._survey, _SURVEY_INTERVAL),
+                "spare-nodes": partial(paced, self._simulate, _SIMULATION_INTERVAL),
             }
         )
 
@@ -54,20 +54,20 @@ class KeptNodes:
         nodes, wanted = self._cluster.nodes, self._guard.kept(time.time()) - set(self._drifted.values())
         self._mark.keep(wanted, nodes.named(self._cluster[NodeMarks].kept), self._writes)
 
-    async def _survey(self) -> None:
-        survey = self._guard.start_survey(time.time())
-        async for pod in in_slices(survey.pods()):
+    async def _simulate(self) -> None:
+        simulation = self._guard.start_simulation(time.time())
+        async for pod in in_slices(simulation.pods()):
             if candidate := await self._describe(pod):
-                survey.place(candidate)
-        self._guard.finish(survey, time.time())
+                simulation.place(candidate)
+        self._guard.finish(simulation, time.time())
 
     async def _describe(self, pod: Pod) -> Candidate | None:
         """One pod speaks for the others of its template. An operator's may differ in volumes, or in anything else."""
         is_alike = pod.workload is not None and pod.workload.kind in _OF_ONE_TEMPLATE
-        key = (pod.workload, pod.revision, id(pod.demand)) if is_alike else pod.uid
+        key = (pod.workload, pod.revision, id(pod.resources)) if is_alike else pod.uid
         if not (described := self._described.get(key) or self._described.get(pod.uid)):
             try:
-                described = await PodDetails(self._client, self._cluster).candidate(pod, pod.demand.estimate)
+                described = await PodDetails(self._client, self._cluster).candidate(pod, pod.resources.estimate)
             except ApiError as error:
                 log.debug("%s is not known to be spare: %s", pod.node, error)
                 return None

@@ -12,8 +12,8 @@ from cachetools import TTLCache
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_up.planner import Planner
 from extender.features.autoscaling.scale_up.request import Request
-from extender.features.autoscaling.scale_up.shape import Json, alteration, manifest_of, record_of
 from extender.features.autoscaling.scale_up.stand_ins import StandIn, StandIns
+from extender.features.autoscaling.scale_up.template import Json, alteration, manifest_of, record_of
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
 from extender.kube.pods import pod_deletion, pod_reason
@@ -46,7 +46,7 @@ class StandInPods:
         self.namespace = cluster.config[AutoscalingConfig].namespace or "default"
         self._shown: set[str] = set()  # the names of those that autoscalers can see
         self._written: TTLCache[tuple[str, str], bool] = TTLCache(_MOST, _WATCH_SECONDS)
-        self._refusals: TTLCache[str, str] = TTLCache(_MOST, _REFUSED_SECONDS)  # by kind
+        self._refusals: TTLCache[str, str] = TTLCache(_MOST, _REFUSED_SECONDS)  # by group
         self._deletions: TTLCache[str, asyncio.Task[None]] = TTLCache(_MOST, _LONGEST_MAKING)
         self._owners: TTLCache[None, list[Json]] = TTLCache(1, _OWNER_SECONDS)
 
@@ -54,12 +54,12 @@ class StandInPods:
         """Those that autoscalers can see."""
         return [one for one in request.stand_ins if one.name in self._shown]
 
-    def fault_of(self, stand_in: StandIn) -> str | None:
+    def error_of(self, stand_in: StandIn) -> str | None:
         """Why it is not standing in, unless it is or soon will be."""
         if stand_in.name in self._shown:
             return None
         is_late = time.time() > stand_in.since + _LONGEST_MAKING
-        return self._refusals.get(stand_in.note.kind, "the API server is slow" if is_late else None)
+        return self._refusals.get(stand_in.note.group, "the API server is slow" if is_late else None)
 
     async def keep(self, planner: Planner) -> None:
         cluster = self._cluster
@@ -76,7 +76,7 @@ class StandInPods:
                 self._once("mark", stand_in, pod_reason(pod, "", UNSCHEDULABLE))
             elif name not in request.specs:  # the last leader's, and gone
                 request.stand_ins = [one for one in request.stand_ins if one is not stand_in]
-            elif stand_in.note.kind not in self._refusals and ("create", name) not in self._written:
+            elif stand_in.note.group not in self._refusals and ("create", name) not in self._written:
                 self._writes.add("stand-in", _subject("create", stand_in), partial(self._create, request, stand_in))
 
     def _once(self, action: str, stand_in: StandIn, write: Write) -> None:
@@ -85,8 +85,8 @@ class StandInPods:
             self._writes.add("stand-in", _subject(action, stand_in), write, urgent=action == "delete")
 
     async def _create(self, request: Request, stand_in: StandIn) -> Write | None:
-        name, kind, owners = stand_in.name, stand_in.note.kind, await self._owner_references()
-        if stand_in not in request.stand_ins or kind in self._refusals or ("create", name) in self._written:
+        name, group, owners = stand_in.name, stand_in.note.group, await self._owner_references()
+        if stand_in not in request.stand_ins or group in self._refusals or ("create", name) in self._written:
             return None
         manifest = manifest_of(stand_in, self.namespace, spec := request.specs[name])
         manifest["metadata"]["ownerReferences"] = owners
@@ -105,8 +105,8 @@ class StandInPods:
         return pod_reason(stored, "", UNSCHEDULABLE) if stand_in in request.stand_ins else None
 
     def _refuse(self, stand_in: StandIn, why: str) -> None:
-        if stand_in.note.kind not in self._refusals:
-            self._refusals[stand_in.note.kind] = why
+        if stand_in.note.group not in self._refusals:
+            self._refusals[stand_in.note.group] = why
             log.warning("cannot make a stand-in for %s: %s", stand_in.note.subject, why)
 
     async def _owner_references(self) -> list[Json]:

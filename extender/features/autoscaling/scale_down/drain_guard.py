@@ -6,7 +6,7 @@ from extender.base.jit import Mask
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.marks import NodeMarks
-from extender.features.autoscaling.scale_down.survey import Survey, is_our_concern
+from extender.features.autoscaling.scale_down.simulation import ScaleDownSimulation, is_our_concern
 from extender.features.ips.columns import NodeIps
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import NO_LIMIT
@@ -14,7 +14,7 @@ from extender.state.nodes.rows import UNKNOWN
 from extender.state.pods.pods import Pod, Workload
 
 _SETTLING_SECONDS = 900  # a pod that replaces a drained one is left in peace for this long
-_DRAIN_SECONDS = 300  # for a drain that began while its node was spare
+_DRAIN_SECONDS = 300  # for a drain that began while its node was unneeded
 _FIRST_TURN_SECONDS = 1200  # twice what Cluster Autoscaler takes by default
 
 
@@ -22,10 +22,10 @@ class DrainGuard:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._nodes, self._ips, self._marks = cluster.nodes, cluster[NodeIps], cluster[NodeMarks]
-        self._spare_since: dict[str, float] = {}
-        # Nodes with a pod that kube-scheduler would offer a node, and we refuse. The last leader's, until surveyed.
+        self._unneeded_since: dict[str, float] = {}
+        # Nodes with a pod that kube-scheduler would offer a node, and we refuse. The last leader's, until simulated.
         self._misleading = self._nodes.named(self._marks.kept)
-        self._exposed: dict[str, tuple[Pod, float]] = {}  # by UID: the pods of spare nodes, and when they last were
+        self._exposed: dict[str, tuple[Pod, float]] = {}  # by UID: the pods of unneeded nodes, and when they last were
         self._drained_at: dict[Workload, float] = {}
         self._turns_missed: Counter[str] = Counter()
 
@@ -35,13 +35,13 @@ class DrainGuard:
         # Where maxPods is no higher, it tells the autoscaler all that it needs.
         is_scarce = ips.capacity - ips.used < nodes.allocatable["pods"] - nodes.requested["pods"]
         steered: Mask = is_scarce & (ips.used > nodes.fullness() * ips.capacity)
-        for pods in (cluster.policies.seats, cluster[Autoscalers].cache_users):
-            steered[[pod.row for pod in pods if pod.is_tenant and is_our_concern(cluster, pod)]] = True
+        for pods in (cluster.policies.unit_of, cluster[Autoscalers].cache_users):
+            steered[[pod.row for pod in pods if pod.is_reschedulable and is_our_concern(cluster, pod)]] = True
         return steered | nodes.mask_of(self._misleading) | self._marks.tainted
 
     def _occupied(self) -> Mask:
         cluster, nodes = self._cluster, self._nodes
-        occupied = nodes.tenants > 0
+        occupied = nodes.reschedulable > 0
         if cluster[Autoscalers].are_detected:
             occupied[:] = False
             occupied[[nodes.row_of[name] for name in cluster[Autoscalers].hosts_of(cluster.schedulers)]] = True
@@ -50,10 +50,10 @@ class DrainGuard:
     def kept(self, now: float) -> set[str]:
         nodes, settled_by = self._nodes, now - self._cluster.config[AutoscalingConfig].grace
         return nodes.named(self._steered() & self._occupied()) - {
-            name for name, since in self._spare_since.items() if since <= settled_by
+            name for name, since in self._unneeded_since.items() if since <= settled_by
         }
 
-    def start_survey(self, now: float) -> Survey:
+    def start_simulation(self, now: float) -> ScaleDownSimulation:
         cluster, nodes, ips = self._cluster, self._nodes, self._ips
         self._note_drains(now)
         self._note_missed_turns(now)
@@ -69,10 +69,10 @@ class DrainGuard:
         fullness = nodes.fullness().tolist()
 
         def order(name: str) -> tuple[int, bool, float]:
-            # Those that were spare come early, or the autoscaler's own wait would start afresh at each change of mind.
-            return self._turns_missed[name], name not in self._spare_since, fullness[nodes.row_of[name]]
+            # Those that were unneeded come early, or the autoscaler's own wait would start afresh each time.
+            return self._turns_missed[name], name not in self._unneeded_since, fullness[nodes.row_of[name]]
 
-        return Survey(cluster, sorted(sorted(nodes.named(worth_trying) - unsettled), key=order), now)
+        return ScaleDownSimulation(cluster, sorted(sorted(nodes.named(worth_trying) - unsettled), key=order), now)
 
     def _note_drains(self, now: float) -> None:
         departing, row_of = self._nodes.departing(), self._nodes.row_of
@@ -89,14 +89,14 @@ class DrainGuard:
         """A node that the autoscaler will not remove, whatever the cause, must not keep others for its pods' sake."""
         for name in self._turns_missed.keys() - self._nodes.row_of.keys():
             del self._turns_missed[name]
-        for name, since in self._spare_since.items():
+        for name, since in self._unneeded_since.items():
             if now >= since + _FIRST_TURN_SECONDS * 2 ** self._turns_missed[name]:
                 self._turns_missed[name] += 1
 
-    def finish(self, survey: Survey, now: float) -> None:
+    def finish(self, simulation: ScaleDownSimulation, now: float) -> None:
         nodes = self._nodes
-        self._spare_since = {name: self._spare_since.get(name, now) for name in survey.spare}
-        self._misleading = (self._misleading - survey.tried) & nodes.named(self._occupied()) | survey.misleading
-        self._exposed |= {pod.uid: (pod, survey.plan.now) for pod in survey.plan.leaving}
+        self._unneeded_since = {name: self._unneeded_since.get(name, now) for name in simulation.unneeded}
+        self._misleading = (self._misleading - simulation.tried) & nodes.named(self._occupied()) | simulation.misleading
+        self._exposed |= {pod.uid: (pod, simulation.plan.now) for pod in simulation.plan.leaving}
         # The last pods of a node that is drained may yet have to be replaced.
-        self._marks.spare[:] = self._marks.spare & nodes.departing() | nodes.mask_of(survey.spare)
+        self._marks.unneeded[:] = self._marks.unneeded & nodes.departing() | nodes.mask_of(simulation.unneeded)

@@ -19,11 +19,11 @@ from extender.state.pods.pods import STAND_IN, Pod
 class Apart:
     """Raises Inexpressible."""
 
-    def __init__(self, cluster: Cluster, pod: Pod, kind: str) -> None:
+    def __init__(self, cluster: Cluster, pod: Pod, group: str) -> None:
         self._cluster = cluster
         self._pod = pod
-        self._labels = labels_of(kind)
-        self._siblings = LabelSelector({STAND_IN: kind})
+        self._labels = labels_of(group)
+        self._siblings = LabelSelector({STAND_IN: group})
         repellers = self._repellers()
         self.terms = [*self._own_terms(), *self._against(repellers.pop(HOSTNAME_LABEL, []))]
         if len(self.terms) > MOST_TERMS:

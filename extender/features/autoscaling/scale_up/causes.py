@@ -2,7 +2,7 @@
 
 import re
 
-from extender.scheduling.verdict import VERDICTS
+from extender.scheduling.status import STATUSES
 from extender.state.pods.pods import Pod
 
 # As in "0/3 nodes are available: 1 Insufficient cpu, 2 Too many pods. preemption: ...".
@@ -42,5 +42,5 @@ def apart_from_nodes(pod: Pod) -> str:
 def not_carried(pod: Pod) -> str:
     """A cause that keeps the pod off some node, and that neither a stand-in nor we know of. It may be any plugin's."""
     spread = [_SPREAD] if pod.spec.hard_spread else []  # any other is the profile's default
-    known = (*_CARRIED, *spread, *(one.reason for one in VERDICTS.values()))
+    known = (*_CARRIED, *spread, *(one.reason for one in STATUSES.values()))
     return next((cause for cause in _causes(pod) if not cause.startswith(known)), "")

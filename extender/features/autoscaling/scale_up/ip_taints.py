@@ -15,7 +15,7 @@ from extender.features.ips.columns import NodeIps
 from extender.features.ips.limits import IpLimits
 from extender.kube import objects
 from extender.scheduling import fit
-from extender.scheduling.view import View
+from extender.scheduling.context import SchedulingContext
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import ZONE_LABEL, Nodes
 from extender.state.pods.pods import Pod, Workload
@@ -50,12 +50,17 @@ def need_of(cluster: Cluster, pod: Pod) -> Hashable | None:
     # Autoscalers see a hidden pod only through its stand-in, which keeps to one unit.
     if not (is_ours and pod.is_unschedulable and pod.needs_ip) or pod.terminating or pod.is_daemon:
         return None
-    return id(pod.demand), frozenset(spec.node_selector.items()), spec.affinity.node_affinity.required, spec.tolerations
+    return (
+        id(pod.resources),
+        frozenset(spec.node_selector.items()),
+        spec.affinity.node_affinity.required,
+        spec.tolerations,
+    )
 
 
 def _seeming_to_fit(nodes: Nodes, pod: Pod) -> Mask:
     seeming = _admitting(nodes, pod.spec) & is_barred(pod.spec)
-    for resource, amount in pod.demand.requests.items():
+    for resource, amount in pod.resources.requests.items():
         if amount:
             has_room = nodes.allocatable[resource] - nodes.requested[resource] >= amount
             seeming &= has_room | (nodes.allocatable[resource] == 0) if resource == "pods" else has_room
@@ -81,24 +86,26 @@ def _could_preempt(cluster: Cluster, pod: Pod) -> bool:
         victims = [other for other in nodes.details[row].pods if other.priority < pod.priority]
         lacking = {
             name: amount - nodes.allocatable[name][row] + nodes.requested[name][row]
-            for name, amount in pod.demand.requests.items()
+            for name, amount in pod.resources.requests.items()
         }
-        is_enough = all(sum(one.demand.requests.get(name, 0) for one in victims) >= lacking[name] for name in lacking)
+        is_enough = all(
+            sum(one.resources.requests.get(name, 0) for one in victims) >= lacking[name] for name in lacking
+        )
         if max(lacking.values()) > 0 and is_enough and any(victim.needs_ip for victim in victims):
             return True
     return False
 
 
-def awaits_untainting(view: View, members: Mask) -> bool:
+def awaits_untainting(context: SchedulingContext, members: Mask) -> bool:
     """Whether only our own IP taint, which is about to be lifted, keeps a node of the unit off the offer."""
-    marks, ips, pod = view.cluster[NodeMarks], view.cluster[NodeIps], view.pod
-    if view.history is None or view.now > pod.created + _UNTAINT_SECONDS:
+    marks, ips, pod = context.cluster[NodeMarks], context.cluster[NodeIps], context.pod
+    if context.history is None or context.now > pod.created + _UNTAINT_SECONDS:
         return False
     freed = marks.tainted & members & ~ips.exhausted()
     if not (freed.any() and pod.pending):
         return False
     tolerant = msgspec.structs.replace(pod, pending=pod.pending._replace(spec=past_ip_taint(pod.spec)))
-    return bool(freed[fit.feasible_rows(view.cluster, tolerant)].any())
+    return bool(freed[fit.feasible_rows(context.cluster, tolerant)].any())
 
 
 class IpTaints:

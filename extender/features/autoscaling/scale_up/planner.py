@@ -1,4 +1,4 @@
-"""Which stand-ins there should be. It shares the seats and the limit among the kinds of waiting pod."""
+"""Which stand-ins there should be. It shares the places and the limit among the groups of waiting pods."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -11,20 +11,20 @@ from extender.features.autoscaling.scale_up.disks import Volumes
 from extender.features.autoscaling.scale_up.obstacles import Inexpressible, NotYet
 from extender.features.autoscaling.scale_up.request import START_OVER_SECONDS, Request
 from extender.features.autoscaling.scale_up.room import seeming_room
-from extender.features.autoscaling.scale_up.shape import Shape
 from extender.features.autoscaling.scale_up.stand_ins import StandIn, StandIns, Target
-from extender.features.autoscaling.scale_up.waiting import kind_of, still_waiting
-from extender.features.autoscaling.scale_up.walk import Seated, Setback
+from extender.features.autoscaling.scale_up.template import StandInTemplate
+from extender.features.autoscaling.scale_up.waiting import equivalence_group, still_waiting
+from extender.features.autoscaling.scale_up.walk import Assigned, ScaleUpFailure
 from extender.scheduling import fit
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
-from extender.state.reservations.claims import Claim
+from extender.state.reservations.reservations import Reservation
 
-Waiting = Mapping[str, list[Pod]]  # by kind
+Waiting = Mapping[str, list[Pod]]  # by group
 
 
 class Outcome(NamedTuple):
-    """For one kind."""
+    """For one group."""
 
     pods: list[Pod]
     request: Request
@@ -47,34 +47,36 @@ class Planner:
         self._config = cluster.config[AutoscalingConfig]
         self.answers = Answers(cluster)
         self.requests: dict[str, Request] = {}
-        for kind, found in cluster[StandIns].by_kind.items():
+        for group, found in cluster[StandIns].by_group.items():
             ours = (one for one in found.values() if one.note.installation == cluster.config.installation)
-            self.requests[kind] = Request(cluster, kind, ours, now)
+            self.requests[group] = Request(cluster, group, ours, now)
 
     def stand_ins(self) -> Iterator[tuple[Request, StandIn]]:
         return ((request, one) for request in self.requests.values() for one in request.stand_ins)
 
-    def retire(self, claim: Claim) -> StandIn | None:
+    def retire(self, reservation: Reservation) -> StandIn | None:
         """For a pod that is about to be bound: the stand-in that must go first, or it would buy another node."""
-        counting = (one for one in self.requests.values() if claim.pod.uid in one.counted)
-        if (request := next(counting, None) or self._short_of_a_seat(claim)) is None:
+        counting = (one for one in self.requests.values() if reservation.pod.uid in one.counted)
+        if (request := next(counting, None) or self._short_of_room(reservation)) is None:
             return None
-        request.counted.discard(claim.pod.uid)
-        labels = self._cluster.nodes.details[claim.rows[0]].labels
-        domains = {"", *(labels.get(one.topology_key) for one in claim.pod.spec.hard_spread)}
+        request.counted.discard(reservation.pod.uid)
+        labels = self._cluster.nodes.details[reservation.rows[0]].labels
+        domains = {"", *(labels.get(one.topology_key) for one in reservation.pod.spec.hard_spread)}
 
         def reached(target: Target) -> int:
-            return 2 * (target.domain in domains) + (claim.seat is not None and target.unit == claim.seat.stamp)
+            return 2 * (target.domain in domains) + (
+                reservation.unit is not None and target.unit == reservation.unit.unit_id
+            )
 
         return request.retire(reached)
 
-    def _short_of_a_seat(self, claim: Claim) -> Request | None:
-        """A pod that never had to wait may take a seat that a stand-in was asking for."""
-        if not (self.requests and (seat := claim.seat) and seat.unit.is_capped):
+    def _short_of_room(self, reservation: Reservation) -> Request | None:
+        """A pod that never had to wait may take a place that a stand-in was asking for."""
+        if not (self.requests and (unit := reservation.unit) and unit.spec.is_capped):
             return None
-        request = self.requests.get(kind_of(self._cluster, claim.pod))
-        asking = sum(one.note.target.unit == seat.stamp for one in request.stand_ins) if request else 0
-        return request if asking > seat.policy.seats_left(seat.position, claim.pod, ()) else None
+        request = self.requests.get(equivalence_group(self._cluster, reservation.pod))
+        asking = sum(one.note.target.unit == unit.unit_id for one in request.stand_ins) if request else 0
+        return request if asking > unit.policy.room_left(unit.position, reservation.pod, ()) else None
 
     def plan(
         self, waiting: Waiting, volumes: Mapping[str, Volumes], can_hide: bool, now: float, unmade: Collection[str] = ()
@@ -85,11 +87,13 @@ class Planner:
         """
         self._forget_all_but(waiting, now)
         left, shares = self._config.max_stand_ins, self._shares(waiting)
-        seated: Seated = defaultdict(list)
-        for kind in sorted(waiting, key=lambda kind: min((-pod.priority, pod.created) for pod in waiting[kind])):
-            request = self.requests.get(kind) or self.requests.setdefault(kind, Request(self._cluster, kind, (), now))
+        assigned: Assigned = defaultdict(list)
+        for group in sorted(waiting, key=lambda group: min((-pod.priority, pod.created) for pod in waiting[group])):
+            request = self.requests.get(group) or self.requests.setdefault(
+                group, Request(self._cluster, group, (), now)
+            )
             request.reviewed_at = now
-            if not (pods := still_waiting(self._cluster, waiting[kind])):
+            if not (pods := still_waiting(self._cluster, waiting[group])):
                 request.rest()
                 continue
             if not (allowed := min(left, shares[pods[0].namespace])):
@@ -97,24 +101,24 @@ class Planner:
                 continue
             most = allowed if can_hide else min(allowed, self._seeming_room(pods[0]))
             try:
-                shape = Shape(self._cluster, pods[0], kind, volumes.get(kind, {}), now)
+                template = StandInTemplate(self._cluster, pods[0], group, volumes.get(group, {}), now)
             except Inexpressible as obstacle:
-                request.is_short_of_seats = True
+                request.is_short_of_room = True
                 yield self._without(pods, request, str(obstacle), for_good=not isinstance(obstacle, NotYet))
                 continue
-            names = request.review(pods, most, shape, self.answers, seated, now)
+            names = request.review(pods, most, template, self.answers, assigned, now)
             for pod in pods:
                 self._note(pod, self._units_of(pod) if names.get(pod.uid) in unmade else request.will_not_grow[pod.uid])
             left -= len(request.stand_ins)
             shares[pods[0].namespace] -= len(request.stand_ins)
-            yield Outcome(pods, request, self._shortfall(request, shape, allowed))
+            yield Outcome(pods, request, self._shortfall(request, template, allowed))
 
     def _shares(self, waiting: Waiting) -> dict[str, int]:
         """By namespace. Pods that could not have a stand-in anyway leave their part to the others."""
         demands = Counter[str]()
-        for kind, pods in waiting.items():
-            request = self.requests.get(kind)
-            demands[pods[0].namespace] += len(request.stand_ins if request and request.is_short_of_seats else pods)
+        for group, pods in waiting.items():
+            request = self.requests.get(group)
+            demands[pods[0].namespace] += len(request.stand_ins if request and request.is_short_of_room else pods)
         return dict.fromkeys(demands, _fair_share(list(demands.values()), self._config.max_stand_ins))
 
     def _without(self, pods: list[Pod], request: Request, why: str, *, for_good: bool) -> Outcome:
@@ -125,7 +129,7 @@ class Planner:
 
     def _units_of(self, pod: Pod) -> frozenset[str]:
         policy = self._cluster.policies.governing(pod)
-        return frozenset(seat.stamp for seat in policy.seats if not seat.unit.is_virtual) if policy else frozenset()
+        return frozenset(unit.unit_id for unit in policy.units if not unit.spec.is_virtual) if policy else frozenset()
 
     def _note(self, pod: Pod, will_not_grow: frozenset[str]) -> None:
         if will_not_grow:
@@ -139,23 +143,23 @@ class Planner:
     def _at_the_limit(self) -> str:
         return f"its namespace has its share of autoscaling.maxStandIns, which is {self._config.max_stand_ins}"
 
-    def _shortfall(self, request: Request, shape: Shape, allowed: int) -> str:
+    def _shortfall(self, request: Request, template: StandInTemplate, allowed: int) -> str:
         if len(request.stand_ins) >= allowed:
             return self._at_the_limit()
         if request.is_misled:
-            return f"a stand-in would fit a node that may not take the pod: {shape.not_carried}"
-        if Setback.USELESS in request.setbacks.values():
+            return f"a stand-in would fit a node that may not take the pod: {template.not_carried}"
+        if ScaleUpFailure.USELESS in request.failures.values():
             return "its stand-in fitted a node that could not take the pod"
         return "no unit that could grow has a seat for it"
 
     def _forget_all_but(self, waiting: Waiting, now: float) -> None:
-        """Setbacks are kept for a while, for the next pod of the kind."""
+        """Failures are kept for a while, for the next pod of the group."""
         will_not_grow = self._cluster[Autoscalers].will_not_grow
         current = {pod.uid for pods in waiting.values() for pod in pods}
-        for uid in will_not_grow.keys() - current - self._cluster.claims.open.keys():
+        for uid in will_not_grow.keys() - current - self._cluster.reservations.open.keys():
             del will_not_grow[uid]
-        for kind, request in list(self.requests.items()):
-            if kind not in waiting:
+        for group, request in list(self.requests.items()):
+            if group not in waiting:
                 request.rest()
-                if not request.setbacks or now > request.reviewed_at + START_OVER_SECONDS:
-                    del self.requests[kind]
+                if not request.failures or now > request.reviewed_at + START_OVER_SECONDS:
+                    del self.requests[group]

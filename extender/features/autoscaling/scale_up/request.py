@@ -1,4 +1,4 @@
-"""The request for nodes that we keep up for one kind of waiting pod: its stand-ins, and what has not grown."""
+"""The request for nodes that we keep up for one group of waiting pods: its stand-ins, and what has not grown."""
 
 import itertools
 import logging
@@ -13,14 +13,14 @@ from extender.features.autoscaling import metrics
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_up.answers import Answers
 from extender.features.autoscaling.scale_up.room import seeming_room
-from extender.features.autoscaling.scale_up.shape import Json, Shape, record_of
 from extender.features.autoscaling.scale_up.stand_ins import Note, StandIn, StandIns, Target
-from extender.features.autoscaling.scale_up.walk import Seated, Setback, SpecFor, Walk
+from extender.features.autoscaling.scale_up.template import Json, StandInTemplate, record_of
+from extender.features.autoscaling.scale_up.walk import Assigned, ScaleUpFailure, SpecFor, Walk
 from extender.features.ips.limits import IpLimits
 from extender.kube.objects import Affinity
 from extender.scheduling import fit
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.evaluation import evaluate
-from extender.scheduling.view import View
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 
@@ -32,21 +32,21 @@ _sequence = itertools.count()
 
 
 class Request:
-    def __init__(self, cluster: Cluster, kind: str, stand_ins: Iterable[StandIn], now: float) -> None:
+    def __init__(self, cluster: Cluster, group: str, stand_ins: Iterable[StandIn], now: float) -> None:
         self._cluster = cluster
         self._config = cluster.config[AutoscalingConfig]
-        self._kind = kind
+        self._group = group
         self.stand_ins = sorted(stand_ins, key=lambda one: one.since)
         self.specs: dict[str, Json] = {}  # by name, of the stand-ins that this process has asked for
         self.counted: set[str] = set()  # the UIDs of the pods that were waiting at the last review
-        self.setbacks = {target: Setback.EARLIER for one in self.stand_ins for target in one.note.passed_over}
+        self.failures = {target: ScaleUpFailure.EARLIER for one in self.stand_ins for target in one.note.passed_over}
         self.reviewed_at = self._set_back_at = now
         self._has_room_since: float | None = None
         self._fits_since: dict[Target, float] = {}
         self._misled_since: dict[Target, float] = {}
-        self.will_not_grow: dict[str, frozenset[str]] = {}  # by UID, the stamps of such units
+        self.will_not_grow: dict[str, frozenset[str]] = {}  # by UID, the IDs of such units
         self.unheard: set[str] = set()  # the names of those that have timed out with no word from any autoscaler
-        self.is_short_of_seats = False  # so a larger share of the limit would be of no use to it
+        self.is_short_of_room = False  # so a larger share of the limit would be of no use to it
 
     def is_on_hold(self, now: float) -> bool:
         """Its pods are about to be placed, so it is too early to ask for more."""
@@ -69,42 +69,51 @@ class Request:
         return one
 
     def review(
-        self, pods: list[Pod], most: int, shape: Shape, answers: Answers, seated: Seated, now: float
+        self, pods: list[Pod], most: int, template: StandInTemplate, answers: Answers, assigned: Assigned, now: float
     ) -> dict[str, str]:
-        """Give each pod a stand-in, as far as there are seats. Returns their names, by the pod's UID."""
+        """Give each pod a stand-in, as far as there are places. Returns their names, by the pod's UID."""
         cluster, pod = self._cluster, pods[0]
         self.counted = {one.uid for one in pods}
         policy = cluster.policies.governing(pod)
-        units = dict(zip(policy.stamps, policy.spec.units, strict=True)) if policy else {"": None}
+        units = dict(zip(policy.unit_ids, policy.spec.units, strict=True)) if policy else {"": None}
 
         @cache
         def spec_for(target: Target) -> Json | None:
-            return shape.spec_for(units[target.unit], target.domain) if target.unit in units else None
+            return template.spec_for(units[target.unit], target.domain) if target.unit in units else None
 
         @cache
         def misleads(target: Target) -> bool:
             """Whether a stand-in would fit a node that the pod may be refused, and so hide the pod for nothing."""
-            spec = spec_for(target) if shape.not_carried and not self.is_on_hold(now) else None
+            spec = spec_for(target) if template.not_carried and not self.is_on_hold(now) else None
             return spec is not None and len(self._fitting(self._new(pod, target, now), spec)) > 0
 
         soon, offer = now + cluster.config.policy.rollout_stuck_after, fit.feasible_rows(cluster, pod)
-        has_room = not evaluate(View(cluster, pod, offer[shape.disks.usable()[offer]], soon)).is_refused
+        has_room = not evaluate(
+            SchedulingContext(cluster, pod, offer[template.disks.usable()[offer]], soon)
+        ).is_rejected
         self._has_room_since = (self._has_room_since or now) if has_room else None
-        hopeful, failed = self._sort_out(shape, spec_for, answers, now)
-        if self.setbacks and not any(hopeful.values()) and now > self._set_back_at + START_OVER_SECONDS:
-            self.setbacks, failed = {}, defaultdict(list)
-        walk = Walk(View(cluster, pod, np.empty(0, np.int64), soon), shape, spec_for, self.setbacks, hopeful, seated)
+        hopeful, failed = self._sort_out(template, spec_for, answers, now)
+        if self.failures and not any(hopeful.values()) and now > self._set_back_at + START_OVER_SECONDS:
+            self.failures, failed = {}, defaultdict(list)
+        walk = Walk(
+            SchedulingContext(cluster, pod, np.empty(0, np.int64), soon),
+            template,
+            spec_for,
+            self.failures,
+            hopeful,
+            assigned,
+        )
         given: dict[str, StandIn] = {}
-        misled, self._misled_since, self.will_not_grow, self.is_short_of_seats = self._misled_since, {}, {}, False
+        misled, self._misled_since, self.will_not_grow, self.is_short_of_room = self._misled_since, {}, {}, False
         hopeless = frozenset[str]()
         for index, one in enumerate(pods):
-            if index <= most and not self.is_short_of_seats:  # the pods after that are all alike
+            if index <= most and not self.is_short_of_room:  # the pods after that are all alike
                 hopeless = walk.will_not_grow()
             self.will_not_grow[one.uid] = hopeless
-            if index >= most or self.is_short_of_seats:
+            if index >= most or self.is_short_of_room:
                 continue
             if (target := walk.next(one, hopeless, now)) is None:
-                self.is_short_of_seats = True
+                self.is_short_of_room = True
                 continue
             kept = existing.pop(0) if (existing := hopeful[target] or failed[target]) else None
             if misleads(target):
@@ -116,7 +125,7 @@ class Request:
                 self.specs[given[one.uid].name] = spec
         for target, since in self._misled_since.items():
             if now > since + _SLOW_QUEUE_SECONDS:  # time enough for a new node's drivers to start, too
-                self._set_back(self._new(pod, target, now).note, Setback.USELESS, now)
+                self._set_back(self._new(pod, target, now).note, ScaleUpFailure.USELESS, now)
         self.stand_ins = sorted(given.values(), key=lambda one: one.since)
         self.specs = {one.name: self.specs[one.name] for one in self.stand_ins if one.name in self.specs}
         return {uid: one.name for uid, one in given.items()}
@@ -127,12 +136,12 @@ class Request:
     def _new(self, pod: Pod, target: Target, now: float) -> StandIn:
         policy = self._cluster.policies.governing(pod)
         subject = "/".join(pod.workload) if pod.workload else pod.key
-        installation, passed_over = self._cluster.config.installation, tuple(self.setbacks)
-        note = Note(installation, self._kind, subject, policy.key if policy else "", target, passed_over)
-        return StandIn(f"stand-in-{self._kind[:8]}-{int(now):x}-{next(_sequence)}", note, now)
+        installation, passed_over = self._cluster.config.installation, tuple(self.failures)
+        note = Note(installation, self._group, subject, policy.key if policy else "", target, passed_over)
+        return StandIn(f"stand-in-{self._group[:8]}-{int(now):x}-{next(_sequence)}", note, now)
 
     def _sort_out(
-        self, shape: Shape, spec_for: SpecFor, answers: Answers, now: float
+        self, template: StandInTemplate, spec_for: SpecFor, answers: Answers, now: float
     ) -> tuple[dict[Target, list[StandIn]], dict[Target, list[StandIn]]]:
         """By target, the stand-ins that may yet get their node, and those that will not."""
         by_target, hopeful, failed = (defaultdict[Target, list[StandIn]](list) for _ in range(3))
@@ -142,26 +151,28 @@ class Request:
         self.unheard = set()
         for target, group in by_target.items():
             if (spec := spec_for(target)) and (group := self._still_true(group, spec, answers)):
-                for one, setback in zip(group, self._setbacks_of(group, spec, shape, answers, now), strict=True):
-                    (failed if setback else hopeful)[target].append(one)
-                    if setback:
-                        self._set_back(one.note, setback, now)
-                if self.setbacks.get(target) is Setback.TIMEOUT and not answers.has_any([one.name for one in group]):
+                for one, failure in zip(group, self._failures_of(group, spec, template, answers, now), strict=True):
+                    (failed if failure else hopeful)[target].append(one)
+                    if failure:
+                        self._set_back(one.note, failure, now)
+                if self.failures.get(target) is ScaleUpFailure.TIMEOUT and not answers.has_any(
+                    [one.name for one in group]
+                ):
                     self.unheard |= {one.name for one in failed[target]}
         return hopeful, failed
 
     def _still_true(self, group: list[StandIn], spec: Json, answers: Answers) -> list[StandIn]:
         """One that was made before a node became barred to the pods would fit that node, and ask for nothing."""
         cluster, outdated = self._cluster, answers.outdated([one.name for one in group])
-        stored = {one.name: pod for pod, one in cluster[StandIns].by_kind.get(self._kind, {}).items()}
+        stored = {one.name: pod for pod, one in cluster[StandIns].by_group.get(self._group, {}).items()}
         wanted = record_of(group[0], self._config.namespace or "", spec)
-        verdicts: list[tuple[Affinity, bool]] = [(wanted.spec.affinity, True)]
+        statuses: list[tuple[Affinity, bool]] = [(wanted.spec.affinity, True)]
 
         def holds(made: Pod) -> bool:
-            if (verdict := next((one for seen, one in verdicts if seen == made.spec.affinity), None)) is None:
-                verdict = bool(np.isin(fit.feasible_rows(cluster, made), fit.feasible_rows(cluster, wanted)).all())
-                verdicts.append((made.spec.affinity, verdict))
-            return verdict
+            if (status := next((one for seen, one in statuses if seen == made.spec.affinity), None)) is None:
+                status = bool(np.isin(fit.feasible_rows(cluster, made), fit.feasible_rows(cluster, wanted)).all())
+                statuses.append((made.spec.affinity, status))
+            return status
 
         def is_true(one: StandIn) -> bool:
             if (asked := self.specs.get(one.name)) and asked["affinity"] == spec["affinity"]:
@@ -170,34 +181,34 @@ class Request:
 
         return [one for one in group if one.name not in outdated and is_true(one)]
 
-    def _set_back(self, note: Note, setback: Setback, now: float) -> None:
-        if (target := note.target) not in self.setbacks:
-            log.info("no node for %s: %s", note.subject, setback.value)
+    def _set_back(self, note: Note, failure: ScaleUpFailure, now: float) -> None:
+        if (target := note.target) not in self.failures:
+            log.info("no node for %s: %s", note.subject, failure.value)
             self._set_back_at = now
-            metrics.SETBACKS.labels(setback.name.lower()).inc()
-        self.setbacks[target] = setback
+            metrics.SCALE_UP_FAILURES.labels(failure.name.lower()).inc()
+        self.failures[target] = failure
 
-    def _setbacks_of(
-        self, group: list[StandIn], spec: Json, shape: Shape, answers: Answers, now: float
-    ) -> list[Setback | None]:
+    def _failures_of(
+        self, group: list[StandIn], spec: Json, template: StandInTemplate, answers: Answers, now: float
+    ) -> list[ScaleUpFailure | None]:
         """A pool that reaches its limit may take some of a group and not the others."""
         cluster, config, target = self._cluster, self._config, group[0].note.target
         record = record_of(group[0], config.namespace or "", spec)
         fitting = fit.feasible_rows(cluster, record)  # for these, the autoscaler sees no need of a node
-        if seeming_room(cluster.nodes, record, fitting[shape.domains.open_nodes()[fitting]]) >= len(group):
+        if seeming_room(cluster.nodes, record, fitting[template.domains.open_nodes()[fitting]]) >= len(group):
             patience = (
                 _SLOW_QUEUE_SECONDS if self._has_room_since else 2 * config.grace + cluster[IpLimits].longest_cooldown
             )
             if now > self._fits_since.setdefault(target, now) + patience:
-                return [Setback.USELESS] * len(group)
+                return [ScaleUpFailure.USELESS] * len(group)
         else:
             self._fits_since.pop(target, None)
         declined = answers.declined([one.name for one in group], now)
         needs_a_node = seeming_room(cluster.nodes, record, fitting) < len(group)
 
-        def setback_of(one: StandIn) -> Setback | None:
+        def failure_of(one: StandIn) -> ScaleUpFailure | None:
             if one.name in declined and now >= one.since + config.grace:
-                return Setback.DECLINED
-            return Setback.TIMEOUT if needs_a_node and now >= one.since + config.growth_timeout else None
+                return ScaleUpFailure.DECLINED
+            return ScaleUpFailure.TIMEOUT if needs_a_node and now >= one.since + config.growth_timeout else None
 
-        return list(map(setback_of, group))
+        return list(map(failure_of, group))

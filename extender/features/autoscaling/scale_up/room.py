@@ -13,6 +13,6 @@ def seeming_room(nodes: Nodes, pod: Pod, fitting: Ints) -> int:
     for term in pod.anti_affinity:
         if term.topology_key == HOSTNAME_LABEL and term.label_selector and selects(term.label_selector, pod.labels):
             return len(fitting)
-    asked = ((name, amount) for name, amount in pod.demand.requests.items() if amount)
+    asked = ((name, amount) for name, amount in pod.resources.requests.items() if amount)
     room = [(nodes.allocatable[name] - nodes.requested[name])[fitting] // amount for name, amount in asked]
     return int(np.maximum(np.min(room, axis=0), 1).sum())

@@ -9,9 +9,9 @@ from extender.base.jit import Mask
 from extender.kube.objects import SpreadConstraint
 from extender.kube.selectors import selects
 from extender.scheduling import fit
+from extender.scheduling.context import SchedulingContext
 from extender.scheduling.evaluation import evaluate
 from extender.scheduling.neighbours import Neighbours
-from extender.scheduling.view import View
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import HOSTNAME_LABEL
 from extender.state.pods.pods import Pod
@@ -19,7 +19,7 @@ from extender.state.pods.pods import Pod
 
 def _counts(cluster: Cluster, pod: Pod, constraint: SpreadConstraint) -> dict[str, int]:
     """By the domains that kube-scheduler counts, with the pods that are on their way."""
-    nodes, neighbours = cluster.nodes, Neighbours(cluster, pod, list(cluster.claims.open.values()), ())
+    nodes, neighbours = cluster.nodes, Neighbours(cluster, pod, list(cluster.reservations.open.values()), ())
     counted, in_domain = neighbours.census(constraint, ~fit.unselected(nodes, pod.spec), ~fit.barred(nodes, pod.spec))
     rows, values = np.flatnonzero(counted), nodes.labels.values.get(constraint.topology_key, {})
     domains, first = np.unique(nodes.labels.codes(constraint.topology_key)[rows], return_index=True)
@@ -45,7 +45,7 @@ def is_held_back(cluster: Cluster, pod: Pod, now: float) -> bool:
         else:
             fitting &= ~refused
     rows = np.flatnonzero(fitting & ~skewed)
-    return bool((fitting & skewed).any()) and evaluate(View(cluster, pod, rows, now)).is_refused
+    return bool((fitting & skewed).any()) and evaluate(SchedulingContext(cluster, pod, rows, now)).is_rejected
 
 
 class Domains:

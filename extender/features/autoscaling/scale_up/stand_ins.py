@@ -12,14 +12,14 @@ from extender.state.pods.pods import IGNORE_LABEL, STAND_IN, Pod
 SCHEDULER = "scheduler-extender-stand-in"  # which nobody runs
 
 
-def labels_of(kind: str) -> dict[str, str]:
-    return {STAND_IN: kind, IGNORE_LABEL: "true"}
+def labels_of(group: str) -> dict[str, str]:
+    return {STAND_IN: group, IGNORE_LABEL: "true"}
 
 
 class Target(Frozen, frozen=True):
     """Where a node is wanted."""
 
-    unit: str = ""  # its stamp; empty for a pod with no policy
+    unit: str = ""  # its ID; empty for a pod with no policy
     domain: str = ""  # the zone, or whatever else the pod spreads over; empty if any will do
 
 
@@ -27,7 +27,7 @@ class Note(Frozen, frozen=True):
     """What a stand-in says of itself, for the other replica, the next leader and people."""
 
     installation: str
-    kind: str  # names the pods that are alike to an autoscaler; it stands for any one of them
+    group: str = msgspec.field(name="kind")  # the pods that are alike to an autoscaler; it stands for any of them
     subject: str  # the first of those pods, or their workload
     policy: str
     target: Target
@@ -51,10 +51,10 @@ def _read(annotation: str) -> Note | None:
 class StandIns:
     def __init__(self, namespace: str | None) -> None:
         self._namespace = namespace  # one elsewhere is not ours, whatever it says
-        self.by_kind: dict[str, dict[Pod, StandIn]] = {}
+        self.by_group: dict[str, dict[Pod, StandIn]] = {}
 
     def __iter__(self) -> Iterator[tuple[Pod, StandIn]]:
-        return (pair for of_kind in self.by_kind.values() for pair in of_kind.items())
+        return (pair for of_group in self.by_group.values() for pair in of_group.items())
 
     def _note_of(self, pod: Pod) -> Note | None:
         if pod.scheduler != SCHEDULER or not pod.pending or self._namespace not in (None, pod.namespace):
@@ -65,8 +65,8 @@ class StandIns:
         if not (note := self._note_of(pod)):
             return
         if sign > 0:
-            self.by_kind.setdefault(note.kind, {})[pod] = StandIn(pod.name, note, pod.created)
+            self.by_group.setdefault(note.group, {})[pod] = StandIn(pod.name, note, pod.created)
         else:
-            del self.by_kind[note.kind][pod]
-            if not self.by_kind[note.kind]:
-                del self.by_kind[note.kind]
+            del self.by_group[note.group][pod]
+            if not self.by_group[note.group]:
+                del self.by_group[note.group]

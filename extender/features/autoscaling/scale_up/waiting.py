@@ -28,7 +28,7 @@ def is_narrowed(cluster: Cluster, pod: Pod) -> bool:
 
 def is_stranded(cluster: Cluster, pod: Pod) -> bool:
     """kube-scheduler has tried it, and no room is on its way. A nomination can outlast the room that it was for."""
-    return pod.unscheduled_reason not in ("", "SchedulingGated") and pod.uid not in cluster.claims.open
+    return pod.unscheduled_reason not in ("", "SchedulingGated") and pod.uid not in cluster.reservations.open
 
 
 def is_waiting(cluster: Cluster, pod: Pod) -> bool:
@@ -41,7 +41,7 @@ def still_waiting(cluster: Cluster, pods: list[Pod]) -> list[Pod]:
     return sorted((pod for pod in current if pod and is_waiting(cluster, pod)), key=lambda pod: (pod.created, pod.name))
 
 
-def kind_of(cluster: Cluster, pod: Pod) -> str:
+def equivalence_group(cluster: Cluster, pod: Pod) -> str:
     """The same on every replica for all pods that one stand-in could stand for."""
     spec, policy, pvcs = pod.spec, cluster.policies.governing(pod), cluster.pvcs
     keys = (f"{pod.namespace}/{name}" for name in pvcs_of(pod))
@@ -54,7 +54,7 @@ def kind_of(cluster: Cluster, pod: Pod) -> str:
             pod.revision,
             pod.priority,
             pod.needs_ip,
-            pod.demand.requests,
+            pod.resources.requests,
             lasting_obstacle(cluster, pod),
         ),
         (spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints, volumes),
@@ -63,7 +63,7 @@ def kind_of(cluster: Cluster, pod: Pod) -> str:
             [one.selector_for(pod.labels) for one in spec.topology_spread_constraints],
         ),
         (
-            policy and (policy.key, policy.cohort(pod) if policy.spec.has_shares else policy.group(pod)),
+            policy and (policy.key, policy.share_group(pod) if policy.spec.has_shares else policy.group(pod)),
             [one.key for one in locality.needs_of(cluster, pod).required],
         ),
     )
@@ -79,6 +79,6 @@ def stays_hidden(cluster: Cluster, pod: Pod, was: Pod, now: float) -> bool:
         return False
     if not was.is_hidden:
         return not pod.nominated_node  # autoscalers pass over such a pod anyway
-    if any(one.is_unschedulable for one in cluster[StandIns].by_kind.get(kind_of(cluster, pod), ())):
+    if any(one.is_unschedulable for one in cluster[StandIns].by_group.get(equivalence_group(cluster, pod), ())):
         return True
     return was.pending is not None and now < was.pending.unscheduled_since + _LONGEST_LEAD

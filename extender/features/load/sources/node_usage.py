@@ -42,7 +42,7 @@ class LoadPoller(Poller):
         self._client = client
         self._cluster = cluster
         self._config = cluster.config[LoadConfig]
-        self._fault = ""
+        self._error = ""
         self._skew = ""
 
     def interval(self) -> float:
@@ -59,13 +59,13 @@ class LoadPoller(Poller):
             record(self._cluster, readings[start : start + _BATCH])
             await asyncio.sleep(0)
         usage.fade(time.time())
-        faults = (f"{name} ({one.why})" for name, one in usage.lacking.items() if self._is_missed(name, one))
-        fault = "" if source else " or ".join(faults)
-        if fault and fault != self._fault:
-            log.warning("no readings from the load.source %s; nodes without a fresh one are ranked by requests", fault)
-        elif self._fault and source:
+        errors = (f"{name} ({one.why})" for name, one in usage.lacking.items() if self._is_missed(name, one))
+        error = "" if source else " or ".join(errors)
+        if error and error != self._error:
+            log.warning("no readings from the load.source %s; nodes without a fresh one are ranked by requests", error)
+        elif self._error and source:
             log.info("load readings are back")
-        self._fault = fault
+        self._error = error
 
     def _is_expected(self, source: str) -> bool:
         return source in (self._config.source, self._cluster.usage.source)
@@ -99,22 +99,22 @@ class LoadPoller(Poller):
     def _without_skew(self, readings: list[Reading], now: float) -> list[Reading]:
         """A reading dated far ahead would never expire, and would hide every later one."""
         newest = max(readings, key=lambda one: one.end, default=None)
-        skew = fault = ""
+        skew = error = ""
         if newest and newest.end > now + _MAX_CLOCK_SKEW:
             skew = "ahead"
-            fault = (
+            error = (
                 f"clock skew: that of {newest.node} is dated {newest.end - now:.0f}s ahead of this host's clock; "
                 f"those more than {_MAX_CLOCK_SKEW}s ahead are not used"
             )
         elif newest and newest.end <= now - self._config.expiry:
             skew = "behind"
-            fault = (
+            error = (
                 f"clock skew, or a stalled source: the newest is dated {now - newest.end:.0f}s ago, "
                 "which is beyond load.expiry, so none is used"
             )
         if skew != self._skew:  # the figure differs at each poll, and would be logged each time
             self._skew = skew
-            self._cluster.problems.note(*CLOCK_PROBLEM, fault)
+            self._cluster.problems.note(*CLOCK_PROBLEM, error)
         return [one for one in readings if one.end <= now + _MAX_CLOCK_SKEW]
 
     async def _fetch(self, source: str) -> list[Reading]:
@@ -132,13 +132,13 @@ class LoadPoller(Poller):
         return await prometheus.read(config.prometheus, self._cluster.nodes)
 
     async def _list(self, resource: Resource, kind: type[T], read: Callable[[T], Reading | None]) -> list[Reading]:
-        readings, faults = [], []
+        readings, errors = [], []
         decoder = msgspec.json.Decoder(kind)
         async for raw in in_slices(await self._client.items(resource.at())):
             try:
                 if reading := read(decoder.decode(raw)):
                     readings.append(reading)
             except ValueError as error:
-                faults.append(str(error))
-        self._cluster.problems.note(resource.kind, "list", f"readings are skipped: {faults[0]}" if faults else "")
+                errors.append(str(error))
+        self._cluster.problems.note(resource.kind, "list", f"readings are skipped: {errors[0]}" if errors else "")
         return readings

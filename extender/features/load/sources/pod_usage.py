@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 _MOST_PODS_A_SECOND = 500  # on average: a large cluster is polled less often, as each poll lists all its pods
 
 
-class Survey:
+class PodUsageRound:
     """One pass over the pods' metrics."""
 
     def __init__(self, cluster: Cluster, now: float) -> None:
@@ -63,7 +63,7 @@ class PodUsagePoller(Poller):
         return max(self._cluster.config[LoadConfig].pod_poll_interval, len(self._cluster.pods) / _MOST_PODS_A_SECOND)
 
     async def poll(self) -> None:
-        survey = Survey(self._cluster, time.time())
+        survey = PodUsageRound(self._cluster, time.time())
         async for pod in in_slices(list(self._cluster.pods.values())):
             survey.expect(pod)
         try:

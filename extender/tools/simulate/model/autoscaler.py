@@ -59,15 +59,17 @@ class Autoscaler:
     def scale_down(self, removable: Iterable[str], replacement: Callable[[Pod], Pod], now: float) -> list[str]:
         """The nodes whose pods have seemed to fit elsewhere for long enough."""
         nodes, plan, unneeded = self._cluster.nodes, WhatIf(self._cluster, now), list[str]()
-        for name in sorted(removable, key=lambda name: nodes.tenants[nodes.row_of[name]]):
+        for name in sorted(removable, key=lambda name: nodes.reschedulable[nodes.row_of[name]]):
             row = nodes.row_of[name]
             is_busy = any(nodes.requested[one][row] > _DRAINED_BELOW * nodes.allocatable[one][row] for one in RESOURCES)
             if is_busy or name in self._awaited or plan.receives(row):
                 continue
-            tenants = sorted((pod for pod in nodes.details[row].pods if pod.is_tenant), key=lambda pod: pod.name)
+            reschedulable = sorted(
+                (pod for pod in nodes.details[row].pods if pod.is_reschedulable), key=lambda pod: pod.name
+            )
             tried, staying = plan.branch(), ~nodes.mask_of([name, *unneeded])
-            tried.leaving += tenants
-            if all(pod.workload and _fits(tried, replacement(pod), staying) for pod in tenants):
+            tried.leaving += reschedulable
+            if all(pod.workload and _fits(tried, replacement(pod), staying) for pod in reschedulable):
                 plan = tried
                 unneeded.append(name)
         self._unneeded_since = {name: self._unneeded_since.get(name, now) for name in unneeded}

@@ -8,9 +8,9 @@ from random import Random
 
 import msgspec
 
-from extender.features.resource_policy.scale_in import cells_of, costs_of, lineup_of
+from extender.features.resource_policy.scale_in import cells_of, costs_of, scale_in_group_of
 from extender.moves.candidate import importance
-from extender.state.pods.pods import REVISION_LABEL, Marks, Peers, Pod
+from extender.state.pods.pods import REVISION_LABEL, Peers, Pod, UnitAnnotations
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.site import Replica, Site
 from extender.tools.simulate.scenario.setting import Blueprint, Group
@@ -122,7 +122,11 @@ class Controller:
 
         def order_of_deletion(replica: Replica) -> tuple[float, ...]:
             pod = replica.pod
-            cost = planned.get(pod.uid, int(pod.marks.cost or 0)) if pod.marks.stamp else importance(pod)[-1]
+            cost = (
+                planned.get(pod.uid, int(pod.unit_annotations.cost or 0))
+                if pod.unit_annotations.unit_id
+                else importance(pod)[-1]
+            )
             return bool(pod.node), pod.ready, cost, -crowding[pod.node], -pod.created
 
         for replica in sorted(replicas, key=order_of_deletion)[: max(count, 0)]:
@@ -131,18 +135,22 @@ class Controller:
     def _planned_costs(self, replicas: list[Replica]) -> dict[str, int]:
         """Those that the extender would have written by now."""
         cluster, costs = self._site.cluster, dict[str, int]()
-        for lineup in filter(None, {lineup_of(cluster, one.pod) for one in replicas if one.pod.marks.stamp}):
-            costs |= costs_of(lineup.policy, cells_of(cluster, lineup), {})
+        for group in filter(
+            None, {scale_in_group_of(cluster, one.pod) for one in replicas if one.pod.unit_annotations.unit_id}
+        ):
+            costs |= costs_of(group.policy, cells_of(cluster, group), {})
         return costs
 
     def _enrol(self, blueprint: Blueprint, profile: Profile | None, ends_at: float | None = None) -> Replica:
         group, counts, now = self._group, self._site.measures.counts, self._agenda.now
         counts["created"] += 1
         name, lifetime = f"{group.name}-{counts['created']}", group.behaviour.lifetime
-        pod = msgspec.structs.replace(blueprint.pod, uid=name, name=name, created=now, marks=_own(blueprint.pod))
+        pod = msgspec.structs.replace(
+            blueprint.pod, uid=name, name=name, created=now, unit_annotations=_own(blueprint.pod)
+        )
         if ends_at is None:
             ends_at = now + self._random.expovariate(1 / lifetime) if lifetime else math.inf
-        profile = profile or group.profiler(pod.demand, self._random, self._seed)
+        profile = profile or group.profiler(pod.resources, self._random, self._seed)
         replica = self.members[name] = Replica(group, blueprint, pod, profile, ends_at)
         self._agenda.after(max(ends_at - now, 0), partial(self._expire, replica))
         return replica
@@ -159,6 +167,10 @@ class Controller:
             self._submit(self._enrol(self._blueprint, None))
 
 
-def _own(pod: Pod) -> Marks:
+def _own(pod: Pod) -> UnitAnnotations:
     """A pod from a snapshot may carry our marks, which a new one would not."""
-    return Marks(None, pod.marks.previous_cost, None) if pod.marks.stamp else pod.marks
+    return (
+        UnitAnnotations(None, pod.unit_annotations.previous_cost, None)
+        if pod.unit_annotations.unit_id
+        else pod.unit_annotations
+    )

@@ -50,7 +50,7 @@ class Measures:
         self._tells_heat = setting.tells_heat
         self._prices = np.array([setting.prices.get(name, 0.0) for name in setting.nodes])
         self._is_autoscaled = np.array([name in setting.autoscaled for name in setting.nodes])
-        self._tenants = np.zeros(len(setting.nodes), np.int64)
+        self._reschedulable = np.zeros(len(setting.nodes), np.int64)
         self._zones = [node.metadata.labels.get(ZONE_LABEL, "") for node in setting.nodes.values()]
         self._concentration = Concentration()
         self._stride = math.ceil(self._scenario.duration / self._scenario.readings.interval / _MOST_FRAMES)
@@ -63,7 +63,7 @@ class Measures:
         self.counts: Counter[str] = Counter()
 
     def _count(self, pod: Pod, column: int, sign: int) -> None:
-        self._tenants[column] += sign * pod.is_tenant
+        self._reschedulable[column] += sign * pod.is_reschedulable
         if pod.peers:
             self._concentration.count(pod.peers.workload, pod.node, self._zones[column], sign)
 
@@ -72,8 +72,8 @@ class Measures:
         self.counts[obstacle or "unhindered"] += 1
         if not (policy := self._cluster.policies.governing(pod)):
             return None
-        seat = self._cluster.policies.scale_in_seat(pod)
-        unit = policy.key, seat.position if seat else len(policy.seats)
+        policy_unit = self._cluster.policies.scale_in_unit(pod)
+        unit = policy.key, policy_unit.position if policy_unit else len(policy.units)
         self._in_units[unit] += 1
         self._peaks[unit] = max(self._peaks[unit], self._in_units[unit])
         return unit
@@ -113,7 +113,7 @@ class Measures:
                 sums[f"hot {resource}"] += minutes * np.count_nonzero(is_hot[:, index])
                 sums[resource] += minutes * real[:, index].sum()
             sums["spread"] += minutes * len(real) * real[:, 0].std()
-        in_use = np.where(self._is_autoscaled, nodes.present[rows], self._tenants > 0)
+        in_use = np.where(self._is_autoscaled, nodes.present[rows], self._reschedulable > 0)
         sums["in use"] += minutes * np.count_nonzero(in_use[is_real])
         self._concentration.sample(minutes)
         billed = np.where(nodes.virtual[rows], nodes.requested["cpu"][rows] / 1000, in_use)
@@ -128,7 +128,7 @@ class Measures:
 
         def by_unit(counted: Counter[Unit]) -> dict[str, list[int]]:
             policies = sorted(self._cluster.policies.valid.items())
-            return {key: [counted[key, place] for place in range(len(one.seats) + 1)] for key, one in policies}
+            return {key: [counted[key, place] for place in range(len(one.units) + 1)] for key, one in policies}
 
         worst_node, worst_zone = self._concentration.percentages()
         figures = {

@@ -21,8 +21,8 @@ from extender.moves.candidate import Candidate
 from extender.moves.gate import Proposal
 from extender.moves.machine import Action, Seen
 from extender.moves.recent import Moves
-from extender.state.pods.demand import Load
 from extender.state.pods.pods import Pod
+from extender.state.pods.resources import Load
 from extender.state.units.policy import as_bound
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.controller import Controller
@@ -129,7 +129,7 @@ class Run:
 
     def _try(self, replica: Replica) -> bool:
         if placement := self._scheduler.place(replica.pod, self._now):
-            bound = as_bound(replica.pod, self._cluster.nodes.names[placement.row], placement.seat, self._now)
+            bound = as_bound(replica.pod, self._cluster.nodes.names[placement.row], placement.unit, self._now)
             self._site.admit(replica, bound, self._now)
         return placement is not None
 
@@ -179,13 +179,13 @@ class Run:
         assert self._rebalancer
         site, estimates = self._site, self._cluster.estimates
         current = self._rebalancer.start_round(self._scheduler_names, self._now)
-        for errand in current.errands():
+        for batch in current.batches():
             candidates = []
-            for pod in errand.pods:
-                cpu, memory = site.usage_of(pod) if errand.strategy == HOT_NODE else estimates.of(pod, self._now)
+            for pod in batch.pods:
+                cpu, memory = site.usage_of(pod) if batch.strategy == HOT_NODE else estimates.of(pod, self._now)
                 if not math.isnan(cpu):
                     candidates.append(self._candidate(pod, (cpu, memory)))
-            for proposal in filter(None, current.evictions(errand, candidates, self._now)):
+            for proposal in filter(None, current.evictions(batch, candidates, self._now)):
                 pod = proposal.candidate.pod
                 replica = site.on_node[pod.node][pod.uid]
                 self._counts["bounced"] += replica.replaces_evicted and self._now < pod.created + 3600
@@ -194,7 +194,7 @@ class Run:
     def _rescue(self) -> None:
         rescue = Rescue(self._cluster, self._now)
         for pod in itertools.takewhile(lambda _: not rescue.is_spent, rescue.pods()):
-            if proposal := rescue.eviction(self._candidate(pod, pod.demand.estimate)):
+            if proposal := rescue.eviction(self._candidate(pod, pod.resources.estimate)):
                 self._carry_out(proposal)
 
     def _carry_out(self, proposal: Proposal) -> None:

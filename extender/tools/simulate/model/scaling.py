@@ -11,8 +11,8 @@ from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_down.drain_guard import DrainGuard
 from extender.features.autoscaling.scale_up.ip_taints import IpTaints
 from extender.features.autoscaling.scale_up.planner import Planner
-from extender.features.autoscaling.scale_up.shape import record_of
-from extender.features.autoscaling.scale_up.waiting import is_waiting, kind_of
+from extender.features.autoscaling.scale_up.template import record_of
+from extender.features.autoscaling.scale_up.waiting import equivalence_group, is_waiting
 from extender.kube import objects
 from extender.moves.candidate import Candidate
 from extender.state.nodes.nodes import ZONE_LABEL
@@ -22,7 +22,7 @@ from extender.tools.simulate.model.autoscaler import Autoscaler
 from extender.tools.simulate.model.site import Replica, Site
 from extender.tools.simulate.scenario.setting import Setting
 
-_SURVEY_SECONDS = 300  # while no pod or node changes
+_SIMULATION_SECONDS = 300  # while no pod or node changes
 
 
 def as_refused(pod: Pod) -> Pod:
@@ -37,7 +37,7 @@ class Steering:
         self._site, self._cluster, self._config = site, site.cluster, site.cluster.config[AutoscalingConfig]
         self._planner = Planner(site.cluster, now)
         self._taints, self._guard = IpTaints(site.cluster), DrainGuard(site.cluster)
-        self._surveyed: object = None
+        self._simulated: object = None
 
     def visible_pods(self, now: float) -> list[Pod]:
         """Those that the autoscaler sees: the stand-ins, and the pods that have none."""
@@ -48,7 +48,7 @@ class Steering:
         waiting, visible = defaultdict[str, list[Pod]](list), dict(cluster.pending)
         for pod in cluster.pending.values():
             if is_waiting(cluster, pod):
-                waiting[kind_of(cluster, pod)].append(pod)
+                waiting[equivalence_group(cluster, pod)].append(pod)
         for pods, request, _ in self._planner.plan(waiting, {}, True, now):
             for pod in pods if request.is_on_hold(now) else pods[: len(request.stand_ins)]:
                 del visible[pod.uid]
@@ -62,12 +62,14 @@ class Steering:
         if not self._config.keep_nodes:
             return set()
         site, nodes = self._site, self._cluster.nodes
-        state = now // _SURVEY_SECONDS, set(self._cluster.pods.values()), nodes.named(nodes.present), site.tainted
-        if state != self._surveyed:
-            self._surveyed, survey = state, self._guard.start_survey(now)
-            for pod in survey.pods():
-                survey.place(Candidate(pod, site.on_node[pod.node][pod.uid].blueprint.source, pod.demand.estimate))
-            self._guard.finish(survey, now)
+        state = now // _SIMULATION_SECONDS, set(self._cluster.pods.values()), nodes.named(nodes.present), site.tainted
+        if state != self._simulated:
+            self._simulated, simulation = state, self._guard.start_simulation(now)
+            for pod in simulation.pods():
+                simulation.place(
+                    Candidate(pod, site.on_node[pod.node][pod.uid].blueprint.source, pod.resources.estimate)
+                )
+            self._guard.finish(simulation, now)
         return self._guard.kept(now)
 
 

@@ -12,13 +12,13 @@ from extender.features.load.thresholds import NodeThresholds
 from extender.kube.objects import NodeSelector
 from extender.scheduling import fit, scoring, unit_affinity
 from extender.scheduling.placer import Placer
-from extender.scheduling.verdict import VERDICTS
+from extender.scheduling.status import STATUSES
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.nodes.nodes import ZONE_LABEL
-from extender.state.pods.demand import Load
 from extender.state.pods.pods import REPLICATING_KINDS, Pod
-from extender.state.units.policy import Seat
+from extender.state.pods.resources import Load
+from extender.state.units.policy import PolicyUnit
 from extender.tools.simulate.model import plugins
 from extender.tools.simulate.model.census import Census
 from extender.tools.simulate.model.site import Site
@@ -31,7 +31,7 @@ _UNSTATED_SHARE = (100 / 250, 1.0)  # for a missing request it assumes 100m and 
 
 class Pick(NamedTuple):
     row: int
-    seat: Seat | None = None
+    unit: PolicyUnit | None = None
 
 
 @kernel
@@ -116,14 +116,14 @@ class Stock:
 
     def scores(self, pod: Pod, rows: Ints) -> Ints:
         """kube-scheduler's own, up to a constant."""
-        nodes, requests = self.cluster.nodes, pod.demand.requests
+        nodes, requests = self.cluster.nodes, pod.resources.requests
         scores = _resource_scores(
             rows,
             (nodes.allocatable["cpu"], nodes.allocatable["memory"]),
             (nodes.requested["cpu"], nodes.requested["memory"]),
             nodes.assumed_load,
             (float(requests.get("cpu", 0)), float(requests.get("memory", 0))),
-            pod.demand.assumed,
+            pod.resources.assumed,
             self._PREFERS_FULL,
         )
         if pod.peers and pod.peers.workload.kind in REPLICATING_KINDS and not pod.spec.topology_spread_constraints:
@@ -168,12 +168,12 @@ class Koordinator(Stock):
         self._unreported[:] = 0
         for _, uid in self._lately:
             pod = pods[uid]
-            self._unreported[pod.row] += np.maximum(pod.demand.estimate - np.nan_to_num(site.usage_of(pod)), 0)
+            self._unreported[pod.row] += np.maximum(pod.resources.estimate - np.nan_to_num(site.usage_of(pod)), 0)
 
     def place(self, pod: Pod, now: float) -> Pick | None:
         nodes, usage = self.cluster.nodes, self.cluster.usage
         rows = self.feasible_rows(pod)
-        percent = (usage.measured + self._unreported + pod.demand.estimate) * 100 / np.maximum(nodes.size, 1)
+        percent = (usage.measured + self._unreported + pod.resources.estimate) * 100 / np.maximum(nodes.size, 1)
         is_fresh = usage.read_at > usage.fresh_after(now)
         if (thresholds := self.cluster[NodeThresholds]).percent.any():
             is_over = ((percent.round() > thresholds.percent) & (thresholds.percent > 0)).any(axis=1)
@@ -183,7 +183,7 @@ class Koordinator(Stock):
         scores = np.maximum(100 - percent, 0).astype(np.int64) @ self._weights * is_fresh
         row = self._best(pod, rows, scores[rows].astype(np.int64))
         self._lately.append((now, pod.uid))
-        self._unreported[row] += pod.demand.estimate
+        self._unreported[row] += pod.resources.estimate
         return Pick(row)
 
 
@@ -205,16 +205,16 @@ class Extended(Stock):
             site.meter.report_pods(self.cluster, taken_at)
 
     def refusals(self, pod: Pod, now: float) -> dict[str, int]:
-        codes = self._placer.consider(pod, self.feasible_rows(pod), now).choice.verdicts
-        return super().refusals(pod, now) | Counter(VERDICTS[code].reason for code in codes.tolist() if code)
+        codes = self._placer.consider(pod, self.feasible_rows(pod), now).choice.statuses
+        return super().refusals(pod, now) | Counter(STATUSES[code].reason for code in codes.tolist() if code)
 
     def place(self, pod: Pod, now: float) -> Pick | None:
         offered = self.feasible_rows(pod)
         if len(offered) == 0:
             return None
         evaluation = self._placer.consider(pod, offered, now)
-        rows = offered[self._placer.commit(evaluation)]  # the claim ends at once, with the binding
+        rows = offered[self._placer.commit(evaluation)]  # the reservation ends at once, with the binding
         if len(rows) <= 1:
-            return Pick(int(rows[0]), evaluation.choice.seat) if len(rows) else None
+            return Pick(int(rows[0]), evaluation.choice.unit) if len(rows) else None
         ours = self._placer.score(pod, rows, now) * (scoring.WEIGHT * 100 // scoring.MAX_SCORE)
-        return Pick(self._best(pod, rows, ours), evaluation.choice.seat)
+        return Pick(self._best(pod, rows, ours), evaluation.choice.unit)

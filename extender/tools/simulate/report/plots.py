@@ -46,7 +46,7 @@ def pods_per_unit(comparison: Comparison, policy: Policy) -> Figure:
     figure = Figure(figsize=(12, 3.4), layout="constrained")
     panels = figure.subplots(1, len(comparison.results), sharey=True)
     labels = [f"{number}: {_short(str(unit))}" for number, unit in enumerate(policy.spec.units, 1)] + ["in no unit"]
-    colours = [f"C{index}" for index in range(len(policy.seats))] + ["#bbbbbb"]
+    colours = [f"C{index}" for index in range(len(policy.units))] + ["#bbbbbb"]
     for panel, (name, result) in zip(panels, comparison.results.items(), strict=True):
         frames = [*result.pods_in_units, result.pods_in_units[-1]]
         counts = [[frame[policy.key, position] for frame in frames] for position in range(len(labels))]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from extender.scheduling import fit
-from extender.scheduling.verdict import VERDICTS
+from extender.scheduling.status import STATUSES
 from extender.state.cluster import Cluster
 from extender.state.config import DEFAULT_SCHEDULER
 from extender.state.pods.pods import Pod
@@ -56,7 +56,7 @@ def held_pods(
 
 
 def _is_ours(refusal: str) -> bool:
-    return any(verdict.reason in refusal for verdict in VERDICTS.values())
+    return any(status.reason in refusal for status in STATUSES.values())
 
 
 def _fits(cluster: Cluster, census: Census, pod: Pod) -> bool:

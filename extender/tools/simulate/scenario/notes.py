@@ -59,7 +59,7 @@ def _left_out(setting: Setting, cluster: Cluster) -> Iterator[str]:
         yield f"ResourcePolicy {policy.key} governs no workload"
     skipped = (count for count in setting.other_kinds.items() if count[0] not in _WORKLOAD_KINDS)
     yield from (f"Not modelled: {count} of kind {kind}" for kind, count in skipped)
-    yield from (f"{kind} {key}: {fault}" for (kind, key), fault in cluster.problems.items())
+    yield from (f"{kind} {key}: {error}" for (kind, key), error in cluster.problems.items())
 
 
 def _on_usage(setting: Setting) -> Iterator[str]:

@@ -136,25 +136,25 @@ class Setting:
         in_pool = (name for name, node in self.nodes.items() if node.metadata.labels.get(short.POOL_LABEL) == some.pool)
         return list(some.nodes or in_pool)[: some.count]
 
-    def _fault(self, key: str, message: str) -> InputError:
+    def _error(self, key: str, message: str) -> InputError:
         return InputError(f"{self._file}: {key}: {message}")
 
     def _expect_nodes(self, names: tuple[str, ...], key: str) -> None:
         if unknown := [name for name in names if name not in self.nodes]:
-            raise self._fault(key, f"there is no node {unknown[0]!r:.60}; a pool's nodes are named <pool>-1 and up")
+            raise self._error(key, f"there is no node {unknown[0]!r:.60}; a pool's nodes are named <pool>-1 and up")
 
     def _read_nodes(self, manifests: list[Manifest]) -> None:
         found = [manifest for manifest in manifests if manifest.is_a(resources.NODES)]
         for index, pool in enumerate(self.scenario.pools):
             if any(other.name == pool.name for other in self.scenario.pools[:index]):
-                raise self._fault(f"pools[{index}].name", f"{pool.name!r:.60} is used twice")
+                raise self._error(f"pools[{index}].name", f"{pool.name!r:.60} is used twice")
             found += short.nodes_of(pool, f"{self._file}: pools[{index}]", self.config)
         load_objects(new_cluster(self.config), found, 0)  # so that a fault is blamed on its file
         self.nodes = {node.metadata.name: node for node in (manifest.read_as(objects.Node) for manifest in found)}
         for node in self.nodes.values():  # each run decides that for itself
             node.spec.taints = tuple(taint for taint in node.spec.taints if taint.key != IP_TAINT.key)
         if not self.nodes:
-            raise self._fault("pools", "expected at least one node, here or in --cluster files")
+            raise self._error("pools", "expected at least one node, here or in --cluster files")
         for index, dataset in enumerate(self.scenario.datasets):
             self._expect_nodes(dataset.nodes, f"datasets[{index}].nodes")
             for name in dataset.nodes:
@@ -253,7 +253,7 @@ class Setting:
         scenario, pvcs = self.scenario, self.new_cluster().pvcs.orders
         for index, workload in enumerate(scenario.workloads):
             if unknown := [name for name in workload.datasets if f"{workload.namespace}/{name}" not in pvcs]:
-                raise self._fault(f"workloads[{index}].datasets", f"there is no dataset {unknown[0]!r:.60}")
+                raise self._error(f"workloads[{index}].datasets", f"there is no dataset {unknown[0]!r:.60}")
         peaks, bursts = {group: group.replicas for group in self.groups}, 0
         for index, event in enumerate(scenario.events):
             for key, action in event:
@@ -261,14 +261,14 @@ class Setting:
                 if isinstance(action, SomeNodes):
                     self._expect_nodes(action.nodes, f"{place}.nodes")
                     if action.pool and not self.nodes_of(SomeNodes(pool=action.pool)):
-                        raise self._fault(f"{place}.pool", f"there is no pool {action.pool!r:.60}")
+                        raise self._error(f"{place}.pool", f"there is no pool {action.pool!r:.60}")
                 elif hasattr(action, "workload") and action.workload not in self.named:
-                    raise self._fault(f"{place}.workload", f"there is no workload {action.workload!r:.60}")
+                    raise self._error(f"{place}.workload", f"there is no workload {action.workload!r:.60}")
             for group in self.named[event.rollout.workload] if event.rollout else ():
                 if not ((owner := group.blueprint.pod.workload) and owner.kind in _ROLLING_KINDS):
-                    raise self._fault(f"events[{index}].rollout", "only a Deployment or a StatefulSet rolls")
+                    raise self._error(f"events[{index}].rollout", "only a Deployment or a StatefulSet rolls")
                 if event.at < group.behaviour.start:
-                    raise self._fault(f"events[{index}].at", f"{group.name} has not started by then")
+                    raise self._error(f"events[{index}].at", f"{group.name} has not started by then")
                 bursts += max(peaks[group], len(group.existing))
             if scale := event.scale:
                 bursts += scale.replicas * len(self.named[scale.workload])
@@ -276,7 +276,7 @@ class Setting:
             bursts += event.burst.pods * len(self.named[event.burst.workload]) if event.burst else 0
         turnover = (peak * (1 + scenario.duration * one.behaviour.renewals_a_second) for one, peak in peaks.items())
         if sum(turnover) + bursts > MAX_PODS:
-            raise self._fault("workloads", f"more than the limit of {MAX_PODS:,} pods would be created")
+            raise self._error("workloads", f"more than the limit of {MAX_PODS:,} pods would be created")
 
 
 def _is_owned(manifest: Manifest) -> bool:

@@ -11,8 +11,8 @@ from extender.features.ips.events import NO_IP_ANNOTATION
 from extender.features.load.config import LoadConfig
 from extender.kube import objects, resources
 from extender.state.cluster import Cluster
-from extender.state.pods.demand import Load
 from extender.state.pods.pods import STAND_IN, Pod, Workload, reduce_pod
+from extender.state.pods.resources import Load
 from extender.state.usage.readings import load_of_pod
 from extender.tools.manifests import Manifest, readings_in
 
@@ -69,13 +69,13 @@ class Snapshot:
         """The parts add up to the node's reading, although pods are read at other moments than their node."""
         rest, pods = np.array(self.readings[name], np.float64), self.running_on(name)
         measured = {pod: self.measured[pod] for pod in pods if pod in self.measured}
-        guessed = {pod: self._means.get(pod.workload, pod.demand.assumed) for pod in pods if pod not in measured}
-        for claims in filter(None, (measured, guessed)):
-            total = np.sum(list(claims.values()), axis=0)
+        guessed = {pod: self._means.get(pod.workload, pod.resources.assumed) for pod in pods if pod not in measured}
+        for reservations in filter(None, (measured, guessed)):
+            total = np.sum(list(reservations.values()), axis=0)
             # With no pod's reading in the files, nothing tells the pods' part from the node's own.
             taken = np.minimum(total, rest) if self.measured else rest
             factor = taken / np.maximum(total, 1)
-            self.loads |= {pod: _as_load(factor * load) for pod, load in claims.items()}
+            self.loads |= {pod: _as_load(factor * load) for pod, load in reservations.items()}
             rest = rest - taken
         self.own_loads[name] = _as_load(rest)
 

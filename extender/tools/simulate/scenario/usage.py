@@ -13,8 +13,8 @@ from extender.kube.quantity import amounts
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.nodes.columns import Slots
-from extender.state.pods.demand import Demand
 from extender.state.pods.pods import Pod, Workload
+from extender.state.pods.resources import PodResources
 from extender.tools.simulate.scenario.scenario import Usage
 from extender.tools.simulate.scenario.traces import Traces, read_traces
 
@@ -28,7 +28,7 @@ class Profile(NamedTuple):
     ceiling: tuple[float, float] = (math.inf, math.inf)
 
 
-Profiler = Callable[[Demand, Random, str], Profile]  # with the pod's dice, and a seed for its whole workload
+Profiler = Callable[[PodResources, Random, str], Profile]  # with the pod's dice, and a seed for its whole workload
 
 
 def _waves(period: float) -> Callable[[float], Floats]:
@@ -78,11 +78,11 @@ class Curves:
         curves = sorted(curve for family in choices for curve in family)
         stated = amounts({str(name): quantity for name, quantity in usage.of.items()}, "usage.of")
 
-        def profile(demand: Demand, random: Random, workload_seed: str) -> Profile:
-            cpu_limit, memory_limit = (demand.limits.get(resource) for resource in RESOURCES)
+        def profile(resources: PodResources, random: Random, workload_seed: str) -> Profile:
+            cpu_limit, memory_limit = (resources.limits.get(resource) for resource in RESOURCES)
             whole = (
-                float(stated.get("cpu", cpu_limit or demand.assumed[0])),
-                float(stated.get("memory", memory_limit or demand.assumed[1])),
+                float(stated.get("cpu", cpu_limit or resources.assumed[0])),
+                float(stated.get("memory", memory_limit or resources.assumed[1])),
             )
             ceiling = cpu_limit or math.inf, memory_limit or math.inf
             common = Random(f"{workload_seed} usage") if usage.shared else random

@@ -50,10 +50,10 @@ class Scene(World):
     def kept(self, after=10):
         for seconds in (0, after):
             self.wait(seconds)
-            survey = self.guard.start_survey(self.now)
-            for one in survey.pods():
-                survey.place(Candidate(one, self.sources[one.name], one.demand.estimate))
-            self.guard.finish(survey, self.now)
+            simulation = self.guard.start_simulation(self.now)
+            for one in simulation.pods():
+                simulation.place(Candidate(one, self.sources[one.name], one.resources.estimate))
+            self.guard.finish(simulation, self.now)
         return self.guard.kept(self.now)
 
 
@@ -247,8 +247,8 @@ def test_each_pod_of_an_operator_is_planned_with_its_own_volume_and_spec(tie):
         tied = {"pvcs": [zone]} if tie == "volume" else {"nodeSelector": {build.ZONE: zone}}
         served[f"db-{zone}"] = pod(f"db-{zone}", WEB, on=f"{zone}1", meta=owned_by("Database", "db"), **tied)
         scene.add(build.pvc(zone) | {"spec": {"volumeName": f"pv-{zone}"}}, served[f"db-{zone}"])
-    asyncio.run(KeptNodes(scene.cluster, SimpleNamespace(get=get), None)._survey())
-    assert scene.cluster.nodes.named(scene.cluster[NodeMarks].spare) == {"x1"}
+    asyncio.run(KeptNodes(scene.cluster, SimpleNamespace(get=get), None)._simulate())
+    assert scene.cluster.nodes.named(scene.cluster[NodeMarks].unneeded) == {"x1"}
 
 
 @pytest.mark.parametrize(("most", "kept"), [(13, set()), (110, {"n"})])

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extender.features.autoscaling.autoscalers import LAPSE_SECONDS, Autoscalers
-from extender.features.autoscaling.signs import Finding, last_updated, sign_feeds
+from extender.features.autoscaling.signs import Finding, last_updated, sign_handlers
 from extender.features.feature import Features
 from extender.tools.manifests import manifests_in
 from tests.support.autoscalers import status
@@ -46,25 +46,27 @@ def event(reason, source, age=0, message=""):
 class Signs(World):
     def __init__(self, *shown, **config):
         super().__init__(**config)
-        self.autoscalers, self.feeds = self.cluster[Autoscalers], sign_feeds(self.cluster)
+        self.autoscalers, self.handlers = self.cluster[Autoscalers], sign_handlers(self.cluster)
         self.show(*shown)
         self.set_readable(True)
 
     def _each(self, shown):
         for manifest in manifests_in(list(shown), "test"):
-            yield from ((feed, manifest.read_as(feed.kind)) for feed in self.feeds if manifest.enters_by(feed))
+            yield from (
+                (handler, manifest.read_as(handler.kind)) for handler in self.handlers if manifest.enters_by(handler)
+            )
 
     def show(self, *shown):
-        for feed, item in self._each(shown):
-            feed.put(item, self.now)
+        for handler, item in self._each(shown):
+            handler.put(item, self.now)
 
     def remove(self, *shown):
-        for feed, item in self._each(shown):
-            feed.drop(feed.key(item), self.now)
+        for handler, item in self._each(shown):
+            handler.drop(handler.key(item), self.now)
 
     def set_readable(self, is_readable):
-        for feed in self.feeds:
-            feed.optional.set_readable(is_readable)
+        for handler in self.handlers:
+            handler.optional.set_readable(is_readable)
 
     def running(self, after=0):
         self.wait(after)
@@ -106,15 +108,15 @@ def test_what_shows_an_autoscaler(shown, running, order):
 @pytest.mark.parametrize("enabled", [True, False])
 def test_an_explicit_setting_reads_no_sign_and_rules_nothing_out(enabled):
     signs = Signs(status(START), autoscaling={"enabled": enabled})
-    assert (signs.feeds, signs.autoscalers.are_steered, signs.autoscalers.are_ruled_out) == ([], enabled, False)
+    assert (signs.handlers, signs.autoscalers.are_steered, signs.autoscalers.are_ruled_out) == ([], enabled, False)
 
 
 def test_none_is_ruled_out_while_any_sign_cannot_be_read():
     signs = Signs()
-    for feed in signs.feeds:
-        feed.optional.set_readable(False)
+    for handler in signs.handlers:
+        handler.optional.set_readable(False)
         assert not signs.autoscalers.are_ruled_out
-        feed.optional.set_readable(True)
+        handler.optional.set_readable(True)
         assert signs.autoscalers.are_ruled_out
 
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from extender.features.autoscaling.scale_up import causes
-from extender.features.autoscaling.scale_up.shape import alteration, record_of
+from extender.features.autoscaling.scale_up.template import alteration, record_of
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.selectors import selects

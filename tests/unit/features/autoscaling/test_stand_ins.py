@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from extender.features.autoscaling.autoscalers import Autoscalers, Running
 from extender.features.autoscaling.scale_up.growth import growth_of
 from extender.features.autoscaling.scale_up.planner import Planner
-from extender.features.autoscaling.scale_up.shape import manifest_of, record_of
 from extender.features.autoscaling.scale_up.stand_ins import StandIns
-from extender.features.autoscaling.scale_up.waiting import is_waiting, kind_of, stays_hidden
+from extender.features.autoscaling.scale_up.template import manifest_of, record_of
+from extender.features.autoscaling.scale_up.waiting import equivalence_group, is_waiting, stays_hidden
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.scheduling import fit
@@ -42,7 +42,7 @@ class Scene(World):
         waiting = defaultdict(list)
         for one in self.cluster.pending.values():
             if is_waiting(self.cluster, one):
-                waiting[kind_of(self.cluster, one)].append(one)
+                waiting[equivalence_group(self.cluster, one)].append(one)
         volumes = dict.fromkeys(waiting, self.volumes)
         self.outcomes = list(self.planner.plan(waiting, volumes, can_hide, self.now, unmade))
         return [request.specs[one.name] for request, one in self.planner.stand_ins()]
@@ -70,7 +70,7 @@ class Scene(World):
 
     def hopeless(self):
         """By waiting pod, the numbers of the units that will not grow for it."""
-        stamps, found = self.cluster.policies.valid["default/web"].stamps, self.cluster[Autoscalers].will_not_grow
+        stamps, found = self.cluster.policies.valid["default/web"].unit_ids, self.cluster[Autoscalers].will_not_grow
         return {uid.partition("/")[2]: sorted(stamps.index(one) + 1 for one in units) for uid, units in found.items()}
 
     def after(self, seconds):
@@ -300,9 +300,9 @@ def test_a_binding_retires_a_stand_in_of_the_unit_that_the_pod_got_and_only_one(
     scene = Scene(policy(unit("a", 2), unit("b")), *(waiting := replicas(4)))
     assert scene.asked() == {"a": 2, "b": 2}
     scene.add(*pool("b", 1))
-    claim = scene.placer.reserve(scene.record(waiting[0]), "b-0", scene.now)
-    assert scene.planner.retire(claim).note.target.unit == claim.seat.stamp
-    assert (scene.planner.retire(claim), scene.asked()) == (None, {"a": 2, "b": 1})
+    reservation = scene.placer.reserve(scene.record(waiting[0]), "b-0", scene.now)
+    assert scene.planner.retire(reservation).note.target.unit == reservation.unit.unit_id
+    assert (scene.planner.retire(reservation), scene.asked()) == (None, {"a": 2, "b": 1})
 
 
 def test_a_pod_whose_stand_in_went_with_its_claim_takes_no_second_one_at_its_binding():
@@ -318,8 +318,11 @@ def test_a_pod_that_never_waited_retires_the_stand_in_whose_seat_it_takes():
     scene = Scene(policy(unit("a", 2), unit("b")), *replicas(3))
     assert scene.asked() == {"a": 2, "b": 1}
     scene.add(*pool("a", 1))
-    claim = scene.placer.reserve(scene.record(pod("newcomer", WEB, cpu=1)), "a-0", scene.now)
-    assert (scene.planner.retire(claim).note.target.unit, scene.planner.retire(claim)) == (claim.seat.stamp, None)
+    reservation = scene.placer.reserve(scene.record(pod("newcomer", WEB, cpu=1)), "a-0", scene.now)
+    assert (scene.planner.retire(reservation).note.target.unit, scene.planner.retire(reservation)) == (
+        reservation.unit.unit_id,
+        None,
+    )
 
 
 def test_the_limit_is_shared_between_namespaces():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.features.feature import feeds
+from extender.features.feature import handlers
 from extender.features.ips.cni import aws
 from extender.features.ips.limits import IpLimits
 from extender.kube.convert import convert
@@ -23,20 +23,22 @@ FROM_A_MAP = {"configMapKeyRef": {"name": "cni", "key": "value"}}
 
 
 class Site(World):
-    def _feeds_of(self, manifest):
+    def _handlers_of(self, manifest):
         (found,) = manifests_in([manifest], "test")
-        return [(feed, found.read_as(feed.kind)) for feed in feeds(self.cluster) if found.enters_by(feed)]
+        return [
+            (handler, found.read_as(handler.kind)) for handler in handlers(self.cluster) if found.enters_by(handler)
+        ]
 
     def add(self, *manifests):
-        for feed, item in (pair for manifest in manifests for pair in self._feeds_of(manifest)):
-            feed.put(item, self.now)
+        for handler, item in (pair for manifest in manifests for pair in self._handlers_of(manifest)):
+            handler.put(item, self.now)
 
     def remove(self, *manifests):
-        for feed, item in (pair for manifest in manifests for pair in self._feeds_of(manifest)):
-            feed.drop(feed.key(item), self.now)
+        for handler, item in (pair for manifest in manifests for pair in self._handlers_of(manifest)):
+            handler.drop(handler.key(item), self.now)
 
     def set_readable(self, name, is_readable):
-        next(feed for feed in feeds(self.cluster) if feed.name == name).optional.set_readable(is_readable)
+        next(handler for handler in handlers(self.cluster) if handler.name == name).optional.set_readable(is_readable)
 
     def found(self, name="n"):
         strictest = self.cluster[IpLimits].strictest(name)

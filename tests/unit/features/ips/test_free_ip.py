@@ -31,7 +31,7 @@ def test_an_ip_is_used_until_the_pod_is_gone_and_has_cooled():
     world = World(node("n", ips=2), *pods("old", 2, on="n"), ip={"cooldown": "30s"})
     world.add(pod("old-0", on="n", meta={"deletionTimestamp": "2027-01-01T00:00:00Z"}))
     world.wait(60)
-    assert world.verdicts(pod("p")) == {"n": NO_IP}
+    assert world.statuses(pod("p")) == {"n": NO_IP}
     world.delete("old-0")
     world.add(pod("old-1", on="n", status={"phase": "Succeeded"}))
     world.wait(29)
@@ -65,15 +65,15 @@ def test_a_claim_holds_an_ip_on_every_node_in_it_until_it_narrows():
     assert world.filter(pod("second")) == ["a-1"]
     with pytest.raises(NoRoom, match="no free pod IP"):
         world.bind(pod("second"), "a-0")
-    assert list(world.cluster.claims.open) == ["default/first"]
+    assert list(world.cluster.reservations.open) == ["default/first"]
 
 
 def test_a_pod_filtered_again_and_again_holds_one_claim_that_never_blocks_it():
     world = World(node("n", ips=1))
     assert all(world.filter(pod("p")) == ["n"] for _ in range(100))
-    assert len(world.cluster.claims.open) == 1
-    assert world.cluster.claims.overdue(world.now + 29, 30) == []
-    assert len(world.cluster.claims.overdue(world.now + 31, 30)) == 1
+    assert len(world.cluster.reservations.open) == 1
+    assert world.cluster.reservations.overdue(world.now + 29, 30) == []
+    assert len(world.cluster.reservations.overdue(world.now + 31, 30)) == 1
 
 
 def test_a_claim_is_not_overdue_while_older_ones_are_still_landing():
@@ -83,5 +83,5 @@ def test_a_claim_is_not_overdue_while_older_ones_are_still_landing():
         world.wait(1)
     world.wait(40)
     world.add(pod("p-0", on="n"))
-    assert world.cluster.claims.overdue(world.now + 29, 30) == []
-    assert len(world.cluster.claims.overdue(world.now + 31, 30)) == 1
+    assert world.cluster.reservations.overdue(world.now + 29, 30) == []
+    assert len(world.cluster.reservations.overdue(world.now + 31, 30)) == 1

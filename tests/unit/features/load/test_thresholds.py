@@ -32,7 +32,7 @@ def containers(*resources):
     ],
 )
 def test_the_estimate_is_koordinators(spec, estimate):
-    assert World().record(pod("p", **spec)).demand.estimate == pytest.approx(estimate, abs=0.5)
+    assert World().record(pod("p", **spec)).resources.estimate == pytest.approx(estimate, abs=0.5)
 
 
 def test_real_usage_outranks_requests():

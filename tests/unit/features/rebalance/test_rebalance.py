@@ -54,9 +54,9 @@ class Scene(World):
 
     def round(self, refusing=()):
         moves, current = {}, self.rebalancer.start_round({"default-scheduler"}, self.now)
-        for errand in current.errands():
-            candidates = [Candidate(one, *self.sources[one.name]) for one in errand.pods if one.name in self.sources]
-            for eviction in filter(None, current.evictions(errand, candidates, self.now)):
+        for batch in current.batches():
+            candidates = [Candidate(one, *self.sources[one.name]) for one in batch.pods if one.name in self.sources]
+            for eviction in filter(None, current.evictions(batch, candidates, self.now)):
                 name, move = eviction.candidate.pod.name, eviction.move
                 self.cluster[Moves].observe(move, Seen.REFUSED if name in refusing else Seen.POD_LEAVING)
                 moves |= {} if name in refusing else {name: move.destination}

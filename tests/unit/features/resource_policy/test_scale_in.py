@@ -8,7 +8,7 @@ from fractions import Fraction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extender.features.resource_policy.scale_in import cells_of, costs_of, lineup_of
+from extender.features.resource_policy.scale_in import cells_of, costs_of, scale_in_group_of
 from extender.features.resource_policy.scale_in_order import Cell, order_of
 from extender.state.units.policy_spec import Unit
 from tests.support.build import ZONE, node, owned_by, pod, pods, policy, pool, stamp, unit
@@ -47,8 +47,8 @@ def grown(draw):
     for size in range(1, draw(st.integers(1, 60)) + 1):
         in_zone = Counter(cell.domain for cell in cells)
         zone = draw(st.sampled_from([one for one in zones if in_zone[one] == min(in_zone[other] for other in zones)]))
-        has_seat = sum(cell.unit == DEMAND for cell in cells) < share(percent, size)
-        cells.append(Cell(zone, DEMAND if has_seat else draw(st.sampled_from([SPOT, SPOT, LAST_RESORT]))))
+        is_in_the_unit = sum(cell.unit == DEMAND for cell in cells) < share(percent, size)
+        cells.append(Cell(zone, DEMAND if is_in_the_unit else draw(st.sampled_from([SPOT, SPOT, LAST_RESORT]))))
     return percent, cells
 
 
@@ -93,8 +93,8 @@ def test_no_node_is_emptied_while_another_of_its_cell_has_two(ages):
     for age in ages:
         meta = owned_by("ReplicaSet", "web") | {"creationTimestamp": stamp(START + ages[age])}
         world.add(pod(f"web-{age}", {"app": "web"}, on=f"a-{age % 4}", meta=meta))
-    lineup = lineup_of(world.cluster, world.cluster.pods["default/web-0"])
-    costs = costs_of(lineup.policy, cells_of(world.cluster, lineup), {})
+    group = scale_in_group_of(world.cluster, world.cluster.pods["default/web-0"])
+    costs = costs_of(group.policy, cells_of(world.cluster, group), {})
     assert_even([Cell(world.cluster.pods[uid].node, 0) for uid in sorted(costs, key=costs.get, reverse=True)])
 
 
@@ -109,8 +109,8 @@ class Scene(World):
         self.writes()
 
     def writes(self):
-        lineup, before = lineup_of(self.cluster, next(iter(self.cluster.pods.values()))), self.costs
-        self.costs = costs_of(lineup.policy, cells_of(self.cluster, lineup), before)
+        group, before = scale_in_group_of(self.cluster, next(iter(self.cluster.pods.values()))), self.costs
+        self.costs = costs_of(group.policy, cells_of(self.cluster, group), before)
         return sum(before.get(uid) != cost for uid, cost in self.costs.items())
 
 

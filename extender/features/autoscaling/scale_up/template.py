@@ -70,16 +70,16 @@ def _terms(cluster: Cluster, pod: Pod, disks: Disks) -> list[Term]:
     return terms
 
 
-class Shape:
+class StandInTemplate:
     """Raises Inexpressible."""
 
-    def __init__(self, cluster: Cluster, pod: Pod, kind: str, volumes: Volumes, now: float) -> None:
+    def __init__(self, cluster: Cluster, pod: Pod, group: str, volumes: Volumes, now: float) -> None:
         obstacles.check(cluster, pod)
         self._cluster = cluster
         self._pod = pod
-        self._siblings = LabelSelector({STAND_IN: kind})
+        self._siblings = LabelSelector({STAND_IN: group})
         self.disks = Disks(cluster, pod, volumes)
-        self._apart = Apart(cluster, pod, kind)
+        self._apart = Apart(cluster, pod, group)
         self._terms = [term + self._apart.requirements for term in _terms(cluster, pod, self.disks)]
         self.not_carried = causes.not_carried(pod)
         self._is_held_back = is_held_back(cluster, pod, now)
@@ -126,7 +126,7 @@ class Shape:
         return (Requirement(key, "NotIn", (value,)),) if is_needed else ()
 
     def _resources(self) -> Json:
-        asked = {name: amount for name, amount in self._pod.demand.requests.items() if amount and name != "pods"}
+        asked = {name: amount for name, amount in self._pod.resources.requests.items() if amount and name != "pods"}
         requests = dict.fromkeys(_DEFAULTED, "0")
         requests |= {name: f"{amount}m" if name == "cpu" else str(amount) for name, amount in asked.items()}
         return {"requests": requests, "limits": requests}
@@ -159,7 +159,7 @@ def manifest_of(stand_in: StandIn, namespace: str, spec: Json) -> Json:
     metadata = {
         "name": stand_in.name,
         "namespace": namespace,
-        "labels": stand_ins.labels_of(stand_in.note.kind),
+        "labels": stand_ins.labels_of(stand_in.note.group),
         "annotations": {STAND_IN: msgspec.json.encode(stand_in.note).decode()},
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}

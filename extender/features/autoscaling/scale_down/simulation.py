@@ -1,4 +1,4 @@
-"""Finds the spare nodes, by placing a replacement for each of their pods on trial."""
+"""Finds the unneeded nodes, by placing a replacement for each of their pods on trial."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from extender.scheduling.what_if import NoPlace, Placement, Terms, WhatIf
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 
-_MOST_MOVES = 300  # supposed in one survey; further nodes are looked at once those have gone
+_MOST_MOVES = 300  # supposed in one simulation; further nodes are looked at once those have gone
 
 
 def is_our_concern(cluster: Cluster, pod: Pod) -> bool:
@@ -17,7 +17,7 @@ def is_our_concern(cluster: Cluster, pod: Pod) -> bool:
     return not cluster[Autoscalers].are_detected or pod.scheduler in cluster.schedulers
 
 
-class Survey:
+class ScaleDownSimulation:
     """Finds nodes that could all go at once. Call `place` for each pod that `pods` yields, before taking the next."""
 
     def __init__(self, cluster: Cluster, names: list[str], now: float) -> None:
@@ -26,7 +26,7 @@ class Survey:
         self.plan = WhatIf(cluster, now)
         self._is_stuck = False
         self.tried: set[str] = set()
-        self.spare: list[str] = []
+        self.unneeded: list[str] = []
         self.misleading: set[str] = set()
 
     def pods(self) -> Iterator[Pod]:
@@ -37,22 +37,24 @@ class Survey:
                 return
             if row is None or before.receives(row):
                 continue
-            tenants = [pod for pod in nodes.details[row].pods if pod.is_tenant]
+            reschedulable = [pod for pod in nodes.details[row].pods if pod.is_reschedulable]
             self.tried.add(name)
-            self.spare.append(name)
+            self.unneeded.append(name)
             self.plan = before.branch()
-            self.plan.leaving += tenants
-            for pod in sorted(tenants, key=lambda pod: (pod not in policies.seats, -pod.demand.assumed[0], pod.name)):
+            self.plan.leaving += reschedulable
+            for pod in sorted(
+                reschedulable, key=lambda pod: (pod not in policies.unit_of, -pod.resources.assumed[0], pod.name)
+            ):
                 self._is_stuck = True
                 yield pod
                 if self._is_stuck:
                     self.plan = before
-                    self.spare.pop()
+                    self.unneeded.pop()
                     break
 
     def place(self, candidate: Candidate) -> None:
         """A pod has a place if its replacement would be given a node that stays, in no later unit."""
-        is_ours, staying = is_our_concern(self._cluster, candidate.pod), ~self._cluster.nodes.mask_of(self.spare)
+        is_ours, staying = is_our_concern(self._cluster, candidate.pod), ~self._cluster.nodes.mask_of(self.unneeded)
         terms = Terms(later_unit=not is_ours, pick=self._least_likely_to_go)
         placement = candidate.place(self.plan, terms, staying)
         if placement is NoPlace.REFUSED and not is_ours:

@@ -8,8 +8,8 @@ from cachetools import LRUCache
 
 from extender.base.jit import Ints
 from extender.scheduling import fit
-from extender.scheduling.verdict import VERDICTS
-from extender.scheduling.view import History
+from extender.scheduling.context import History
+from extender.scheduling.status import STATUSES
 from extender.state.cluster import Cluster
 from extender.state.config import SAMPLED_SUFFIX
 from extender.state.nodes.rows import UNKNOWN
@@ -21,18 +21,18 @@ NO_HISTORY = History()
 
 @lru_cache(maxsize=1024)
 def _names_our_reason(message: str) -> bool:
-    return any(verdict.reason in message for verdict in VERDICTS.values())
+    return any(status.reason in message for status in STATUSES.values())
 
 
-def is_refused_by_us(pod: Pod) -> bool:
+def is_rejected_by_us(pod: Pod) -> bool:
     """By what kube-scheduler last wrote on it, so it holds for any replica."""
     return pod.pending is not None and _names_our_reason(pod.pending.unschedulable_message)
 
 
 @dataclass(slots=True)
-class Refusal:
+class Rejection:
     pod: Pod
-    offer_bits: bytes  # a bit a row, as thousands of refused pods may each have been offered thousands of nodes
+    feasible_bits: bytes  # a bit a row, as thousands of refused pods may each have been offered thousands of nodes
     rows_version: int
     at: float
     history: History = NO_HISTORY
@@ -41,35 +41,35 @@ class Refusal:
     lacks_nodes: bool = False  # it was offered nodes that we had not seen
 
 
-class Refusals:
+class Rejections:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self.by_uid: dict[str, Refusal] = {}  # the oldest first
-        self.version = 0  # rises with each refusal
+        self.by_uid: dict[str, Rejection] = {}  # the oldest first
+        self.version = 0  # rises with each rejection
         self._shared_bits: LRUCache[bytes, bytes] = LRUCache(64)
 
-    def remember(self, pod: Pod, rows: Ints, now: float) -> Refusal:
+    def remember(self, pod: Pod, rows: Ints, now: float) -> Rejection:
         offered = np.zeros(self._cluster.rows.capacity, np.bool_)
         offered[rows] = True
         bits, earlier = np.packbits(offered).tobytes(), self.by_uid.pop(pod.uid, None)
-        refusal = Refusal(pod, self._shared_bits.setdefault(bits, bits), self._cluster.rows.version, now)
-        refusal.patient_since = earlier.patient_since if earlier else None
-        refusal.lacks_nodes = bool(offered[UNKNOWN])
-        self.by_uid[pod.uid] = refusal
+        rejection = Rejection(pod, self._shared_bits.setdefault(bits, bits), self._cluster.rows.version, now)
+        rejection.patient_since = earlier.patient_since if earlier else None
+        rejection.lacks_nodes = bool(offered[UNKNOWN])
+        self.by_uid[pod.uid] = rejection
         self.version += 1
         if len(self.by_uid) > MOST_REMEMBERED:
             del self.by_uid[next(iter(self.by_uid))]
-        return refusal
+        return rejection
 
-    def offer_of(self, refusal: Refusal) -> Ints:
+    def feasible_of(self, rejection: Rejection) -> Ints:
         """The rows that the pod was offered, but for those that no longer stand for the same node."""
-        rows = np.flatnonzero(np.unpackbits(np.frombuffer(refusal.offer_bits, np.uint8)))
-        return rows[self._cluster.rows.changed_in[rows] <= refusal.rows_version]
+        rows = np.flatnonzero(np.unpackbits(np.frombuffer(rejection.feasible_bits, np.uint8)))
+        return rows[self._cluster.rows.changed_in[rows] <= rejection.rows_version]
 
-    def next_offer(self, refusal: Refusal) -> Ints:
+    def next_feasible(self, rejection: Rejection) -> Ints:
         """What kube-scheduler may offer the pod next. A sample is another one each time."""
-        known = self.offer_of(refusal)
-        known = known[~fit.barred(self._cluster.nodes, refusal.pod.spec)[known]]  # as by a cordon since then
-        if not (refusal.lacks_nodes or refusal.pod.scheduler.endswith(SAMPLED_SUFFIX)):
+        known = self.feasible_of(rejection)
+        known = known[~fit.barred(self._cluster.nodes, rejection.pod.spec)[known]]  # as by a cordon since then
+        if not (rejection.lacks_nodes or rejection.pod.scheduler.endswith(SAMPLED_SUFFIX)):
             return known
-        return np.union1d(known[known != UNKNOWN], fit.feasible_rows(self._cluster, refusal.pod))
+        return np.union1d(known[known != UNKNOWN], fit.feasible_rows(self._cluster, rejection.pod))

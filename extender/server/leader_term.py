@@ -23,7 +23,7 @@ _RETRY_SECONDS = 20  # kube-scheduler's httpTimeout and its longest back-off
 _ONLY_TERM = "no Lease"
 
 
-class Mandate:
+class LeaderTerm:
     """With no Lease, the first call shows that our kube-scheduler leads, and a silence that it may not have."""
 
     def __init__(self, client: Client, cluster: Cluster, sources: Caches, leadership: Follower | None) -> None:
@@ -49,7 +49,7 @@ class Mandate:
     async def run(self) -> None:
         while True:
             term = self._offered_term()
-            if term not in (None, self._taken_over_in) and not self._sources.trouble():
+            if term not in (None, self._taken_over_in) and not self._sources.not_ready_reason():
                 await take_over(self._client, self._cluster, self._sources, partial(self._begin, term))
             await asyncio.sleep(_POLL_SECONDS)
 

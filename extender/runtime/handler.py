@@ -14,7 +14,7 @@ T = TypeVar("T", bound=objects.Object)
 
 
 class Optional(NamedTuple):
-    """For a feed that we can do without."""
+    """For a handler that we can do without."""
 
     loss: str  # what follows while it cannot be read
     set_readable: Callable[[bool], object] = lambda _: None
@@ -24,7 +24,7 @@ class Optional(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Feed(Generic[T]):
+class EventHandler(Generic[T]):
     resource: Resource
     kind: type[T]
     put: Callable[[T, float], None]  # raises ValueError for an object that cannot be used
@@ -35,7 +35,7 @@ class Feed(Generic[T]):
     part: Address | None = None  # unless all objects of the kind are wanted
     optional: Optional | None = None
     is_saved: bool = True  # a snapshot holds its objects, and not just what they come to
-    label: str = ""  # tells it from another feed of its kind
+    label: str = ""  # tells it from another handler of its kind
 
     @property
     def name(self) -> str:

@@ -1,4 +1,4 @@
-"""The feeds that tell which CNI a node has, and how many IPs."""
+"""The handlers that tell which CNI a node has, and how many IPs."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
@@ -13,7 +13,7 @@ from extender.features.ips.config import IpConfig, IpSource
 from extender.features.ips.limits import IpLimits
 from extender.kube import objects, resources
 from extender.kube.resources import Resource
-from extender.runtime.feed import Feed, Optional, T
+from extender.runtime.handler import EventHandler, Optional, T
 from extender.state.cluster import Cluster
 
 
@@ -31,9 +31,9 @@ def _by_node_name(
     put: Callable[[T, float], None],
     drop: Callable[[str, float], None],
     held: Collection[str],
-) -> Feed[T]:
+) -> EventHandler[T]:
     """One that cannot be read counts as an empty one, which sets no limit."""
-    return Feed(
+    return EventHandler(
         resource,
         kind,
         put,
@@ -44,7 +44,7 @@ def _by_node_name(
     )
 
 
-def failure_reports_feed(hear: Callable[[events.Report, float], None]) -> Feed[Any]:
+def failure_reports_handler(hear: Callable[[events.Report, float], None]) -> EventHandler[Any]:
     """`hear` gets each event that says that a pod got no IP, and the time now."""
 
     def put(event: _KubeletEvent, now: float) -> None:
@@ -54,14 +54,14 @@ def failure_reports_feed(hear: Callable[[events.Report, float], None]) -> Feed[A
             hear(events.Report(event.involved_object.uid, event.namespace, event.source.host, pool, first, last), now)
 
     failures = resources.EVENTS.at().asking(fieldSelector=f"reason={events.REASON}")
-    return Feed(resources.EVENTS, _KubeletEvent, put, lambda *_: None, tuple, part=failures, is_saved=False)
+    return EventHandler(resources.EVENTS, _KubeletEvent, put, lambda *_: None, tuple, part=failures, is_saved=False)
 
 
-def sandbox_failures_feed(record: Callable[[str, float, float, float], None]) -> Feed[Any]:
-    return failure_reports_feed(lambda report, now: record(report.uid, report.first, report.last, now))
+def sandbox_failures_handler(record: Callable[[str, float, float, float], None]) -> EventHandler[Any]:
+    return failure_reports_handler(lambda report, now: record(report.uid, report.first, report.last, now))
 
 
-def _cilium_nodes(ips: IpLimits) -> Feed[cilium.CiliumNode]:
+def _cilium_nodes(ips: IpLimits) -> EventHandler[cilium.CiliumNode]:
     def put(node: cilium.CiliumNode, now: float) -> None:
         is_empty = node == cilium.CiliumNode(node.metadata)
         ips.set_cilium(node.metadata.name, None if is_empty else cilium.supply_of(node), now)
@@ -69,9 +69,9 @@ def _cilium_nodes(ips: IpLimits) -> Feed[cilium.CiliumNode]:
     return _by_node_name(resources.CILIUM_NODES, cilium.CiliumNode, put, ips.remove_cilium, ips.detector.cilium)
 
 
-def _cilium_configs(ips: IpLimits) -> Feed[cilium.ConfigMap]:
+def _cilium_configs(ips: IpLimits) -> EventHandler[cilium.ConfigMap]:
     change = ips.change_cilium_configs
-    return Feed(
+    return EventHandler(
         resources.CONFIG_MAPS,
         cilium.ConfigMap,
         lambda config, _: change(lambda configs: configs.put(config)),
@@ -88,15 +88,15 @@ def _cilium_configs(ips: IpLimits) -> Feed[cilium.ConfigMap]:
     )
 
 
-def _network_configs(ips: IpLimits) -> Feed[azure.NodeNetworkConfig]:
+def _network_configs(ips: IpLimits) -> EventHandler[azure.NodeNetworkConfig]:
     def put(config: azure.NodeNetworkConfig, now: float) -> None:
         ips.set_azure(config.metadata.name, azure.supply_of(config), now)
 
     return _by_node_name(resources.NETWORK_CONFIGS, azure.NodeNetworkConfig, put, ips.remove_azure, ips.detector.azure)
 
 
-def _aws_agents(ips: IpLimits) -> Feed[aws.AgentPod]:
-    return Feed(
+def _aws_agents(ips: IpLimits) -> EventHandler[aws.AgentPod]:
+    return EventHandler(
         resources.PODS,
         aws.AgentPod,
         lambda pod, now: ips.set_agent(pod.key, pod, now),
@@ -107,13 +107,13 @@ def _aws_agents(ips: IpLimits) -> Feed[aws.AgentPod]:
     )
 
 
-def ip_feeds(cluster: Cluster) -> list[Feed[Any]]:
+def ip_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
     ips, config = cluster[IpLimits], cluster.config[IpConfig]
-    by_source: dict[IpSource, Feed[Any]] = {
+    by_source: dict[IpSource, EventHandler[Any]] = {
         "cilium": _cilium_nodes(ips),
         "azure": _network_configs(ips),
         "aws": _aws_agents(ips),
-        "events": failure_reports_feed(ips.events.hear),
+        "events": failure_reports_handler(ips.events.hear),
     }
 
     def optional(source: IpSource) -> Optional:
@@ -121,5 +121,5 @@ def ip_feeds(cluster: Cluster) -> list[Feed[Any]]:
         return Optional(f"{source} sets no limit", set_readable, is_asked_for=is_listed, is_probe=not is_listed)
 
     wanted = (source for source in by_source if config.reads(source))
-    feeds = [replace(by_source[source], optional=optional(source), is_saved=False) for source in wanted]
-    return [_cilium_configs(ips), *feeds] if config.is_auto else feeds
+    handlers = [replace(by_source[source], optional=optional(source), is_saved=False) for source in wanted]
+    return [_cilium_configs(ips), *handlers] if config.is_auto else handlers

@@ -1,11 +1,11 @@
-"""The feeds that only the leader reads, and only for autoscaling."""
+"""The handlers that only the leader reads, and only for autoscaling."""
 
 from extender.kube import objects
 from extender.kube.resources import DAEMON_SETS, EVENTS, NODE_CLAIMS
-from extender.runtime.feed import Feed
+from extender.runtime.handler import EventHandler
 
 
-def events_feed(times: dict[str, float], namespace: str) -> Feed[objects.Event]:
+def events_handler(times: dict[str, float], namespace: str) -> EventHandler[objects.Event]:
     """Keeps the time of the latest event for each "<pod name>/<reason>"."""
 
     def key(event: objects.Event) -> str:
@@ -15,17 +15,17 @@ def events_feed(times: dict[str, float], namespace: str) -> Feed[objects.Event]:
         times[key(event)] = max(objects.epoch(event.last_timestamp, now), times.get(key(event), 0))
 
     part = EVENTS.at(namespace).asking(fieldSelector="involvedObject.kind=Pod")
-    return Feed(EVENTS, objects.Event, put, lambda key, _: times.pop(key, None), times.keys, key, part=part)
+    return EventHandler(EVENTS, objects.Event, put, lambda key, _: times.pop(key, None), times.keys, key, part=part)
 
 
-def daemon_sets_feed(known: dict[str, objects.DaemonSet]) -> Feed[objects.DaemonSet]:
+def daemon_sets_handler(known: dict[str, objects.DaemonSet]) -> EventHandler[objects.DaemonSet]:
     def put(daemon_set: objects.DaemonSet, _now: float) -> None:
         known[daemon_set.key] = daemon_set
 
-    return Feed(DAEMON_SETS, objects.DaemonSet, put, lambda key, _: known.pop(key, None), known.keys)
+    return EventHandler(DAEMON_SETS, objects.DaemonSet, put, lambda key, _: known.pop(key, None), known.keys)
 
 
-def drift_feed(drifted: dict[str, str]) -> Feed[objects.NodeClaim]:
+def drift_handler(drifted: dict[str, str]) -> EventHandler[objects.NodeClaim]:
     """Keeps the names of the nodes that Karpenter wants to replace, by their NodeClaim."""
 
     def put(claim: objects.NodeClaim, _now: float) -> None:
@@ -33,4 +33,4 @@ def drift_feed(drifted: dict[str, str]) -> Feed[objects.NodeClaim]:
         if objects.condition(claim.status.conditions, "Drifted").holds:
             drifted[claim.key] = claim.status.node_name
 
-    return Feed(NODE_CLAIMS, objects.NodeClaim, put, lambda key, _: drifted.pop(key, None), drifted.keys)
+    return EventHandler(NODE_CLAIMS, objects.NodeClaim, put, lambda key, _: drifted.pop(key, None), drifted.keys)

@@ -26,7 +26,7 @@ _Stated = tuple[tuple[_Listed, ...], _Listed]  # lists of requests, of which the
 
 
 @dataclass(frozen=True, slots=True)
-class Demand:
+class PodResources:
     requests: _Amounts  # with "pods": 1
     limits: _Amounts
     extended: _Amounts  # the requests for resources that a device plugin or an operator advertises
@@ -46,7 +46,7 @@ def is_extended(resource: str) -> bool:
     return "/" in resource and "kubernetes.io/" not in resource and not is_spare
 
 
-def demand_of(spec: objects.PodSpec, status: objects.PodStatus) -> Demand:
+def resources_of(spec: objects.PodSpec, status: objects.PodStatus) -> PodResources:
     statuses = status.container_statuses + status.init_container_statuses
     held = {one.name: one for one in statuses if one.resources} if statuses else {}
     is_infeasible = bool(held) and objects.condition(status.conditions, "PodResizePending").reason == "Infeasible"
@@ -61,7 +61,7 @@ def demand_of(spec: objects.PodSpec, status: objects.PodStatus) -> Demand:
         return (has, tuple(running.resources.limits.items())) if is_infeasible else ((requests, *has), limits)
 
     whole = spec.resources
-    return _demand(
+    return _resources(
         tuple([stated(one, True) for one in spec.containers or ()]),
         tuple([(stated(one, one.is_sidecar), one.is_sidecar) for one in spec.init_containers]),
         (tuple(whole.requests.items()), tuple(whole.limits.items())) if whole else ((), ()),
@@ -107,12 +107,12 @@ def _requests_and_limits(group: Iterable[_Stated], key: str) -> tuple[list[_Amou
 
 
 @lru_cache(maxsize=8192)  # replicas share one Demand, which saves both time and memory
-def _demand(
+def _resources(
     containers: tuple[_Stated, ...],
     init_containers: tuple[tuple[_Stated, bool], ...],
     whole_pod: tuple[_Listed, _Listed],
     overhead: _Listed,
-) -> Demand:
+) -> PodResources:
     main = _requests_and_limits(containers, "containers")
     init = _requests_and_limits((stated for stated, _ in init_containers), "initContainers")
     are_sidecars = [is_sidecar for _, is_sidecar in init_containers]
@@ -121,7 +121,7 @@ def _demand(
     requests = _sum(requests, _read(overhead, "overhead"))
     limits = _peak(main[1], init[1], are_sidecars) | pod_limits
     cpu, memory = ((_real(requests, name), _real(limits, name)) for name in RESOURCES)
-    return Demand(
+    return PodResources(
         requests | {"pods": 1},
         limits,
         {resource: amount for resource, amount in requests.items() if amount and is_extended(resource)},

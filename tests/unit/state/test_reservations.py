@@ -1,4 +1,4 @@
-"""A claim's life cycle, in memory."""
+"""A reservation's life cycle, in memory."""
 
 import asyncio
 
@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from extender.server.binder import MemoryBinder, NotBound
 from extender.server.patience import Patience
 from extender.server.wire import Binding
-from extender.state.reservations.claims import Stage
+from extender.state.reservations.reservations import Stage
 from tests.support import build
 from tests.support.build import node, owned_by, pod, pods, policy, pool, stamp, unit
 from tests.support.world import START, World
@@ -115,9 +115,9 @@ def test_a_pod_waits_only_for_claims_in_its_own_way():
     world.wait(5)
     world.filter(pod("on-b", WEB))
     world.filter(pod("on-c"), ["c"])
-    assert world.decide(pod("next", WEB)).claim_in_the_way(world.now - 1) is None
-    assert world.decide(pod("next", WEB)).claim_in_the_way(world.now - 6).pod.name == "seated"
-    assert world.decide(pod("next"), ["c"]).claim_in_the_way(world.now - 6).pod.name == "on-c"
+    assert world.decide(pod("next", WEB)).reservation_in_the_way(world.now - 1) is None
+    assert world.decide(pod("next", WEB)).reservation_in_the_way(world.now - 6).pod.name == "seated"
+    assert world.decide(pod("next"), ["c"]).reservation_in_the_way(world.now - 6).pod.name == "on-c"
 
 
 @given(st.lists(st.floats(0, 2), max_size=200))
@@ -167,9 +167,9 @@ def test_a_hold_outlasts_its_time_until_the_watch_shows_what_became_of_the_preem
     world = World(*pool("a", 2), policy(unit("a", 1)), pod("victim", WEB, on="a-0"), high(shown))
     assert world.preempt(high("10"), {"a-0": ["victim"]})
     world.wait(30)
-    assert bool(world.cluster.claims.nominated) == is_held
+    assert bool(world.cluster.reservations.nominated) == is_held
     world.wait(40)
-    assert not world.cluster.claims.nominated
+    assert not world.cluster.reservations.nominated
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The feeds that belong to no feature."""
+"""The handlers that belong to no feature."""
 
 from typing import Any
 
@@ -6,12 +6,12 @@ import msgspec
 
 from extender.kube import objects, resources
 from extender.kube.resources import Resource
-from extender.runtime.feed import Feed, Optional
+from extender.runtime.handler import EventHandler, Optional
 from extender.state.budgets import Budget
 from extender.state.cluster import Cluster
-from extender.state.device_classes import device_classes_feed
+from extender.state.device_classes import device_classes_handler
 from extender.state.pods.pods import reduce_pod
-from extender.state.volumes.storage import storage_feeds
+from extender.state.volumes.storage import storage_handlers
 
 
 class _Place(objects.Struct):
@@ -41,8 +41,8 @@ def depended_on(cluster: Cluster, resource: Resource) -> Optional:
     return Optional("pods that depend on it wait", set_readable)
 
 
-def core_feeds(cluster: Cluster) -> list[Feed[Any]]:
-    """In the order in which they are best loaded: pods are seated by their node and policy."""
+def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
+    """In the order in which they are best loaded: pods are assigned by their node and policy."""
 
     def put_pod(pod: objects.Pod, now: float) -> None:
         known = cluster.pods.get(pod.uid)
@@ -50,7 +50,7 @@ def core_feeds(cluster: Cluster) -> list[Feed[Any]]:
             cluster.set_pod(reduce_pod(pod), now)
 
     return [
-        Feed(
+        EventHandler(
             resources.NODES,
             objects.Node,
             cluster.set_node,
@@ -59,7 +59,7 @@ def core_feeds(cluster: Cluster) -> list[Feed[Any]]:
             key=lambda node: node.metadata.name,
             salvage=lambda raw: objects.Node(msgspec.json.decode(raw, type=objects.Object).metadata),
         ),
-        Feed(
+        EventHandler(
             resources.POLICIES,
             objects.ResourcePolicy,
             cluster.set_policy,
@@ -67,7 +67,7 @@ def core_feeds(cluster: Cluster) -> list[Feed[Any]]:
             cluster.policies.sources.keys,
             optional=depended_on(cluster, resources.POLICIES)._replace(patience=15),
         ),
-        Feed(
+        EventHandler(
             resources.PVCS,
             objects.PersistentVolumeClaim,
             cluster.set_pvc,
@@ -75,7 +75,7 @@ def core_feeds(cluster: Cluster) -> list[Feed[Any]]:
             cluster.pvcs.orders.keys,
             optional=depended_on(cluster, resources.PVCS),
         ),
-        Feed(
+        EventHandler(
             resources.PODS,
             objects.Pod,
             put_pod,
@@ -84,7 +84,7 @@ def core_feeds(cluster: Cluster) -> list[Feed[Any]]:
             key=lambda pod: pod.uid,
             salvage=_pod_outline,
         ),
-        Feed(
+        EventHandler(
             resources.NAMESPACES,
             objects.Object,
             lambda namespace, _: cluster.namespaces.update({namespace.metadata.name: namespace.metadata.labels}),
@@ -93,9 +93,9 @@ def core_feeds(cluster: Cluster) -> list[Feed[Any]]:
             key=lambda namespace: namespace.metadata.name,
             optional=Optional("a namespaceSelector in pod affinity is taken to match"),
         ),
-        *storage_feeds(cluster.storage),
-        device_classes_feed(cluster.device_classes),
-        Feed(
+        *storage_handlers(cluster.storage),
+        device_classes_handler(cluster.device_classes),
+        EventHandler(
             resources.BUDGETS,
             Budget,
             cluster.budgets.put,

@@ -1,0 +1,24 @@
+"""While an unneeded node is drained, the other such nodes come last: a replacement there would keep them from going."""
+
+from typing import ClassVar, Self
+
+import msgspec
+
+from extender.base.jit import Floats, Ints
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.autoscaling.marks import NodeMarks
+from extender.scheduling.context import SchedulingContext
+
+
+class UnneededNodes(msgspec.Struct, frozen=True):
+    name: ClassVar[str] = "scale-down"
+    follows_reservations: ClassVar[bool] = False
+
+    @classmethod
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        if not context.cluster[Autoscalers].are_steered:
+            return None
+        return cls() if (context.cluster[NodeMarks].unneeded & context.cluster.nodes.departing()).any() else None
+
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        costs[:] = context.cluster[NodeMarks].unneeded.take(rows)
