@@ -113,7 +113,7 @@ class Retries:
         return pod if is_rejected and (is_awaited or self._is_due(rejection, now)) else None
 
     async def _wake(self) -> None:
-        """Touch as many as would pass together. Waits end first for the oldest of a group, so it ends at a rejection."""
+        """Touch as many as would pass together. Waits end first for a group's oldest, so a rejection ends it."""
         plan, ended, touched = WhatIf(self._cluster, time.time()), set[int](), 0
 
         def members(number: int) -> Iterator[_Queued]:

@@ -78,7 +78,7 @@ class Policy:
         return unit_ids
 
     @cached_property
-    def units(self) -> "list[Seat]":
+    def units(self) -> "list[PolicyUnit]":
         return [PolicyUnit(self, position) for position in range(len(self.spec.units))]
 
     def selects(self, labels: Mapping[str, str]) -> bool:

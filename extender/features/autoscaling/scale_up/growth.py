@@ -31,7 +31,7 @@ class Growth(NamedTuple):
 
 
 def _what_follows(unit: PolicyUnit | None, deadline: float) -> str:
-    later = [one for one in unit.policy.units[unit.position + 1 :] if not one.unit.is_virtual] if unit else []
+    later = [one for one in unit.policy.units[unit.position + 1 :] if not one.spec.is_virtual] if unit else []
     if not (unit and later):
         return "no later unit could grow in its place"
     waiting = unit.policy.spec.when_try_next_units.policy

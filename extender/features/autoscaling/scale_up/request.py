@@ -166,13 +166,13 @@ class Request:
         cluster, outdated = self._cluster, answers.outdated([one.name for one in group])
         stored = {one.name: pod for pod, one in cluster[StandIns].by_group.get(self._group, {}).items()}
         wanted = record_of(group[0], self._config.namespace or "", spec)
-        statuses: list[tuple[Affinity, bool]] = [(wanted.spec.affinity, True)]
+        checked: list[tuple[Affinity, bool]] = [(wanted.spec.affinity, True)]
 
         def holds(made: Pod) -> bool:
-            if (status := next((one for seen, one in statuses if seen == made.spec.affinity), None)) is None:
-                status = bool(np.isin(fit.feasible_rows(cluster, made), fit.feasible_rows(cluster, wanted)).all())
-                statuses.append((made.spec.affinity, status))
-            return status
+            if (is_within := next((one for seen, one in checked if seen == made.spec.affinity), None)) is None:
+                is_within = bool(np.isin(fit.feasible_rows(cluster, made), fit.feasible_rows(cluster, wanted)).all())
+                checked.append((made.spec.affinity, is_within))
+            return is_within
 
         def is_true(one: StandIn) -> bool:
             if (asked := self.specs.get(one.name)) and asked["affinity"] == spec["affinity"]:

@@ -77,6 +77,7 @@ class Domains:
         """For the next pod, the best first. `asked` has the stand-ins that are there already, so that they can stay."""
         if not self._known or asked[""] > 0:
             return [""]
+        self._known = sorted({*self._known, *+asked})  # one whose first node is on its way is no domain yet
         allowed = [domain for domain in self._known if self._is_open(domain)]
         return sorted(allowed, key=lambda domain: (self._counts.get(domain, 0), -asked[domain]))
 

@@ -188,6 +188,20 @@ def test_pods_that_take_the_first_nodes_do_not_move_the_stand_ins_of_those_still
     assert scene.asked("pool", ZONE) == {"a/z1": 4, "a/z3": 4, "b/z2": 4}
 
 
+def test_a_zone_whose_first_node_is_still_to_come_keeps_its_stand_ins():
+    """The pods' affinity admits only the unit's nodes, so such a zone is no domain of their spread yet."""
+    in_unit = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [is_in("pool", "a")]}}}
+    waiting = replicas(12, affinity=in_unit, topologySpreadConstraints=spread_over(ZONE, WEB))
+    scene = Scene(*(node(zone, zone=zone) for zone in ("z1", "z2", "z3")), policy(unit("a")), *waiting)
+    assert scene.asked(ZONE) == {"z1": 4, "z2": 4, "z3": 4}
+    for zone, first in (("z1", 0), ("z2", 4)):
+        scene.add(node(f"a-{zone}", {"pool": "a"}, cpu=4, zone=zone))
+        for one in waiting[first : first + 4]:
+            scene.planner.retire(scene.placer.reserve(scene.record(one), f"a-{zone}", scene.now))
+            scene.add(pod(one["metadata"]["name"], WEB, cpu=1, on=f"a-{zone}"))
+    assert scene.after(1).asked(ZONE) == {"z3": 4}
+
+
 def test_a_zone_that_cannot_grow_falls_back_there_and_buys_nothing_elsewhere_that_the_spread_forbids():
     scene = zoned(policy(unit("a"), unit("b")), count=9)
     for expected in ({"a/z1": 3, "a/z2": 3, "b/z3": 3}, {"a/z1": 1, "a/z2": 1, "b/z3": 7}):
