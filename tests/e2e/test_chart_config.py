@@ -11,6 +11,7 @@ import pytest
 import yaml
 
 from extender.base.documents import parse_yaml
+from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.registry import Config
 from tests.support.chart import CHART, NAME, PERMISSIONS, SCHEMA, helm, only, render, rendered, without_registration
 from tests.support.chart_permissions import permissions_file
@@ -107,7 +108,7 @@ def complaint(config):
         return result.stderr
     shortlist = 1 if config.get("shortlist") is None else given.shortlist
     if given.autoscaling.enabled and not given.autoscaling.namespace:
-        given = given.with_autoscaling(namespace=NAME)
+        given = given.changed(AutoscalingConfig, namespace=NAME)
     assert as_the_service_reads(text) == given.model_copy(update={"scheduler_name": NAME, "shortlist": shortlist})
     return ""
 

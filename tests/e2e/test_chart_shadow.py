@@ -62,7 +62,8 @@ def test_a_dry_run_gets_the_reads_that_it_needs(config):
     assert ("persistentvolumes", "get") in granted(config) - granted({"ip": {"sources": "terway"}})
     assert ("events", "watch") in granted({})
     rules = only("ClusterRole", render(shadow=SHADOW, config=config | {"load": {"learn": False}}))["rules"]
-    assert {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]} in rules
+    pod_metrics = {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]}
+    assert (pod_metrics in rules) == ("rebalance" in config)  # a pod that never ran has none
 
 
 def test_one_upgrade_takes_it_live_and_one_takes_it_back(plane, rig):

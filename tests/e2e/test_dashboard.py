@@ -18,12 +18,12 @@ from extender.tools.shadow import metrics
 from extender.moves.metrics import EVICTIONS
 from extender.features.autoscaling.metrics import STAND_INS
 from extender.server.metrics import ADMISSIONS
-from extender.features.autoscaling.metrics import SETBACKS
+from extender.features.autoscaling.metrics import SCALE_UP_FAILURES
 
 fed = {
     metrics.SHADOW_PLACEMENTS: ["refused"], metrics.SHADOW_REFUSALS: ["ip"],
     metrics.SHADOW_OUTCOMES: ["refused", "hot"], EVICTIONS: ["relief", "dry-run"],
-    ADMISSIONS: ["patched"], SETBACKS: ["timeout"], STAND_INS: ["default/web", "1"],
+    ADMISSIONS: ["patched"], SCALE_UP_FAILURES: ["timeout"], STAND_INS: ["default/web", "1"],
 }
 registry = CollectorRegistry()
 for metric in fed:

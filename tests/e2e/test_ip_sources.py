@@ -119,7 +119,7 @@ def test_with_no_config_four_cnis_that_are_installed_later_each_get_exactly_thei
     rig.callback(plane.delete, aws_node("eks"))
     series = {name: limit_series(name, name.replace("eks", "aws")) for name in FOUR_LIMITS}
     until(lambda: {name: extender.metric(one) for name, one in series.items()} == FOUR_LIMITS)
-    kubelet = rig.enter_context(Kubelet(plane, FOUR_LIMITS))
+    kubelet = rig.enter_context(Kubelet(plane, FOUR_LIMITS, ranges={"eks": "192.168.0.0/19"}))
     plane.create(*pods("p", 52))
     until(lambda: kubelet.running() == FOUR_LIMITS, what=kubelet.running)
     assert (rig.settled("p")["refused"], kubelet.failed, extender.metric("extender_broken_objects")) == (10, set(), 0)

@@ -14,9 +14,8 @@ from pydantic.fields import FieldInfo
 
 from extender.base.documents import Model
 from extender.base.values import Threshold, Weight
-from extender.features.autoscaling.scale_up.stand_ins import Target
 from extender.features.cache.config import CacheConfig
-from extender.features.load.config import LoadConfig
+from extender.features.load.config import LoadConfig, Target
 from extender.features.registry import Config
 from extender.state.config import Measured
 
