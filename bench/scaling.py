@@ -35,9 +35,15 @@ def _lists(world: World) -> list[list[bytes]]:
     return [*lists, list(map(world.pod, range(world.pods)))]
 
 
+def _handlers(cluster: Cluster) -> list[Any]:
+    """In the order of the lists."""
+    by_name = {handler.name: handler for handler in handlers(cluster)}
+    return [by_name[name] for name in ("nodes", "resourcepolicies", "persistentvolumeclaims", "datasets", "pods")]
+
+
 def _load(lists: list[list[bytes]]) -> Cluster:
     cluster = new_cluster(Config.model_validate(CONFIG))
-    for handler, items in zip(handlers(cluster)[: len(lists)], lists, strict=True):
+    for handler, items in zip(_handlers(cluster), lists, strict=True):
         for item in items:
             handler.put(msgspec.json.decode(item, type=handler.kind), 0)
     return cluster
@@ -74,7 +80,7 @@ def _times(world: World, lists: list[list[bytes]]) -> list[float]:
         filtering = _each(lambda body: runner.run(verbs.filter(body)), bodies * 4)
     for uid in list(cluster.reservations.open):
         cluster.reservations.release(uid)
-    changes, all_handlers = [_changed(world, number) for number in range(EVENTS)], handlers(cluster)
+    changes, all_handlers = [_changed(world, number) for number in range(EVENTS)], _handlers(cluster)
 
     def event_cost(index: int) -> float:
         handler = all_handlers[index]

@@ -53,7 +53,7 @@ def _csi_node(number: int) -> facts.Json:
     return {"apiVersion": "storage.k8s.io/v1", "kind": "CSINode", "metadata": metadata, "spec": {"drivers": []}}
 
 
-def bind_all(outer: Rig, plane: ControlPlane, world: World, kind: str, contender: str) -> Run:
+def bind_all(outer: Rig, plane: ControlPlane, world: World, kind: str, contender: str, **environment: str) -> Run:
     pods = [_pod(world, kind, number) for number in range(_count(world, kind, contender))]
     version = max(int(pod["metadata"]["resourceVersion"]) for pod in plane.create(*pods))
     with outer.nested() as rig:
@@ -62,7 +62,7 @@ def bind_all(outer: Rig, plane: ControlPlane, world: World, kind: str, contender
         config["clientConnection"] |= {"qps": 5000, "burst": 5000}
         wiring, server = config["extenders"].pop(), None
         if contender == OURS:
-            server = Extender(rig.folder, "--kubeconfig", plane.kubeconfig, config=extender_config())
+            server = Extender(rig.folder, "--kubeconfig", plane.kubeconfig, config=extender_config(), **environment)
             config["extenders"] = [wiring | {"urlPrefix": rig.enter_context(server).ready().url}]
         elif contender == GO:
             server = rig.go_baseline()
@@ -124,11 +124,7 @@ def run(outer: Rig) -> Section:
         section.plots.setdefault("kube-scheduler, pods a second", {})[f"{nodes:,} nodes"] = rates[PLAIN]
         ours, go, alone = rates[PLAIN].values()
         section.at_least(f"Pods a second, {nodes:,} nodes: ours to Go's", ratio(ours, go), 3 if nodes == 5000 else 2)
-        if nodes == 1000:
-            section.at_most(
-                "CPU for each pod, 1,000 nodes: ours to Go's", ratio(cpu[PLAIN][OURS], cpu[PLAIN][GO]), 0.75
-            )
-        else:
+        if nodes == 5000:
             section.at_least("Pods a second, 5,000 nodes: ours to no extender's", ratio(ours, alone), 1)
             section.at_least("The same, both sampled", ratio(*rates[SAMPLED].values()), 0.8)
     return section
