@@ -18,6 +18,7 @@ from bench.world import CONFIG, World
 from extender.base.jit import compile_kernels
 from extender.features.feature import handlers
 from extender.features.registry import Config, new_cluster
+from extender.runtime.events import Events
 from extender.scheduling.placer import Placer
 from extender.server.binder import MemoryBinder
 from extender.server.verbs import Verbs
@@ -73,7 +74,7 @@ def _times(world: World, lists: list[list[bytes]]) -> list[float]:
     cluster = _load(lists)
     loading = time.perf_counter() - started
     verbs, bodies = (
-        Verbs(placer := Placer(cluster), MemoryBinder(placer), lambda _: None),
+        Verbs(placer := Placer(cluster), MemoryBinder(placer), Events(None)),
         [orjson.dumps(world.request(n)) for n in range(50)],
     )
     with asyncio.Runner() as runner:
