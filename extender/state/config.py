@@ -21,12 +21,12 @@ RESOURCES: tuple[Measured, Measured] = ("cpu", "memory")
 class UsageConfig(Model):
     """The keys of `load` that the model and the ranking go by."""
 
-    poll_interval: Period = 15
-    window: Period = 300
-    aggregation: Literal["avg", "p50", "p90", "p95", "p99"] = "avg"
-    expiry: Period = 180
-    rank_weight: Annotated[Weight, Field(gt=0)] = 10
-    strategy: Literal["spread", "pack"] = "spread"
+    poll_interval: Period = 15  # how often the nodes' load is read
+    window: Period = 300  # load is taken over this time; at most 360 readings of it are kept
+    aggregation: Literal["avg", "p50", "p90", "p95", "p99"] = "avg"  # how the window's readings are combined
+    expiry: Period = 180  # an older reading does not count
+    rank_weight: Annotated[Weight, Field(gt=0)] = 10  # what a full node costs, in cache points
+    strategy: Literal["spread", "pack"] = "spread"  # `pack` fills nodes up to `load.target`
 
     @property
     def readings_kept(self) -> int:
@@ -34,25 +34,25 @@ class UsageConfig(Model):
 
 
 class DevicesConfig(Model):
-    ignore: tuple[Name, ...] = ()
+    ignore: tuple[Name, ...] = ()  # more extended resources that are not devices, such as `example.com/*`
 
 
 class PolicyConfig(Model):
     virtual_node_selector: Annotated[dict[str, str], Field(min_length=1)] = Field(default={"type": "virtual-kubelet"})
-    start_timeout: Period = 300
-    out_of_stock_for: Period = 300
-    rollout_stuck_after: Duration = 5
+    start_timeout: Period = 300  # a pod that is unstarted this long on a virtual node shows a lack of stock
+    out_of_stock_for: Period = 300  # how long that node is then skipped for the pod's compute class
+    rollout_stuck_after: Duration = 5  # a new revision's pod may then borrow an old one's place in a full unit
 
 
 class ReservationsConfig(Model):
-    wait: Annotated[Duration, Field(le=4)] = 1
-    expiry: Period = 30
+    wait: Annotated[Duration, Field(le=4)] = 1  # filter's longest wait for reservations, shared by all pods; up to 4s
+    expiry: Period = 30  # a reservation then lapses, unless its pod is bound or awaits a volume
 
 
 class ApiConfig(Model):
-    watch_timeout: Annotated[Period, Field(ge=1)] = 20
-    stale_after: Period = 60
-    writes_per_second: Annotated[float, Field(ge=1)] = 100
+    watch_timeout: Annotated[Period, Field(ge=1)] = 20  # a watch is renewed this often, or 5s later if silent
+    stale_after: Period = 60  # a cache that is not known to be current for this long is not used
+    writes_per_second: Annotated[float, Field(ge=1)] = 100  # limits background writes; bindings are not limited
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -62,9 +62,9 @@ class ApiConfig(Model):
 
 
 class WebhookConfig(Model):
-    set_scheduler_name: bool = True
-    use_sampled_profile: bool = True
-    unit_affinity: bool | None = None  # unset, it is for pods with a hard spread
+    set_scheduler_name: bool = True  # with false, pods stay on the default scheduler and get only cache affinity
+    use_sampled_profile: bool = True  # give that profile to pods with no policy, dataset or pod group
+    unit_affinity: bool | None = None  # give pods their units as node affinity; unset, those with a hard spread
 
 
 @cache
@@ -77,8 +77,8 @@ class CoreConfig(Model):
 
     api_version: Literal["scheduler-extender/v1alpha1"] = "scheduler-extender/v1alpha1"
     kind: Literal["ExtenderConfiguration"] = "ExtenderConfiguration"
-    scheduler_name: Name | None = None
-    shortlist: Annotated[int, Field(ge=0, le=1_000_000)] = 16
+    scheduler_name: Name | None = None  # the scheduler that calls us; the chart sets it
+    shortlist: Annotated[int, Field(ge=0, le=1_000_000)] = 16  # how many nodes filter returns; 0 is all
     devices: DevicesConfig = DevicesConfig()
     policy: PolicyConfig = PolicyConfig()
     claims: ReservationsConfig = ReservationsConfig()

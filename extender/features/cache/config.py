@@ -28,14 +28,14 @@ def _tiers_of_fluid_profile(profile: Any) -> dict[str, Any]:
 
 
 class CacheConfig(Model):
-    preferred: tuple[Tier, ...] = (
+    preferred: tuple[Tier, ...] = (  # the tiers of closeness to a cache, and their points
         Tier(name="fluid.io/node", weight=100),
         Tier(name="topology.kubernetes.io/zone", weight=50),
         Tier(name="topology.kubernetes.io/region", weight=20),
     )
-    required: tuple[Name, ...] = ("fluid.io/node",)
-    avoid_cache_nodes: bool = True
-    avoid_margin: Percent = 20
+    required: tuple[Name, ...] = ("fluid.io/node",)  # the tiers that satisfy a pod which requires a cache
+    avoid_cache_nodes: bool = True  # keep pods with no dataset off cache nodes
+    avoid_margin: Percent = 20  # how much busier a cache node looks to those pods, in percent
 
     @model_validator(mode="before")
     @classmethod

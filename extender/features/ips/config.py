@@ -11,18 +11,18 @@ IpSource = Literal["auto", "terway", "events", "cilium", "azure", "aws", "pod-ci
 
 
 class IpConfig(Model):
-    sources: Annotated[tuple[IpSource, ...], BeforeValidator(listed)] = ("auto",)
-    condition: str = "SufficientIP"
-    condition_bad_value: bool = False
-    capacity_annotation: str = "k8s.aliyun.com/max-available-ip"
-    cooldown: Duration | None = None  # unset, it is that of the CNI that `auto` finds
-    stuck_after: Period = 30
-    learnt_for: Period = 120
-    subnet_label: Name = "topology.kubernetes.io/zone"
-    subnet_empty_after: Annotated[int, Field(ge=0)] | None = None  # likewise
-    evict_stuck_pods: bool | None = None  # unset, it is on under `auto`
-    publish: bool = False
-    preempt: bool = True
+    sources: Annotated[tuple[IpSource, ...], BeforeValidator(listed)] = ("auto",)  # where IP limits come from
+    condition: str = "SufficientIP"  # for `terway`: the node condition that reports a shortage
+    condition_bad_value: bool = False  # its value in a shortage; true for a condition such as `IPExhausted`
+    capacity_annotation: str = "k8s.aliyun.com/max-available-ip"  # for `terway`: the node annotation with the limit
+    cooldown: Duration | None = None  # how long an IP stays in use after its pod is gone; unset, as the CNI needs
+    stuck_after: Period = 30  # how long a pod must fail to get an IP, or a Cilium pool to grow, to be believed
+    learnt_for: Period = 120  # a node with a learnt limit is then tried with one pod more
+    subnet_label: Name = "topology.kubernetes.io/zone"  # the nodes with one value of it share a subnet
+    subnet_empty_after: Annotated[int, Field(ge=0)] | None = None  # so many nodes; unset, 3 if they share one
+    evict_stuck_pods: bool | None = None  # replace a pod that got no IP and never ran; unset, it is on under `auto`
+    publish: bool = False  # write the `SufficientIP` condition where nobody else does
+    preempt: bool = True  # let a pod of higher priority preempt for an IP
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

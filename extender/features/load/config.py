@@ -26,22 +26,22 @@ def _respell(data: Any, theirs: str, ours: str, value_key: str) -> Any:
 class PrometheusQueries(Model):
     """Each gives one series a node: the share of the node in use, from 0 to 1."""
 
-    cpu: Name = '1 - avg by ($node) (rate(node_cpu_seconds_total{mode="idle"}[2m]))'
-    memory: Name = "1 - avg by ($node) (node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes)"
+    cpu: Name = '1 - avg by ($node) (rate(node_cpu_seconds_total{mode="idle"}[2m]))'  # each node's share, from 0 to 1
+    memory: Name = "1 - avg by ($node) (node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes)"  # likewise
 
 
 class PrometheusConfig(Model):
-    url: Annotated[str, Field(pattern=r"^https?://[^/@\s]+(/\S*)?$")] | None = None
+    url: Annotated[str, Field(pattern=r"^https?://[^/@\s]+(/\S*)?$")] | None = None  # for `prometheus`; `auto` too
     queries: PrometheusQueries = PrometheusQueries()
-    node_label: Name = "node"
-    span: Duration = 120
-    bearer_token_file: str | None = None
-    ca_file: str | None = None
+    node_label: Name = "node"  # holds the node's name or address, or else `instance` does; `$node` in the queries
+    span: Duration = 120  # how far back the queries look
+    bearer_token_file: str | None = None  # it is read again for every poll
+    ca_file: str | None = None  # the authority of Prometheus's certificate
 
 
 class Target(Model):
-    cpu: Annotated[Threshold, Field(gt=0)] = 55
-    memory: Annotated[Threshold, Field(gt=0)] = 80
+    cpu: Annotated[Threshold, Field(gt=0)] = 55  # what `pack` fills a node to, in percent; or set `target: 55`
+    memory: Annotated[Threshold, Field(gt=0)] = 80  # the same for memory
 
     @model_validator(mode="before")
     @classmethod
@@ -50,12 +50,12 @@ class Target(Model):
 
 
 class LoadConfig(UsageConfig):
-    source: Literal["auto", "metrics-server", "prometheus", "koordinator", "none"] = "auto"
-    thresholds: dict[Measured, Threshold] = Field(default_factory=dict)
-    weights: dict[Measured, Weight] = Field(default={"cpu": 1, "memory": 1})
+    source: Literal["auto", "metrics-server", "prometheus", "koordinator", "none"] = "auto"  # where load is read
+    thresholds: dict[Measured, Threshold] = Field(default_factory=dict)  # percentages, as in `{cpu: 65, memory: 95}`
+    weights: dict[Measured, Weight] = Field(default={"cpu": 1, "memory": 1})  # how much each resource counts
     target: Target = Target()
-    learn: bool = True
-    pod_poll_interval: Period = 60
+    learn: bool = True  # estimate a pod from what its workload's replicas use
+    pod_poll_interval: Period = 60  # how often pods are measured; stretched to a second for every 500 pods
     prometheus: PrometheusConfig = PrometheusConfig()
 
     @model_validator(mode="before")

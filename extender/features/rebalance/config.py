@@ -10,15 +10,15 @@ from extender.state.config import Measured
 
 
 class ReturnConfig(Model):
-    enabled: bool = False
-    room_for: Duration = 600
+    enabled: bool = False  # move pods back to an earlier unit; it needs `rebalance.enabled` too
+    room_for: Duration = 600  # how long that unit must have had room
 
 
 class RebalanceConfig(MovesConfig):
-    enabled: bool = False
-    interval: Period = 60
-    sustained_for: Duration = 600
-    high_thresholds: dict[Measured, Threshold] = Field(default_factory=dict)
+    enabled: bool = False  # run the rebalancer
+    interval: Period = 60  # the time between its rounds
+    sustained_for: Duration = 600  # how long a node must stay above a threshold to be hot
+    high_thresholds: dict[Measured, Threshold] = Field(default_factory=dict)  # percentages; at least `load.thresholds`
     return_to_earlier_unit: ReturnConfig = ReturnConfig()
 
     def check_against(self, load: LoadConfig) -> None:
