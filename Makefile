@@ -29,6 +29,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python -m tests.support.reference --check
 
 bench: install
 	$(BIN)/python -m bench $(ONLY)
@@ -41,6 +42,7 @@ soak: install
 
 manifests: install
 	$(BIN)/python -m tests.support.chart > deploy/manifests.yaml
+	$(BIN)/python -m tests.support.reference
 
 install: $(UV)
 	$(UV) sync --locked --quiet --python $(PYTHON)

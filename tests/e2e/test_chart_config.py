@@ -15,7 +15,8 @@ from extender.features.registry import Config
 from tests.support.chart import CHART, NAME, PERMISSIONS, SCHEMA, helm, only, render, rendered, without_registration
 from tests.support.chart_permissions import permissions_file
 from tests.support.chart_schema import values_schema
-from tests.support.processes import FIRST_RELEASE, ROOT, extender_command, until
+from tests.support.processes import FIRST_RELEASE, extender_command, until
+from tests.support.reference import documented_config
 
 FLUID = "pluginsProfile: {pluginConfig: [{name: NodeAffinityWithCache, args: %s}]}"
 # Each row holds as many keys as it can, as one call of Helm then tries them all.
@@ -123,8 +124,7 @@ def test_every_spelling_that_the_service_reads_is_accepted(text):
 
 
 def test_the_documented_and_the_released_config_are_accepted():
-    documented = (ROOT / "docs/configuration.md").read_text().split("```yaml")[1].partition("```")[0]
-    for text in (documented, (FIRST_RELEASE / "config.yaml").read_text()):
+    for text in (documented_config(), (FIRST_RELEASE / "config.yaml").read_text()):
         assert not complaint(yaml.safe_load(text))
 
 

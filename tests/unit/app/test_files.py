@@ -18,7 +18,7 @@ from extender.kube.resources import PODS
 from extender.runtime.handler import EventHandler
 from extender.tools.manifests import load_manifests, read_manifests
 from tests.support import build
-from tests.support.processes import ROOT
+from tests.support.reference import documented_config
 
 OBJECTS = [build.pod("p", on="n"), build.reading("n", 3, at=1000), build.node("n", {"version": "1.10"}, ips=7)]
 AS_LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
@@ -284,7 +284,7 @@ data:
 
 
 def test_the_documented_config_has_every_key_at_its_default(tmp_path):
-    block = (ROOT / "docs/configuration.md").read_text().split("```yaml\n")[1].split("```")[0]
+    block = documented_config()
     assert read_config(saved(tmp_path, block)) == Config()
 
     def keys(section):
