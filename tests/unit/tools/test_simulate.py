@@ -233,10 +233,8 @@ def test_a_mistake_is_named_with_its_file_and_key(scenario, keys, message):
     assert message in str(raised.value)
 
 
-def test_the_documented_scenario_runs(tmp_path):
-    file = tmp_path / "scenario.yaml"
-    file.write_text((ROOT / "docs/simulate.md").read_text().split("```yaml\n")[1].split("```")[0])
-    assert figures(file)["extender"]["podsCreated"] > 0
+def test_the_documented_scenario_runs():
+    assert figures(ROOT / "docs/scenario.yaml")["extender"]["podsCreated"] > 0
 
 
 def test_names_stay_text_in_the_report_and_the_terminal(scenario):
