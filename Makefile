@@ -4,7 +4,7 @@ BIN := .venv/bin
 VERSIONS ?= 1.29 1.31 1.34
 CLUSTER_TESTS := tests/e2e --ignore=tests/e2e/test_packaging.py
 
-.PHONY: run test test-versions test-image lint bench simulate-faults soak install manifests
+.PHONY: run test test-fast mutate test-versions test-image lint bench simulate-faults soak install manifests
 
 run: install
 	$(BIN)/extender serve --demo
@@ -12,6 +12,13 @@ run: install
 # More workers than cores, as the end-to-end tests mostly wait.
 test: install
 	$(BIN)/pytest -n 4 $(TESTS)
+
+test-fast: install
+	$(BIN)/pytest -q -n 2 -m "not slow" tests/unit
+
+# ONLY is a part of a module's or a function's name.
+mutate: install
+	$(BIN)/python -m tests.mutation $(ONLY)
 
 # One version's failure does not keep the others from running. With CI set, a missing server fails and is not skipped.
 test-versions: install

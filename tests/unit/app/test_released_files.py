@@ -10,6 +10,8 @@ from extender.features.registry import Config
 from extender.tools.simulate.compare import compare, read_setting
 from tests.support.processes import FIRST_RELEASE, LAST_RELEASE, extender_command
 
+pytestmark = pytest.mark.slow
+
 each_release = pytest.mark.parametrize(
     "snapshot", [FIRST_RELEASE / "snapshot.yaml", LAST_RELEASE / "snapshot.json"], ids=lambda file: file.parent.name
 )

@@ -14,6 +14,8 @@ from tests.support import build
 from tests.support.build import node, pod, policy, pool, unit
 from tests.support.processes import HTTP, Extender, extender_command, status_of, until, write_yaml
 
+pytestmark = pytest.mark.slow
+
 WEB = {"app": "web"}
 
 

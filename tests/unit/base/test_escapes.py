@@ -5,6 +5,7 @@ import json
 import logging
 import unicodedata
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.table import Table
@@ -13,6 +14,8 @@ from extender.base.escapes import LogFormatter, printable
 from extender.base.terminal import Terminal
 from tests.support import build
 from tests.support.processes import extender_command, write_yaml
+
+pytestmark = pytest.mark.slow
 
 NASTY = "a\x1b[2J\x9b\u202e\r\x07"
 SHOWN = r"a\u001b[2J\u009b\u202e\u000d\u0007"

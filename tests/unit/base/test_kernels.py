@@ -11,6 +11,8 @@ from extender.base.jit import KERNELS
 from extender.scheduling.status import mildest
 from tests.support.processes import ROOT
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 from constants import Colour, LIMIT, helper
 from extender.base.jit import kernel

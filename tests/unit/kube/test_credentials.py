@@ -30,6 +30,8 @@ from extender.kube.resources import PODS
 from tests.support.build import stamp
 from tests.support.processes import extender_command, free_port, write_yaml
 
+pytestmark = pytest.mark.slow
+
 VERSION = "client.authentication.k8s.io/v1"
 PROXY = "http://127.0.0.1:1"
 

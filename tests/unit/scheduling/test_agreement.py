@@ -9,6 +9,8 @@ from tests.support import build
 from tests.support.build import node, owned_by, pod, policy, reading, stamp, unit
 from tests.support.world import World
 
+pytestmark = pytest.mark.slow
+
 WAITS = "LackResourceOrExceedMax", "ExceedMax", "TimeoutOrExceedMax", "LackResourceAndNoTerminating"
 COOLDOWN = 30
 

@@ -19,6 +19,8 @@ from extender.tools.simulate.scenario.traces import read_traces
 from tests.support import build
 from tests.support.processes import ROOT, extender_command, write_yaml
 
+pytestmark = pytest.mark.slow
+
 POOL = {"name": "a", "size": 2}
 WORKLOAD = {"name": "web", "replicas": 4, "requests": {"cpu": 1}}
 HEADER = "trace,minute,cpu_percent,memory_percent\n"

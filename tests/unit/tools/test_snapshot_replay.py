@@ -17,6 +17,8 @@ from tests.support import build, cni
 from tests.support.build import node, pod, pod_reading, reading
 from tests.support.processes import write_yaml
 
+pytestmark = pytest.mark.slow
+
 START = 1_800_000_000
 NO_IP = {"annotations": {"scheduler-extender/no-ip": "true"}}
 WEB = {"app": "web"}
