@@ -1,18 +1,16 @@
 """An evicted pod's replacement goes where we planned, and back to its old node last."""
 
-from typing import ClassVar, Self
-
-import msgspec
+from typing import Self
 
 from extender.base.jit import Floats, Ints
 from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Scorer
 
 _NO_ROW = -1
 
 
-class PlannedDestination(msgspec.Struct, frozen=True):
-    name: ClassVar[str] = "rebalancing"
-    follows_reservations: ClassVar[bool] = False
+class PlannedDestination(Scorer, frozen=True):
+    name = "rebalancing"
 
     destination: int
     source: int

@@ -57,9 +57,7 @@ class SchedulingContext:
         reservations = self.cluster.reservations
         self.load = self.cluster.estimates.of(self.pod, self.now)
         self.own_reservation = reservations.open.get(self.pod.uid)
-        self.outranked = [
-            reservation for reservation in reservations.nominated.values() if self._outranks(reservation.pod)
-        ]
+        self.outranked = [one for one in reservations.nominated.values() if self._outranks(one.pod)]
         supposes = self.own_reservation or self.outranked or self.trials
         self.reserved = reservations.held.supposing(self._changes()) if supposes else reservations.held
 
@@ -71,24 +69,20 @@ class SchedulingContext:
         is_nominated = self.own_reservation is not None and self.own_reservation.stage is Stage.NOMINATED
         return self.is_binding or (is_nominated and (pod.created, pod.uid) < (other.created, other.uid))
 
-    def _uncounted(self) -> list[Reservation]:
+    def uncounted(self) -> list[Reservation]:
         return [self.own_reservation, *self.outranked] if self.own_reservation else self.outranked
 
     def _changes(self) -> Iterator[tuple[Reservation, int]]:
-        yield from ((reservation, -1) for reservation in self._uncounted())
+        yield from ((reservation, -1) for reservation in self.uncounted())
         yield from ((trial, 1) for trial in self.trials)
 
     def reservations(self) -> list[Reservation]:
-        uncounted = self._uncounted()
-        return [
-            reservation
-            for reservation in (*self.cluster.reservations.open.values(), *self.trials)
-            if reservation not in uncounted
-        ]
+        uncounted = self.uncounted()
+        return [one for one in (*self.cluster.reservations.open.values(), *self.trials) if one not in uncounted]
 
     def has_room(self, unit: PolicyUnit, *, with_reserved: bool = True, without: Collection[Pod] = ()) -> bool:
         gone = [*without, *(self.leaving if unit.policy.spec.ignore_terminating_pod else ())]
-        gone += [reservation.pod for reservation in self._uncounted()]
+        gone += [reservation.pod for reservation in self.uncounted()]
         tried = [trial.pod for trial in self.trials if trial.unit == unit and with_reserved]
         return unit.policy.has_room(unit.position, self.pod, with_reserved=with_reserved, without=gone, beside=tried)
 

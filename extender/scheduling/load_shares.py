@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from extender.base.jit import FloatCube, Floats, FloatTable, Ints, kernel, unsigned
+from extender.base.jit import FloatCube, FloatTable, Ints, kernel, unsigned
 from extender.scheduling.context import SchedulingContext
 from extender.state.pods.resources import Load
 from extender.state.reservations.reservations import LIKELY
+from extender.state.usage.usage import UsageColumns
 
 _SHARE_OF_NOTHING = 10.0  # a node of unknown or zero size ranks as far overfull
 _WEIGHT_OF_REQUESTS = 0.02  # of nodes that are equally busy, the one that has promised less is the safer
@@ -14,16 +15,9 @@ MOST_BUSYNESS = 2.0  # overfull nodes keep their order, but never count for this
 
 @kernel
 def _shares(
-    rows: Ints,
-    fresh_after: float,
-    read_at: Floats,
-    measured: FloatTable,
-    unreported: FloatTable,
-    assumed: FloatTable,
-    reserved: FloatCube,
-    size: FloatTable,
-    load: Load,
+    rows: Ints, usage: UsageColumns, assumed: FloatTable, reserved: FloatCube, size: FloatTable, load: Load
 ) -> FloatTable:
+    fresh_after, read_at, measured, unreported = usage
     shares = np.empty((2, len(rows)))
     for index in range(len(rows)):
         row = unsigned(rows[index])
@@ -38,15 +32,5 @@ def _shares(
 
 def shares_in_use(context: SchedulingContext, rows: Ints) -> FloatTable:
     """For CPU and for memory, the share of each node in use once the pod is on it."""
-    nodes, usage = context.cluster.nodes, context.cluster.usage
-    return _shares(
-        rows,
-        usage.fresh_after(context.now),
-        usage.read_at,
-        usage.measured,
-        usage.unreported,
-        nodes.assumed_load,
-        context.reserved.load,
-        nodes.size,
-        context.load,
-    )
+    nodes, usage = context.cluster.nodes, context.cluster.usage.columns(context.now)
+    return _shares(rows, usage, nodes.assumed_load, context.reserved.load, nodes.size, context.load)

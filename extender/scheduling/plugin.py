@@ -1,7 +1,9 @@
 """What the evaluation takes from the layers above it."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Self
+
+import msgspec
 
 from extender.base.jit import Bytes, Floats, Ints, Mask
 from extender.scheduling.context import Replaced, SchedulingContext
@@ -10,36 +12,42 @@ from extender.state.pods.pods import Pod
 from extender.state.units.policy import PolicyUnit
 
 
-class Rule(Protocol):
+class Rule(msgspec.Struct, frozen=True):
     """An instance is the rule as prepared for one pod."""
 
-    relaxes: ClassVar[bool]  # it is dropped if the pod would otherwise stay Pending
+    relaxes: ClassVar[bool] = False  # it is dropped if the pod would otherwise stay Pending
     statuses: ClassVar[tuple[Status, ...]]
+    remedy: ClassVar[str] = ""
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
         """None skips the rule."""
+        return cls()
 
     def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
         """Raise the status of each offered node that the rule objects to."""
+        raise NotImplementedError
 
-    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail: ...
+    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
+        return Detail("", self.remedy)
 
 
-class Scorer(Protocol):
+class Scorer(msgspec.Struct, frozen=True):
     """An instance is the scorer as prepared for one pod."""
 
     name: ClassVar[str]  # of its step in the ranking
     # Its best node changes with each pod placed. So kube-scheduler must take the very node that the reservation counts
     # on, unless the pod has preferences of its own, to which such a scorer gives way.
-    follows_reservations: ClassVar[bool]
+    follows_reservations: ClassVar[bool] = False
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
         """None skips the scorer."""
+        return cls()
 
     def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
         """Fill in a cost for each row. Lower is better."""
+        raise NotImplementedError
 
 
 class Plugin:

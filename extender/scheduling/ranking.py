@@ -16,9 +16,9 @@ _JITTER = 4e-7  # varies ties between pods
 @kernel
 def _passing(statuses: Bytes, rows: Ints) -> tuple[Ints, Ints]:
     positions, passing, count = np.empty(len(rows) + 1, np.int64), np.empty(len(rows) + 1, np.int64), 0
-    for offer in range(len(rows)):
-        positions[count], passing[count] = offer, rows[offer]
-        count += statuses[offer] == OK
+    for index in range(len(rows)):
+        positions[count], passing[count] = index, rows[index]
+        count += statuses[index] == OK
     return positions[:count], passing[:count]
 
 

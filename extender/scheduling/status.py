@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extender.base.jit import Bytes, kernel
+from extender.base.jit import Bytes, Mask, kernel
 
 _REASON_BITS = 5
 
@@ -33,6 +33,10 @@ class Status:
     rule: str
     reason: str  # a fixed phrase, because kube-scheduler counts equal strings into the pod's event
 
+    def give(self, statuses: Bytes, where: Mask | bool = True) -> None:
+        """A node that has a graver one keeps it."""
+        np.maximum(statuses, where * np.uint8(self.code), out=statuses)
+
 
 class Detail(NamedTuple):
     """A status on one node, for a person."""
@@ -58,8 +62,8 @@ def severity_of(code: int) -> int:
 def waive(statuses: Bytes, severity: int) -> Bytes:
     """A copy, in which the nodes with a status of this severity or a milder one pass."""
     waived = np.empty_like(statuses)
-    for offer in range(len(statuses)):
-        waived[offer] = statuses[offer] * (statuses[offer] >> _REASON_BITS > severity)
+    for index in range(len(statuses)):
+        waived[index] = statuses[index] * (statuses[index] >> _REASON_BITS > severity)
     return waived
 
 

@@ -66,16 +66,16 @@ def unit_nodes(nodes: Nodes, unit: Unit) -> Mask:
 @kernel
 def _within(rows: Ints, members: Mask, statuses: Bytes, at_least: int, outside: int) -> Bytes:
     seen = np.empty_like(statuses)
-    for offer in range(len(rows)):
-        seen[offer] = max(statuses[offer], at_least, (not members[unsigned(rows[offer])]) * outside)
+    for index in range(len(rows)):
+        seen[index] = max(statuses[index], at_least, (not members[unsigned(rows[index])]) * outside)
     return seen
 
 
 @kernel
 def _mark_as_later(rows: Ints, members: Mask, outside: int, later: int, statuses: Bytes) -> None:
-    for offer in range(len(rows)):
-        is_unfiltered = members[unsigned(rows[offer])] & (statuses[offer] == outside)
-        statuses[offer] -= is_unfiltered * (outside - later)
+    for index in range(len(rows)):
+        is_unfiltered = members[unsigned(rows[index])] & (statuses[index] == outside)
+        statuses[index] -= is_unfiltered * (outside - later)
 
 
 def choose_among(statuses: Bytes) -> Choice:

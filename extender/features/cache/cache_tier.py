@@ -1,8 +1,7 @@
 """A pod goes to the best tier of its datasets' caches."""
 
-from typing import ClassVar, Self
+from typing import Self
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Ints
@@ -10,12 +9,12 @@ from extender.features.cache import locality
 from extender.features.cache.datasets import Dataset
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.load_shares import MOST_BUSYNESS
+from extender.scheduling.plugin import Scorer
 from extender.state.config import UsageConfig
 
 
-class CacheTier(msgspec.Struct, frozen=True):
-    name: ClassVar[str] = "cache"
-    follows_reservations: ClassVar[bool] = False
+class CacheTier(Scorer, frozen=True):
+    name = "cache"
 
     datasets: tuple[Dataset, ...]
 
@@ -36,11 +35,10 @@ class CacheTier(msgspec.Struct, frozen=True):
         cluster.nodes.labels.memo(("tiers", self.datasets), tiers).take(rows, out=costs)
 
 
-class CachePoints(msgspec.Struct, frozen=True):
+class CachePoints(Scorer, frozen=True):
     """Within a tier they are weighed against load, and so is a cache node for a pod that has no use for it."""
 
-    name: ClassVar[str] = "load"
-    follows_reservations: ClassVar[bool] = False
+    name = "load"
     needs: locality.Needs
 
     @classmethod

@@ -1,8 +1,7 @@
 """A pod that requires a dataset's cache goes nowhere else."""
 
-from typing import ClassVar, Self
+from typing import Self
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Bytes, Mask
@@ -11,6 +10,7 @@ from extender.features.cache.config import CacheConfig
 from extender.features.cache.datasets import Dataset
 from extender.kube.resources import DATASETS, PVCS
 from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Rule
 from extender.scheduling.status import Detail, Severity, Status, status
 from extender.state.cluster import Cluster
 
@@ -26,29 +26,24 @@ def _allowed(cluster: Cluster, dataset: Dataset) -> Mask:
     return cluster.nodes.labels.memo(("required", dataset), build)
 
 
-class RequiredCache(msgspec.Struct, frozen=True):
-    relaxes: ClassVar[bool] = False
-    statuses: ClassVar[tuple[Status, ...]] = NO_CACHE, NO_DATASETS
+class RequiredCache(Rule, frozen=True):
+    statuses = NO_CACHE, NO_DATASETS
 
     needs: locality.Needs
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
         needs = locality.needs_of(context.cluster, context.pod)
-        return (
-            cls(needs)
-            if (needs.required or needs.unseen_pvcs) and context.cluster.config[CacheConfig].required
-            else None
-        )
+        is_required = needs.required or needs.unseen_pvcs
+        return cls(needs) if is_required and context.cluster.config[CacheConfig].required else None
 
     def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
-        rejection = np.uint8(NO_CACHE.code)
         if context.cluster.unread & {DATASETS, PVCS}:
-            np.maximum(statuses, NO_DATASETS.code, out=statuses)
+            NO_DATASETS.give(statuses)
         if self.needs.unseen_pvcs:
-            np.maximum(statuses, rejection, out=statuses)
+            NO_CACHE.give(statuses)
         for dataset in self.needs.required:
-            np.maximum(statuses, ~_allowed(context.cluster, dataset)[context.rows] * rejection, out=statuses)
+            NO_CACHE.give(statuses, ~_allowed(context.cluster, dataset)[context.rows])
 
     def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
         if status is NO_DATASETS:

@@ -3,21 +3,19 @@
 That holds from the first failure, before any limit is learnt, and for namespaces that a limit does not bind.
 """
 
-from typing import ClassVar, Self
-
-import msgspec
+from typing import Self
 
 from extender.base.jit import Floats, Ints
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.limit import ANYONE, code_of
 from extender.features.ips.limits import IpLimits
 from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Scorer
 from extender.state.reservations.reservations import POSSIBLE
 
 
-class FailingSandboxes(msgspec.Struct, frozen=True):
-    name: ClassVar[str] = "pods that got no IP"
-    follows_reservations: ClassVar[bool] = False
+class FailingSandboxes(Scorer, frozen=True):
+    name = "pods that got no IP"
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:

@@ -1,8 +1,7 @@
 """No node gets more pods than it has IPs."""
 
-from typing import ClassVar, Self
+from typing import Self
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Bytes, Ints, IntTable, Mask, kernel, unsigned
@@ -11,6 +10,7 @@ from extender.features.ips.cooldowns import Cooldowns
 from extender.features.ips.limit import Limit
 from extender.features.ips.limits import IpLimits
 from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Rule
 from extender.scheduling.status import Detail, Severity, Status, status
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import NO_LIMIT
@@ -43,11 +43,11 @@ def _filter(
     statuses: Bytes,
 ) -> None:
     short, exhausted, taken, maybe_taken, crowded = codes
-    for offer in range(len(rows)):
-        row = unsigned(rows[offer])
+    for index in range(len(rows)):
+        row = unsigned(rows[index])
         free = capacity[row] - used[row] - cooling[row]
-        statuses[offer] = max(  # products, not branches: the processor cannot guess which nodes fail
-            statuses[offer],
+        statuses[index] = max(  # products, not branches: the processor cannot guess which nodes fail
+            statuses[index],
             shortage[row] * short,
             (free <= 0) * exhausted,
             (free <= reserved[row, LIKELY]) * taken,
@@ -68,9 +68,8 @@ def may_reserve_widely(context: SchedulingContext, rows: Ints) -> bool:
     return not _is_crowded(free, context.reserved.ips[best, LIKELY], context.reserved.ips[best, POSSIBLE])
 
 
-class FreeIp(msgspec.Struct, frozen=True):
-    relaxes: ClassVar[bool] = False
-    statuses: ClassVar[tuple[Status, ...]] = NO_IP, IP_SHORTAGE, RESERVED_IP, MAYBE_NO_IP, CROWDED
+class FreeIp(Rule, frozen=True):
+    statuses = NO_IP, IP_SHORTAGE, RESERVED_IP, MAYBE_NO_IP, CROWDED
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
@@ -90,10 +89,8 @@ class FreeIp(msgspec.Struct, frozen=True):
         source, limit = cluster[IpLimits].strictest(nodes.names[row], context.pod.namespace) or ("", Limit(0, ""))
         if status is IP_SHORTAGE:
             return Detail(limit.basis, "give the node's subnet more IPs")
-        used, most = (
-            ips.used[row] + cluster[Cooldowns].ips[row],
-            cluster[IpLimits].capacity_for(context.pod.namespace)[row],
-        )
+        used = ips.used[row] + cluster[Cooldowns].ips[row]
+        most = cluster[IpLimits].capacity_for(context.pod.namespace)[row]
         figures = f"{used} of {most} IPs in use" if used <= most else f"{used} pods for {most} IP(s)"
         figures += f" ({source}: {limit.basis})"
         if status is NO_IP:

@@ -1,24 +1,22 @@
 """A node whose neighbours have run out of IPs takes no more pods than it had. It is a guess, so it gives way."""
 
-from typing import ClassVar, Self
-
-import msgspec
-import numpy as np
+from typing import Self
 
 from extender.base.jit import Bytes
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.limit import ANYONE, code_of
 from extender.features.ips.limits import IpLimits
 from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Rule
 from extender.scheduling.status import Detail, Severity, Status, status
 from extender.state.reservations.reservations import LIKELY
 
 EMPTY_SUBNET = status(Severity.SOFT, "ip", "node(s) were in a subnet that seems to have run out")
 
 
-class SubnetCanGrow(msgspec.Struct, frozen=True):
-    relaxes: ClassVar[bool] = True
-    statuses: ClassVar[tuple[Status, ...]] = (EMPTY_SUBNET,)
+class SubnetCanGrow(Rule, frozen=True):
+    relaxes = True
+    statuses = (EMPTY_SUBNET,)
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
@@ -28,7 +26,7 @@ class SubnetCanGrow(msgspec.Struct, frozen=True):
         ips = context.cluster[NodeIps]
         is_full = ips.in_empty_subnet & (ips.used + context.reserved.ips[:, LIKELY] >= ips.held)
         is_full &= (ips.held_for == ANYONE) | (ips.held_for == code_of([context.pod.namespace]))
-        np.maximum(statuses, is_full[context.rows] * np.uint8(EMPTY_SUBNET.code), out=statuses)
+        EMPTY_SUBNET.give(statuses, is_full[context.rows])
 
     def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
         return Detail(f"held to {context.cluster[NodeIps].held[row]} pods", "give the node's subnet more IPs")

@@ -38,4 +38,4 @@ class LoadFeature(Feature):
 
     def gauges(self) -> Iterator[Sample]:
         usage = self.cluster.usage
-        yield FRESH_NODES, (), int((usage.read_at > usage.fresh_after(time.time())).sum())
+        yield FRESH_NODES, (), int(usage.fresh(time.time()).sum())

@@ -1,8 +1,7 @@
 """With `load.strategy: pack`, nodes in use are filled up to the target before another is opened."""
 
-from typing import ClassVar, Self
+from typing import Self
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Ints
@@ -10,15 +9,16 @@ from extender.features.load.config import LoadConfig
 from extender.features.load.real_load import fill
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.load_shares import shares_in_use
+from extender.scheduling.plugin import Scorer
 from extender.state.reservations.reservations import LIKELY
 
 _WELL_FILLED, _LIGHT, _EMPTY, _OVER_TARGET = range(4)  # the best first
 _WELL_FILLED_FROM = 0.5  # of the target; a node below it is one that we hope to see emptied
 
 
-class Packing(msgspec.Struct, frozen=True):
-    name: ClassVar[str] = "packing"
-    follows_reservations: ClassVar[bool] = True
+class Packing(Scorer, frozen=True):
+    name = "packing"
+    follows_reservations = True
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:

@@ -1,14 +1,12 @@
 """The least busy node comes first, or with `pack` the fullest that stays under the target."""
 
-from typing import ClassVar, Self
-
-import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, FloatTable, Ints, kernel
 from extender.features.load.config import LoadConfig
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.load_shares import MOST_BUSYNESS, shares_in_use
+from extender.scheduling.plugin import Scorer
 from extender.state.config import RESOURCES
 from extender.state.pods.resources import Load
 
@@ -39,15 +37,10 @@ def _in_points(rank_weight: float, costs: Floats) -> None:
         costs[index] = rank_weight * (busy if busy <= 1 else MOST_BUSYNESS - 1 / busy)
 
 
-class RealLoad(msgspec.Struct, frozen=True):
+class RealLoad(Scorer, frozen=True):
     """Its costs are in cache points, so that `rankWeight` can trade the two."""
 
-    name: ClassVar[str] = "load"
-    follows_reservations: ClassVar[bool] = False
-
-    @classmethod
-    def prepare(cls, context: SchedulingContext) -> Self:
-        return cls()
+    name = "load"
 
     def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
         config, shares = context.cluster.config[LoadConfig], shares_in_use(context, rows)

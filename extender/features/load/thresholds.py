@@ -1,25 +1,28 @@
 """No pod takes a node above its load thresholds, while another node would do."""
 
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self
 
 import msgspec
 import numpy as np
 
-from extender.base.jit import Bytes, FloatCube, Floats, FloatTable, Ints, kernel, unsigned
+from extender.base.jit import Bytes, FloatCube, FloatTable, Ints, kernel, unsigned
 from extender.features.load.config import LoadConfig
 from extender.kube import objects
 from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Rule
 from extender.scheduling.status import Detail, Severity, Status, status
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.nodes.rows import UNKNOWN
 from extender.state.pods.resources import Load
 from extender.state.reservations.reservations import LIKELY, POSSIBLE
+from extender.state.usage.usage import UsageColumns
 
 HOT = status(Severity.SOFT, "load", "node(s) were above the load threshold")
 RESERVED_HOT = status(Severity.RESERVED, "load", HOT.reason)
 MAYBE_HOT = status(Severity.MAYBE_SOFT, "load", HOT.reason)
 THRESHOLDS_ANNOTATION = "scheduling.koordinator.sh/usage-thresholds"
+_Codes = tuple[int, int, int]
 _CODES = HOT.code, RESERVED_HOT.code, MAYBE_HOT.code
 
 _MOST_OWN_SHARE = 0.5  # of a threshold: however large a pod looks, it never rules out an idle node
@@ -60,20 +63,12 @@ class NodeThresholds:
 
 @kernel
 def _filter(
-    rows: Ints,
-    fresh_after: float,
-    read_at: Floats,
-    measured: FloatTable,
-    unreported: FloatTable,
-    reserved: FloatCube,
-    limits: FloatTable,
-    load: Load,
-    codes: tuple[int, int, int],
-    statuses: Bytes,
+    rows: Ints, usage: UsageColumns, reserved: FloatCube, limits: FloatTable, load: Load, codes: _Codes, statuses: Bytes
 ) -> None:
+    fresh_after, read_at, measured, unreported = usage
     hot, reserved_hot, maybe_hot = codes
-    for offer in range(len(rows)):
-        row, code = unsigned(rows[offer]), 0
+    for index in range(len(rows)):
+        row, code = unsigned(rows[index]), 0
         for resource in range(2):
             limit = limits[row, resource]
             own = min(load[resource], _MOST_OWN_SHARE * limit)
@@ -84,12 +79,12 @@ def _filter(
                 (room <= reserved[row, LIKELY, resource]) * reserved_hot,
                 (room <= reserved[row, POSSIBLE, resource]) * maybe_hot,
             )
-        statuses[offer] = max(statuses[offer], code * (read_at[row] > fresh_after))
+        statuses[index] = max(statuses[index], code * (read_at[row] > fresh_after))
 
 
-class Thresholds(msgspec.Struct, frozen=True):
-    relaxes: ClassVar[bool] = True
-    statuses: ClassVar[tuple[Status, ...]] = HOT, RESERVED_HOT, MAYBE_HOT
+class Thresholds(Rule, frozen=True):
+    relaxes = True
+    statuses = HOT, RESERVED_HOT, MAYBE_HOT
 
     load: Load
 
@@ -98,19 +93,8 @@ class Thresholds(msgspec.Struct, frozen=True):
         return cls(context.load) if context.cluster[NodeThresholds].is_any_set and not context.pod.is_daemon else None
 
     def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
-        usage = context.cluster.usage
-        _filter(
-            context.rows,
-            usage.fresh_after(context.now),
-            usage.read_at,
-            usage.measured,
-            usage.unreported,
-            context.reserved.load,
-            context.cluster[NodeThresholds].limits,
-            self.load,
-            _CODES,
-            statuses,
-        )
+        usage, limits = context.cluster.usage.columns(context.now), context.cluster[NodeThresholds].limits
+        _filter(context.rows, usage, context.reserved.load, limits, self.load, _CODES, statuses)
 
     def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
         nodes, usage, thresholds = context.cluster.nodes, context.cluster.usage, context.cluster[NodeThresholds]

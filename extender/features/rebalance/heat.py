@@ -16,7 +16,7 @@ class Heat:
     def observe(self, now: float) -> None:
         """Call after each poll. One cool or expired reading starts a node's count afresh."""
         nodes, usage = self._cluster.nodes, self._cluster.usage
-        is_hot = (usage.latest > high_marks(self._cluster)).any(axis=1) & (usage.read_at > usage.fresh_after(now))
+        is_hot = (usage.latest > high_marks(self._cluster)).any(axis=1) & usage.fresh(now)
         rows = np.flatnonzero(is_hot & nodes.present & ~nodes.virtual)
         self._since = {nodes.names[row]: self._since.get(nodes.names[row], usage.read_at[row]) for row in rows}
 

@@ -1,14 +1,14 @@
 """An evicted pod's replacement goes where its measured load fits, and not back to the node that it relieved."""
 
-from typing import ClassVar, Self
+from typing import Self
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Bytes, FloatTable, Mask
 from extender.features.load.thresholds import HOT
 from extender.features.rebalance.config import RebalanceConfig
 from extender.scheduling.context import Replaced, SchedulingContext
+from extender.scheduling.plugin import Rule
 from extender.scheduling.status import Detail, Severity, Status, status
 from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
@@ -34,13 +34,13 @@ def stays_cool(cluster: Cluster, reserved: Reserved, load: Load, now: float) -> 
     if not any(cluster.config[RebalanceConfig].high_thresholds.values()):
         return cluster.nodes.present
     used = np.maximum(usage.latest, usage.measured) + usage.unreported + reserved.load[:, LIKELY]
-    cool: Mask = (used + load <= high_marks(cluster)).all(axis=1) & (usage.read_at > usage.fresh_after(now))
+    cool: Mask = (used + load <= high_marks(cluster)).all(axis=1) & usage.fresh(now)
     return cool
 
 
-class StaysCool(msgspec.Struct, frozen=True):
-    relaxes: ClassVar[bool] = True  # the pod is better off anywhere than Pending
-    statuses: ClassVar[tuple[Status, ...]] = WOULD_BE_HOT, EVICTED_FROM
+class StaysCool(Rule, frozen=True):
+    relaxes = True  # the pod is better off anywhere than Pending
+    statuses = WOULD_BE_HOT, EVICTED_FROM
 
     move: Replaced
 

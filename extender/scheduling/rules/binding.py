@@ -3,15 +3,12 @@
 If the binding is its own, a new reservation would replace the only record of it. The last leader's have no record.
 """
 
-from typing import ClassVar, Self
-
-import msgspec
-import numpy as np
+from typing import Self
 
 from extender.base.jit import Bytes
 from extender.scheduling.context import SchedulingContext
-from extender.scheduling.plugin import Profile
-from extender.scheduling.status import Detail, Severity, Status, status
+from extender.scheduling.plugin import Profile, Rule
+from extender.scheduling.status import Severity, Status, status
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 
@@ -26,9 +23,9 @@ def limits_on(cluster: Cluster, pod: Pod) -> set[str]:
     return caps.union(*(one.limits_on(pod) for one in cluster[Profile].plugins))
 
 
-class NoBindingInDoubt(msgspec.Struct, frozen=True):
-    relaxes: ClassVar[bool] = False
-    statuses: ClassVar[tuple[Status, ...]] = IN_DOUBT, TAKING_OVER
+class NoBindingInDoubt(Rule, frozen=True):
+    statuses = IN_DOUBT, TAKING_OVER
+    remedy = "wait for the API server to say what became of the binding"
 
     rejection: Status
 
@@ -40,7 +37,4 @@ class NoBindingInDoubt(msgspec.Struct, frozen=True):
         return cls(TAKING_OVER) if in_doubt and in_doubt & limits_on(context.cluster, context.pod) else None
 
     def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
-        np.maximum(statuses, self.rejection.code, out=statuses)
-
-    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
-        return Detail("", "wait for the API server to say what became of the binding")
+        self.rejection.give(statuses)

@@ -5,22 +5,22 @@ finds no victim.
 """
 
 from collections import Counter
-from typing import ClassVar, Self
+from typing import Self
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Bytes
 from extender.scheduling.context import SchedulingContext
-from extender.scheduling.status import Detail, Severity, Status, status
+from extender.scheduling.plugin import Rule
+from extender.scheduling.status import Severity, status
 from extender.state.reservations.reservations import Stage
 
 ROOM_HELD = status(Severity.HARD, "preemption", "node(s) had their room held for a pod that has preempted")
 
 
-class HeldRoom(msgspec.Struct, frozen=True):
-    relaxes: ClassVar[bool] = False
-    statuses: ClassVar[tuple[Status, ...]] = (ROOM_HELD,)
+class HeldRoom(Rule, frozen=True):
+    statuses = (ROOM_HELD,)
+    remedy = "wait for that pod to be placed"
 
     rows: set[int]
 
@@ -30,26 +30,20 @@ class HeldRoom(msgspec.Struct, frozen=True):
             return None
         # Any other nomination is kube-scheduler's to keep, and one with several nodes is a moment old.
         holds = (one for one in nominated.values() if one.victims and len(one.rows) == 1)
-        rows = {
-            int(one.rows[0]) for one in holds if one is not context.own_reservation and one not in context.outranked
-        }
+        rows = {int(one.rows[0]) for one in holds if one not in context.uncounted()}
         return cls(rows) if rows else None
 
     def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
         nodes, coming = context.cluster.nodes, {row: Counter(context.pod.resources.requests) for row in self.rows}
         for reservation in context.reservations():
-            if reservation.rows[0] in self.rows and (
-                len(reservation.rows) == 1 or reservation.stage is not Stage.NOMINATED
-            ):
+            is_undecided = len(reservation.rows) > 1 and reservation.stage is Stage.NOMINATED
+            if reservation.rows[0] in self.rows and not is_undecided:
                 coming[int(reservation.rows[0])].update(reservation.pod.resources.requests)
-        for offer in np.flatnonzero(np.isin(context.rows, list(self.rows))).tolist():
-            row = int(context.rows[offer])
+        for index in np.flatnonzero(np.isin(context.rows, list(self.rows))).tolist():
+            row = int(context.rows[index])
             wanted = coming[row]
-            for victim in context.victims[offer] if context.victims else ():
+            for victim in context.victims[index] if context.victims else ():
                 wanted.subtract(victim.resources.requests)
             asked = (name for name, amount in context.pod.resources.requests.items() if amount)
             if any(nodes.requested[name][row] + wanted[name] > nodes.allocatable[name][row] for name in asked):
-                statuses[offer] = max(statuses[offer], ROOM_HELD.code)
-
-    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
-        return Detail("", "wait for that pod to be placed")
+                statuses[index] = max(statuses[index], ROOM_HELD.code)

@@ -1,13 +1,12 @@
 """While the policies cannot be read, the pods that may have one wait. No others do."""
 
-from typing import ClassVar, Self
-
-import numpy as np
+from typing import Self
 
 from extender.base.jit import Bytes
 from extender.kube.resources import POLICIES
 from extender.scheduling.context import SchedulingContext
-from extender.scheduling.status import Detail, Severity, Status, status
+from extender.scheduling.plugin import Rule
+from extender.scheduling.status import Severity, status
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 
@@ -25,18 +24,14 @@ def _may_have_a_policy(cluster: Cluster, pod: Pod) -> bool:
     )
 
 
-class ReadPolicies:
-    relaxes: ClassVar[bool] = False
-    statuses: ClassVar[tuple[Status, ...]] = (NO_POLICIES,)
+class ReadPolicies(Rule, frozen=True):
+    statuses = (NO_POLICIES,)
+    remedy = "mend the API, or the right to list it; the log has its answer"
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
-        return (
-            cls() if POLICIES in context.cluster.unread and _may_have_a_policy(context.cluster, context.pod) else None
-        )
+        is_unread = POLICIES in context.cluster.unread
+        return cls() if is_unread and _may_have_a_policy(context.cluster, context.pod) else None
 
     def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
-        np.maximum(statuses, NO_POLICIES.code, out=statuses)
-
-    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
-        return Detail("", "mend the API, or the right to list it; the log has its answer")
+        NO_POLICIES.give(statuses)

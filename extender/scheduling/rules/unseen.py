@@ -1,13 +1,11 @@
 """A node that our watch has not shown yet may have an IP limit, and may belong to any unit."""
 
-from typing import ClassVar, Self
-
-import msgspec
-import numpy as np
+from typing import Self
 
 from extender.base.jit import Bytes, Ints, Mask, kernel, unsigned
 from extender.scheduling.context import SchedulingContext
-from extender.scheduling.status import Detail, Severity, Status, status
+from extender.scheduling.plugin import Rule
+from extender.scheduling.status import Severity, status
 
 UNSEEN = status(Severity.MAYBE_HARD, "source", "node(s) were not yet known to the extender")
 UNSEEN_FOR_SURE = status(Severity.HARD, "source", UNSEEN.reason)  # when the pod is about to be bound, or to preempt
@@ -21,9 +19,9 @@ def _lacks_any(rows: Ints, present: Mask) -> bool:
     return count < len(rows)
 
 
-class SeenNode(msgspec.Struct, frozen=True):
-    relaxes: ClassVar[bool] = False
-    statuses: ClassVar[tuple[Status, ...]] = UNSEEN, UNSEEN_FOR_SURE
+class SeenNode(Rule, frozen=True):
+    statuses = UNSEEN, UNSEEN_FOR_SURE
+    remedy = "wait a moment"
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
@@ -34,7 +32,4 @@ class SeenNode(msgspec.Struct, frozen=True):
 
     def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
         rejection = UNSEEN_FOR_SURE if context.limits_only else UNSEEN
-        np.maximum(statuses, ~context.cluster.nodes.present[context.rows] * np.uint8(rejection.code), out=statuses)
-
-    def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
-        return Detail("", "wait a moment")
+        rejection.give(statuses, ~context.cluster.nodes.present[context.rows])

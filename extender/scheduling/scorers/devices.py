@@ -1,21 +1,21 @@
 """GPUs and the like are packed, so that large pods still fit, and pods that need none keep off their nodes."""
 
-from typing import ClassVar, Self
+from typing import Self
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Ints
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.load_shares import shares_in_use
+from extender.scheduling.plugin import Scorer
 
 _PLENTY = 64  # a device with room for more pods than this is not scarce, and load decides
 _OVERLOADED_FROM = 0.85  # of CPU or memory: such a node is no better than one with devices
 
 
-class StrandedDevices(msgspec.Struct, frozen=True):
-    name: ClassVar[str] = "devices"
-    follows_reservations: ClassVar[bool] = True
+class StrandedDevices(Scorer, frozen=True):
+    name = "devices"
+    follows_reservations = True
 
     wanted: tuple[tuple[str, int], ...]
 
@@ -24,9 +24,8 @@ class StrandedDevices(msgspec.Struct, frozen=True):
         nodes = context.cluster.nodes
         if not nodes.has_had_devices:
             return None
-        return cls(
-            tuple([(name, amount) for name, amount in context.pod.resources.extended.items() if nodes.is_device(name)])
-        )
+        asked = context.pod.resources.extended.items()
+        return cls(tuple([(name, amount) for name, amount in asked if nodes.is_device(name)]))
 
     def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
         nodes, usage = context.cluster.nodes, context.cluster.usage

@@ -1,18 +1,18 @@
 """A pod whose volume could not be made where we sent it is sent elsewhere next, to another zone if there is one."""
 
-from typing import ClassVar, Self
+from typing import Self
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Ints
 from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Scorer
 from extender.state.nodes.nodes import ZONE_LABEL
 
 
-class FailedTries(msgspec.Struct, frozen=True):
-    name: ClassVar[str] = "earlier tries"
-    follows_reservations: ClassVar[bool] = True
+class FailedTries(Scorer, frozen=True):
+    name = "earlier tries"
+    follows_reservations = True
 
     tried: tuple[int, ...]
 

@@ -1,13 +1,13 @@
 """A workload's replicas spread over zones and nodes, weighed as in kube-scheduler's default spreading."""
 
 import math
-from typing import ClassVar, Self
+from typing import Self
 
-import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Ints, kernel, unsigned
 from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Scorer
 from extender.state.config import UsageConfig
 from extender.state.nodes.nodes import ZONE_LABEL
 
@@ -30,9 +30,9 @@ def _crowding(rows: Ints, peers: Ints, zones: Ints, zone_count: int, counts_node
         costs[index] = zone_weight * in_zone[unsigned(zones[row])] + node_weight * peers[row]
 
 
-class ReplicaSpread(msgspec.Struct, frozen=True):
-    name: ClassVar[str] = "spread"
-    follows_reservations: ClassVar[bool] = True
+class ReplicaSpread(Scorer, frozen=True):
+    name = "spread"
+    follows_reservations = True
 
     counts_nodes: bool  # packing keeps replicas apart only where that opens no node
 

@@ -1,19 +1,17 @@
 """Nodes with a PreferNoSchedule taint that the pod does not tolerate come last."""
 
-from typing import ClassVar, Self
-
-import msgspec
+from typing import Self
 
 from extender.base.jit import Floats, Ints
 from extender.kube.objects import Toleration
 from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Scorer
 
 _EFFECT = "PreferNoSchedule"
 
 
-class SoftTaints(msgspec.Struct, frozen=True):
-    name: ClassVar[str] = "taints"
-    follows_reservations: ClassVar[bool] = False
+class SoftTaints(Scorer, frozen=True):
+    name = "taints"
 
     tolerations: tuple[Toleration, ...]
 

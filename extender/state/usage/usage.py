@@ -14,6 +14,7 @@ from extender.state.pods.resources import Load
 
 _START, _END, _CPU, _MEMORY = range(4)  # the fields of a sample; an end of 0 marks an empty place
 _IN_WINDOW, _IN_LATEST = range(2)
+UsageColumns = tuple[float, Floats, FloatTable, FloatTable]
 
 
 @kernel
@@ -119,6 +120,14 @@ class Usage:
     def fresh_after(self, now: float) -> float:
         """A reading counts if `read_at` is later than this."""
         return max(now - self.expiry, 0.0)
+
+    def fresh(self, now: float) -> Mask:
+        """The nodes whose reading counts."""
+        return self.read_at > self.fresh_after(now)
+
+    def columns(self, now: float) -> UsageColumns:
+        """For a kernel."""
+        return self.fresh_after(now), self.read_at, self.measured, self.unreported
 
     def covered_from(self, row: int) -> float:
         """When the oldest reading in the node's window began."""

@@ -74,7 +74,7 @@ def check_load(
 ) -> Iterator[Finding]:
     """With `hides_prometheus`, the service has a Prometheus that we may not ask from here."""
     config, usage, nodes = cluster.config[LoadConfig], cluster.usage, cluster.nodes
-    is_fresh = usage.read_at > usage.fresh_after(now)
+    is_fresh = usage.fresh(now)
     read, unread = (
         nodes.named(is_fresh & nodes.present),
         sorted(nodes.named(~is_fresh & nodes.present & ~nodes.virtual)),

@@ -135,7 +135,7 @@ class Observer:
 
     def _blind_spots(self) -> Iterator[str]:
         cluster = self._cluster
-        if not (cluster.usage.read_at > cluster.usage.fresh_after(time.time())).any():
+        if not cluster.usage.fresh(time.time()).any():
             yield "No node has a load reading, so nodes are ranked by requests and none is seen to run hot"
         elif not cluster[NodeThresholds].is_any_set:
             yield "load.thresholds is not set, so a hot node is ranked last but not refused"

@@ -1,18 +1,16 @@
 """While an unneeded node is drained, the other such nodes come last: a replacement there would keep them from going."""
 
-from typing import ClassVar, Self
-
-import msgspec
+from typing import Self
 
 from extender.base.jit import Floats, Ints
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.marks import NodeMarks
 from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Scorer
 
 
-class UnneededNodes(msgspec.Struct, frozen=True):
-    name: ClassVar[str] = "scale-down"
-    follows_reservations: ClassVar[bool] = False
+class UnneededNodes(Scorer, frozen=True):
+    name = "scale-down"
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:

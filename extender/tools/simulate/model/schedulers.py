@@ -174,7 +174,7 @@ class Koordinator(Stock):
         nodes, usage = self.cluster.nodes, self.cluster.usage
         rows = self.feasible_rows(pod)
         percent = (usage.measured + self._unreported + pod.resources.estimate) * 100 / np.maximum(nodes.size, 1)
-        is_fresh = usage.read_at > usage.fresh_after(now)
+        is_fresh = usage.fresh(now)
         if (thresholds := self.cluster[NodeThresholds]).percent.any():
             is_over = ((percent.round() > thresholds.percent) & (thresholds.percent > 0)).any(axis=1)
             rows = rows[~(is_over & is_fresh)[rows]]
