@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Iterator
 from enum import StrEnum
+from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -44,18 +45,17 @@ class LogLevel(StrEnum):
     warning = "warning"
 
 
-def _file(text: str, *names: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(*names, help=text, metavar="FILE")
-    return option
+def _named(metavar: str, text: str, *names: str) -> object:
+    """An option whose value has this name in the help."""
+    return typer.Option(*names, help=text, metavar=metavar)
+
+
+_file, _object = partial(_named, "FILE"), partial(_named, "NAMESPACE/NAME")
 
 
 Kubeconfig = Annotated[Path | None, _file("Default: in-cluster credentials, else the usual kubeconfig.")]
-Context = Annotated[
-    str | None, typer.Option(metavar="NAME", help="A context of the kubeconfig. Default: its current one.")
-]
-ClusterFiles = Annotated[
-    list[Path] | None, typer.Option("--cluster", metavar="FILE...", help="Read the cluster from manifests.")
-]
+Context = Annotated[str | None, _named("NAME", "A context of the kubeconfig. Default: its current one.")]
+ClusterFiles = Annotated[list[Path] | None, _named("FILE...", "Read the cluster from manifests.", "--cluster")]
 Demo = Annotated[bool, typer.Option("--demo", help="Use the bundled demo.")]
 ConfigFile = Annotated[Path | None, _file("An ExtenderConfiguration.", "--config")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
@@ -128,21 +128,14 @@ def serve(
     webhook_cert_file: Annotated[Path | None, _file("The webhook's certificate.")] = None,
     webhook_key_file: Annotated[Path | None, _file("The key of --webhook-cert-file.")] = None,
     follow_lease: Annotated[
-        str | None,
-        typer.Option(metavar="NAMESPACE/NAME", help="Place pods and run controllers while this host holds the Lease."),
+        str | None, _object("Place pods and run controllers while this host holds the Lease.")
     ] = None,
-    leader_elect: Annotated[
-        str | None,
-        typer.Option(metavar="NAMESPACE/NAME", help="Compete for this Lease; only its holder answers."),
-    ] = None,
+    leader_elect: Annotated[str | None, _object("Compete for this Lease; only its holder answers.")] = None,
     hostname: Annotated[str | None, typer.Option(help="Our name in a Lease. Default: the host name.")] = None,
     shadow: Annotated[
         bool, typer.Option("--shadow", help="Only judge what other schedulers do; answer no call, and change nothing.")
     ] = False,
-    shadow_summary: Annotated[
-        str | None,
-        typer.Option(metavar="NAMESPACE/NAME", help="Keep the summary in this ConfigMap, which must exist."),
-    ] = None,
+    shadow_summary: Annotated[str | None, _object("Keep the summary in this ConfigMap, which must exist.")] = None,
     log_level: Annotated[LogLevel, typer.Option(help="debug logs every decision.")] = LogLevel.info,
 ) -> None:
     """Answer kube-scheduler's filter, prioritize, preempt and bind calls."""
@@ -166,9 +159,7 @@ def serve(
         listen=address,
         tls=tls,
         status_listen=Address.parse(status_listen, "--status-listen"),
-        webhook=(Address.parse(webhook_listen, "--webhook-listen"), webhook_tls)
-        if webhook_listen and webhook_tls
-        else None,
+        webhook=(Address.parse(webhook_listen or "", "--webhook-listen"), webhook_tls) if webhook_tls else None,
         lease=_lease(follow_lease, leader_elect, hostname),
         is_shadow=shadow,
         summary_at=None if shadow_summary is None else _namespaced("ConfigMap", shadow_summary),
@@ -195,8 +186,7 @@ def print_scheduler_config(
     scheduler_name: Annotated[str, typer.Option(help="The name that pods ask for.")] = DEFAULT_SCHEDULER,
     lease_namespace: Annotated[str, typer.Option(help="Where a second scheduler keeps its Lease.")] = "kube-system",
     ignorable: Annotated[
-        bool,
-        typer.Option("--ignorable", help="Schedule without our rules while we are down; drops the bind verb."),
+        bool, typer.Option("--ignorable", help="Schedule without our rules while we are down; drops the bind verb.")
     ] = False,
     kubeconfig: Annotated[Path | None, _file("kube-scheduler's own kubeconfig, on its host.")] = None,
     ca_file: Annotated[Path | None, _file("For an https URL: the authority of our certificate.")] = None,
@@ -372,9 +362,8 @@ def simulate(
         raise InputError("give a scenario or --demo, or --cluster alone to place its pods afresh")
     if report and not find_spec("matplotlib"):
         raise InputError("--report needs matplotlib, which the image leaves out; run it from a pip install")
-    setting = read_setting(
-        DEMO_SCENARIOS["demo"] if demo else scenario, files or [], _config(config) if config else None
-    )
+    scenario = DEMO_SCENARIOS["demo"] if demo else scenario
+    setting = read_setting(scenario, files or [], _config(config) if config else None)
     comparison = compare_with_progress(setting, seed)
     if as_json:
         _print_json(comparison.as_json())

@@ -7,7 +7,7 @@ from cachetools import TTLCache
 
 from extender.features.feature import Features, handlers
 from extender.kube import objects, resources
-from extender.kube.client import ApiError, Client, decode
+from extender.kube.client import ApiError, Client, decode, ignoring
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import paced
 from extender.runtime.writes import Work, WriteQueue
@@ -48,13 +48,10 @@ async def clean_up(cluster: Cluster, client: Client) -> list[str]:
         if not (found := _leftovers(cluster, client)):
             return list(removed)
         for subject, work in found:
-            try:
+            with ignoring(404, 409):
                 if write := await work() if callable(work) else work:
                     await client.send(*write)
                 removed[subject] = None
-            except ApiError as error:
-                if error.status not in (404, 409):
-                    raise
         await asyncio.sleep(1)  # for a replica that is still stopping
     raise ApiError(0, f"{found[0][0]} keeps coming back, as a running extender puts it back; stop that first")
 

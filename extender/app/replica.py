@@ -159,17 +159,12 @@ class LiveReplica(WatchingReplica):
         runtime = Runtime(client, writes, events, mover, cluster.schedulers, self._has_webhook)
         by_policy = _together(one.controllers(runtime) | one.move_strategies(runtime) for one in cluster[Features])
         log.info("controllers start")
+        # Without the policies, these would take every pod to have none.
+        features = partial(run_while, lambda: POLICIES not in cluster.unread, partial(keep_all_running, by_policy))
+        retries, clean_up = Retries(self._placer, writes).run, partial(keep_clean, cluster, client, writes)
         try:
             await keep_all_running(
-                {
-                    "writes": writes.run,
-                    "clean-up": partial(keep_clean, cluster, client, writes),
-                    "retries": Retries(self._placer, writes).run,
-                    # Without the policies, these would take every pod to have none.
-                    "policies": partial(
-                        run_while, lambda: POLICIES not in cluster.unread, partial(keep_all_running, by_policy)
-                    ),
-                }
+                {"writes": writes.run, "clean-up": clean_up, "retries": retries, "policies": features}
             )
         finally:
             log.info("controllers stop")

@@ -97,16 +97,12 @@ class Service:
         cluster = self._replica.cluster
         was: str | None = "starting"
         while True:
-            if (not_ready_reason := self._not_ready_reason()) != was:
+            if (reason := self._not_ready_reason()) != was:
                 nodes, pods = cluster.nodes.present.sum(), len(cluster.pods)
-                log.info(
-                    f"not ready: {not_ready_reason}"
-                    if not_ready_reason
-                    else f"ready on {url}, with {nodes} nodes and {pods} pods"
-                )
-                if not not_ready_reason and self._options.files == [DEMO_CLUSTER]:
+                log.info(f"not ready: {reason}" if reason else f"ready on {url}, with {nodes} nodes and {pods} pods")
+                if not reason and self._options.files == [DEMO_CLUSTER]:
                     print(_request_to_try(cluster, url), flush=True)
-                was = not_ready_reason
+                was = reason
             await asyncio.sleep(TICK)
 
 
@@ -120,9 +116,8 @@ def _at_home(config: Config) -> Config:
     """Stand-ins go to our own namespace unless one is named. Outside a cluster that is `default`, as for kubectl."""
     if not config.autoscaling.enabled or config.autoscaling.namespace:
         return config
-    return config.changed(
-        AutoscalingConfig, namespace=_OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
-    )
+    home = _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
+    return config.changed(AutoscalingConfig, namespace=home)
 
 
 def _harmless(config: Config) -> Config:

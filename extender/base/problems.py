@@ -7,7 +7,7 @@ log = logging.getLogger(__name__)
 
 class Problems(dict[tuple[str, str], str]):
     def note(self, kind: str, key: str, error: str) -> None:
-        """Record what is wrong with an object now. An empty `fault` clears it."""
+        """Record what is wrong with an object now. An empty `error` clears it."""
         if not error:
             self.pop((kind, key), None)
         elif self.get((kind, key)) != error:

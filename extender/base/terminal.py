@@ -1,9 +1,11 @@
 """Where the tools print for a person."""
 
 import io
+from collections.abc import Iterable
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, OverflowMethod
+from rich.table import Column, Table
 from rich.text import Text
 
 from extender.base.escapes import printable
@@ -20,3 +22,14 @@ class Terminal(Console):
 
     def render_str(self, text: str, **options: Any) -> Text:
         return super().render_str(printable(text, keep="\n"), **options)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def table_of(header: Iterable[str], rows: Iterable[Iterable[object]], overflow: OverflowMethod = "ellipsis") -> Table:
+    table = Table(*(Column(title, overflow=overflow) for title in header), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    return table

@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, closing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -38,12 +38,7 @@ _CALL_SECONDS = 8
 _THROTTLED_LIST_SECONDS = 120  # to start again would only add to the load, but a list's token does not last
 _CALL_TIMEOUT = aiohttp.ClientTimeout(total=_CALL_SECONDS)
 _LIST_TIMEOUT = aiohttp.ClientTimeout(connect=8, sock_read=30)
-_METHODS = dict.fromkeys(("get", "list", "watch"), "GET") | {
-    "create": "POST",
-    "patch": "PATCH",
-    "update": "PUT",
-    "delete": "DELETE",
-}
+_METHODS = {"create": "POST", "patch": "PATCH", "update": "PUT", "delete": "DELETE"}  # any other verb reads
 
 WriteVerb = Literal["create", "update", "patch", "delete"]
 
@@ -66,6 +61,15 @@ class ApiError(Exception):
     def is_definite(self) -> bool:
         """The server turned the call down, so it had no effect."""
         return 400 <= self.status < 500
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 class ListMetadata(Struct):
@@ -217,11 +221,10 @@ class Client:
         async def request(*, is_second: bool = False) -> aiohttp.ClientResponse:
             async with asyncio.timeout(timeout.total if body else None):  # a write must not be sent long after
                 await self._renew_credentials(were_rejected=is_second)
+            url = URL(self._credentials.host + address.path, encoded=True)
             return await self._session.request(
-                _METHODS[verb],
-                URL(self._credentials.host + address.path, encoded=True).with_query(
-                    [*address.query, *(query or {}).items()]
-                ),
+                _METHODS.get(verb, "GET"),
+                url.with_query([*address.query, *(query or {}).items()]),
                 data=body,
                 headers=self._credentials.headers | {"Content-Type": _content_type(verb, address)},
                 timeout=timeout,
@@ -236,14 +239,12 @@ class Client:
                 response = await request(is_second=True)
             async with response:
                 if response.status >= 300:
-                    raise _refusal(
-                        response.status, await response.read(), response.headers.get("Retry-After"), verb, address
-                    )
+                    retry_after = response.headers.get("Retry-After")
+                    raise _refusal(response.status, await response.read(), retry_after, verb, address)
                 yield response
         except aiohttp.ClientConnectorError as error:
-            raise ApiError(
-                0, f"{verb} {address.resource}: cannot reach {self._credentials.host}: {error.os_error}"
-            ) from None
+            cause = f"cannot reach {self._credentials.host}: {error.os_error}"
+            raise ApiError(0, f"{verb} {address.resource}: {cause}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise ApiError(0, f"{verb} {address.resource}: {str(error) or type(error).__name__}") from None
 
@@ -281,9 +282,8 @@ async def _patiently(call: Callable[[], Awaitable[T]], seconds: float) -> T:
 async def connect(kubeconfig: Path | None, context: str | None = None) -> AsyncIterator[Client]:
     credentials = await load_credentials(kubeconfig, context)
     connector = aiohttp.TCPConnector(limit=0)  # or slow bindings could keep the watches and the Lease waiting
-    session = aiohttp.ClientSession(
-        connector=connector, headers=_HEADERS, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**18
-    )
+    cookies = aiohttp.DummyCookieJar()
+    session = aiohttp.ClientSession(connector=connector, headers=_HEADERS, cookie_jar=cookies, read_bufsize=2**18)
     async with session:
         with closing(Client(session, kubeconfig, credentials)) as client:
             yield client

@@ -1,7 +1,7 @@
 """The fields of Kubernetes objects that we use. Decoding skips the rest, and so does a snapshot."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -257,6 +257,11 @@ class PodSpec(Struct):
         return [one for one in self.topology_spread_constraints if one.when_unsatisfiable != "ScheduleAnyway"]
 
     @property
+    def reach(self) -> Hashable:
+        """Equal for specs whose selectors and tolerations admit the same nodes."""
+        return frozenset(self.node_selector.items()), self.affinity.node_affinity.required, self.tolerations
+
+    @property
     def has_soft_preferences(self) -> bool:
         affinity = self.affinity
         return bool(
@@ -323,12 +328,34 @@ class Subject(Struct):
     uid: str = ""
 
 
+class EventSource(Frozen, frozen=True):
+    component: str = ""
+    host: str = ""
+
+
 class Event(Object):
     involved_object: Subject = msgspec.field(default_factory=Subject)
     reason: str = ""
     message: str = ""
     first_timestamp: datetime | None = None
     last_timestamp: datetime | None = None
+    event_time: datetime | None = None
+    source: EventSource = EventSource()
+
+
+class ConfigMap(Object):
+    data: dict[str, str] = {}
+
+
+class LeaseSpec(Struct):
+    holder_identity: str | None = None
+    lease_duration_seconds: int = 15
+    acquire_time: str | None = None
+    renew_time: datetime | None = None
+
+
+class Lease(Object):
+    spec: LeaseSpec = msgspec.field(default_factory=LeaseSpec)
 
 
 class NodeClaimStatus(Struct):

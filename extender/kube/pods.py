@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 from extender.kube import objects
-from extender.kube.client import ApiError, Client, Write, decode
+from extender.kube.client import ApiError, Client, Write, decode, ignoring
 from extender.kube.resources import PODS
 
 RETRY_ANNOTATION = "scheduler-extender/retry"
@@ -18,10 +18,18 @@ class PodIdentity(Protocol):
     uid: str
 
 
+def _conditions(pod: PodIdentity, version: str) -> dict[str, str]:
+    """So that a write cannot land on a new pod of the same name, nor on another version if one is given."""
+    return {"uid": pod.uid} | ({"resourceVersion": version} if version else {})
+
+
 def pod_patch(pod: PodIdentity, version: str = "", **metadata: Mapping[str, str | None]) -> Write:
-    """It cannot land on a new pod of the same name, nor on another `version` if one is given."""
-    conditions = {"uid": pod.uid} | ({"resourceVersion": version} if version else {})
-    return Write("patch", PODS.at(pod.namespace, pod.name), {"metadata": {**conditions, **metadata}})
+    return Write("patch", PODS.at(pod.namespace, pod.name), {"metadata": {**_conditions(pod, version), **metadata}})
+
+
+def pod_status_patch(pod: PodIdentity, version: str, **status: object) -> Write:
+    address = PODS.at(pod.namespace, pod.name, "status").asking(fieldManager=FIELD_MANAGER)
+    return Write("patch", address, {"metadata": _conditions(pod, version), "status": status})
 
 
 def pod_touch(pod: PodIdentity, version: str = "") -> Write:
@@ -31,10 +39,7 @@ def pod_touch(pod: PodIdentity, version: str = "") -> Write:
 
 def pod_reason(pod: PodIdentity, version: str, reason: str) -> Write:
     """Says why this version of the pod has no node."""
-    condition = {"type": "PodScheduled", "status": "False", "reason": reason}
-    metadata = {"uid": pod.uid} | ({"resourceVersion": version} if version else {})
-    address = PODS.at(pod.namespace, pod.name, "status").asking(fieldManager=FIELD_MANAGER)
-    return Write("patch", address, {"metadata": metadata, "status": {"conditions": [condition]}})
+    return pod_status_patch(pod, version, conditions=[{"type": "PodScheduled", "status": "False", "reason": reason}])
 
 
 def pod_deletion(namespace: str, name: str) -> Write:
@@ -45,12 +50,8 @@ def pod_binding(pod: PodIdentity, version: str, node: str, annotations: Mapping[
     """It lands only on this version of the pod. The annotations go onto the pod in the same write."""
     identity = {"name": pod.name, "namespace": pod.namespace, "uid": pod.uid, "resourceVersion": version}
     target = {"apiVersion": "v1", "kind": "Node", "name": node}
-    body = {
-        "apiVersion": "v1",
-        "kind": "Binding",
-        "metadata": identity | {"annotations": annotations},
-        "target": target,
-    }
+    metadata = identity | {"annotations": annotations}
+    body = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
     return Write("create", PODS.at(pod.namespace, pod.name, "binding"), body)
 
 
@@ -59,7 +60,7 @@ def pod_eviction(pod: PodIdentity, version: str = "") -> Write:
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name, "namespace": pod.namespace},
-        "deleteOptions": {"preconditions": {"uid": pod.uid} | ({"resourceVersion": version} if version else {})},
+        "deleteOptions": {"preconditions": _conditions(pod, version)},
     }
     return Write("create", PODS.at(pod.namespace, pod.name, "eviction"), body)
 
@@ -72,10 +73,7 @@ async def fence(client: Client, pod: PodIdentity, version: str) -> None:
 
 async def read_pod(client: Client, pod: PodIdentity) -> objects.Pod | None:
     """The pod as it is now; None if it is finished or gone."""
-    try:
+    with ignoring(404):
         found = await client.get(PODS.at(pod.namespace, pod.name), objects.Pod)
-    except ApiError as error:
-        if error.status == 404:
-            return None
-        raise
-    return found if found.uid == pod.uid and found.status.phase not in ("Succeeded", "Failed") else None
+        return found if found.uid == pod.uid and found.status.phase not in ("Succeeded", "Failed") else None
+    return None

@@ -1,7 +1,7 @@
 """Label selectors, evaluated on one object's labels."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from extender.kube.objects import LabelSelector, Requirement
 
@@ -28,3 +28,12 @@ def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:
     return selector.match_labels.items() <= labels.items() and all(
         satisfies(labels.get(requirement.key), requirement) for requirement in selector.match_expressions
     )
+
+
+def allows(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
+    """Whether a node that has these labels, and any others, could meet them."""
+    return all(satisfies(labels[one.key], one) for one in requirements if one.key in labels)
+
+
+def contradicts(selector: Mapping[str, str], labels: Mapping[str, str]) -> bool:
+    return any(labels.get(key, value) != value for key, value in selector.items())

@@ -133,10 +133,8 @@ class Gate:
         if workload and workload.kind not in HARMLESS_OWNERS and not opts_in:
             return f"its {workload.kind} may not take an eviction well"
         may_lose_files = opts_in or self._config.evict_empty_dir or said.get(SAFE_TO_EVICT, "").lower() == "true"
-        has_files = any(
-            one.host_path or one.ephemeral or (one.empty_dir and not may_lose_files) for one in spec.volumes
-        )
-        if has_files and candidate.pod.started:
+        local = (one.host_path or one.ephemeral or (one.empty_dir and not may_lose_files) for one in spec.volumes)
+        if any(local) and candidate.pod.started:
             return "uses local storage"
         if spec.scheduler_name not in self._schedulers:
             return "another scheduler would place it"

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from extender.kube import objects
-from extender.kube.client import ApiError, Client, decode
+from extender.kube.client import ApiError, Client, decode, ignoring
 from extender.kube.resources import POD_METRICS, PODS, VOLUMES
 from extender.moves.candidate import Candidate
 from extender.runtime.pacing import in_slices
@@ -87,9 +87,6 @@ async def volumes_behind(
     found = {}
     for pvc in pvcs:
         if name := known.volume_names.get(f"{namespace}/{pvc}"):
-            try:
+            with ignoring(403, 404):
                 found[pvc] = await client.get(VOLUMES.at(name=name), objects.PersistentVolume)
-            except ApiError as error:
-                if error.status not in (403, 404):
-                    raise
     return found

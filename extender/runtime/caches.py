@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -75,23 +76,18 @@ async def _await_proofs(informers: Iterable[Informer]) -> None:
     await asyncio.gather(*map(_await_proof, informers))
 
 
+@dataclass
 class Caches:
-    def __init__(
-        self,
-        informers: list[Informer],
-        pollers: list[Poller],
-        problems: Problems,
-        stale_after: float,
-        on_synced: Callable[[float], None],
-    ) -> None:
-        self.informers = informers
-        self._on_synced = on_synced
-        self._pollers = pollers
-        self._problems = problems
-        self._stale_after = stale_after
+    informers: list[Informer]
+    _pollers: list[Poller]
+    _problems: Problems
+    _stale_after: float
+    _on_synced: Callable[[float], None]
+
+    def __post_init__(self) -> None:
         self._synced = False
         self._given_up: set[Informer] = set()  # until their proof comes
-        self._essential = [informer for informer in informers if not informer.optional]
+        self._essential = [informer for informer in self.informers if not informer.optional]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _REPEAT_SECONDS = 600
 _MAX_BACKLOG = 5000  # of one namespace
+_Notes = dict[str, str] | None  # an event's annotations
 
 
 class Events:
@@ -25,13 +26,7 @@ class Events:
         self._recent: TTLCache[tuple[str, str, Hashable], bool] = TTLCache(20_000, _REPEAT_SECONDS)
 
     def record(
-        self,
-        pod: PodIdentity,
-        kind: str,
-        reason: str,
-        message: str,
-        notes: dict[str, str] | None = None,
-        news: Hashable = None,
+        self, pod: PodIdentity, kind: str, reason: str, message: str, notes: _Notes = None, news: Hashable = None
     ) -> None:
         """A pod is not given the same reason again for a while, unless the `news` is other."""
         if (pod.uid, reason, news) in self._recent:
@@ -53,6 +48,5 @@ class Events:
                 "lastTimestamp": now,
                 "count": 1,
             }
-            self._writes.add(
-                "event", f"{pod.namespace}/{pod.uid}/{reason}", Write("create", EVENTS.at(pod.namespace), event)
-            )
+            write = Write("create", EVENTS.at(pod.namespace), event)
+            self._writes.add("event", f"{pod.namespace}/{pod.uid}/{reason}", write)

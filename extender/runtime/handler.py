@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
@@ -11,6 +11,7 @@ from extender.kube.nesting import pruned
 from extender.kube.resources import Address, Resource
 
 T = TypeVar("T", bound=objects.Object)
+V = TypeVar("V")
 
 
 class Optional(NamedTuple):
@@ -50,3 +51,20 @@ class EventHandler(Generic[T]):
         """Raises ValueError. Of all our objects, only a policy keeps parts of any shape."""
         is_open = self.resource is resources.POLICIES
         return msgspec.json.decode(pruned(bytes(raw)) if is_open else raw, type=self.kind)
+
+
+def by_name(item: objects.Object) -> str:
+    """The key of an object that has no namespace."""
+    return item.metadata.name
+
+
+def kept_in(
+    known: dict[str, V], resource: Resource, kind: type[T], value: Callable[[T], V], **more: Any
+) -> EventHandler[T]:
+    """A handler that only keeps a value for each object."""
+
+    def put(item: T, _now: float) -> None:
+        known[handler.key(item)] = value(item)
+
+    handler = EventHandler(resource, kind, put, lambda key, _: known.pop(key, None), known.keys, **more)
+    return handler

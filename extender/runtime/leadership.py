@@ -11,8 +11,8 @@ from typing import Any
 
 import msgspec
 
-from extender.kube import objects
-from extender.kube.client import ApiError, Client
+from extender.kube.client import ApiError, Client, ignoring
+from extender.kube.objects import Lease, LeaseSpec, epoch
 from extender.kube.resources import LEASES
 
 log = logging.getLogger(__name__)
@@ -23,20 +23,9 @@ _TRUSTED_SHARE = 0.8  # of a lease's duration, so that we stop before another ca
 _HANDOVER_SECONDS = 2  # for the next leader's watch to show our last bindings
 
 
-class _LeaseSpec(objects.Struct):
-    holder_identity: str | None = None
-    lease_duration_seconds: int = _LEASE_SECONDS
-    acquire_time: str | None = None
-    renew_time: str | None = None
-
-    @property
-    def term(self) -> str:
-        """The same for as long as nobody else has led."""
-        return f"{self.holder_identity} since {self.acquire_time}"
-
-
-class _Lease(objects.Object):
-    spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
+def _term_of(spec: LeaseSpec) -> str:
+    """The same for as long as nobody else has led."""
+    return f"{spec.holder_identity} since {spec.acquire_time}"
 
 
 class Follower:
@@ -46,7 +35,7 @@ class Follower:
         self._client = client
         self._address = LEASES.at(namespace, name)
         self._hostname = hostname
-        self._lease: _Lease | None = None
+        self._lease: Lease | None = None
         self._changed_at = self._leads_until = -math.inf
         self._term = ""
 
@@ -62,8 +51,8 @@ class Follower:
 
     async def confirm(self, term: str) -> bool:
         """Asks the API server, as a Lease can be given up before its time. Raises ApiError."""
-        lease = await self._client.get(self._address, _Lease)
-        return lease.spec.term == term == self.term()
+        lease = await self._client.get(self._address, Lease)
+        return _term_of(lease.spec) == term == self.term()
 
     async def run(self) -> None:
         problem = ""
@@ -78,17 +67,14 @@ class Follower:
                 problem = str(error)
             await asyncio.sleep(max(started + _POLL_SECONDS - time.monotonic(), 0))
 
-    async def _observe(self) -> _Lease | None:
-        try:
-            lease = await self._client.get(self._address, _Lease)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
-        if self._lease is None or lease.spec != self._lease.spec:
-            self._changed_at = time.monotonic()
-        self._lease = lease
-        return lease
+    async def _observe(self) -> Lease | None:
+        with ignoring(404):
+            lease = await self._client.get(self._address, Lease)
+            if self._lease is None or lease.spec != self._lease.spec:
+                self._changed_at = time.monotonic()
+            self._lease = lease
+            return lease
+        return None
 
     async def _step(self) -> None:
         lease = await self._observe()
@@ -98,9 +84,10 @@ class Follower:
             return
         renewed_at = self._changed_at
         if lease.spec.renew_time:  # the answer may be old news, as after a pause
-            age = time.time() - objects.epoch(datetime.fromisoformat(lease.spec.renew_time))
+            age = time.time() - epoch(lease.spec.renew_time)
             renewed_at = min(renewed_at, time.monotonic() - age)
-        self._term, self._leads_until = lease.spec.term, renewed_at + lease.spec.lease_duration_seconds * _TRUSTED_SHARE
+        self._term = _term_of(lease.spec)
+        self._leads_until = renewed_at + lease.spec.lease_duration_seconds * _TRUSTED_SHARE
 
 
 class Elector(Follower):
@@ -127,23 +114,21 @@ class Elector(Follower):
     async def _step(self) -> None:
         started = time.monotonic()
         lease = await self._observe()
-        last_seen = self._lease.spec if self._lease else _LeaseSpec()  # a deleted Lease may still be trusted
+        last_seen = self._lease.spec if self._lease else LeaseSpec()  # a deleted Lease may still be trusted
         if last_seen.holder_identity not in (None, "", self._identity):
             self._leads_until = -math.inf
             if started < self._changed_at + last_seen.lease_duration_seconds:
                 return
         renewed_at = time.monotonic()
-        self._term = (await self._write(lease, _LEASE_SECONDS)).term
+        self._term = _term_of(await self._write(lease, _LEASE_SECONDS))
         self._leads_until = renewed_at + _LEASE_SECONDS * _TRUSTED_SHARE
 
-    async def _write(self, lease: _Lease | None, seconds: int) -> _LeaseSpec:
+    async def _write(self, lease: Lease | None, seconds: int) -> LeaseSpec:
         now = datetime.fromtimestamp(time.time(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         acquired = lease.spec.acquire_time if lease and lease.spec.holder_identity == self._identity else now
-        spec = _LeaseSpec(self._identity, seconds, acquired, now)
-        body: dict[str, Any] = {
-            "metadata": {"name": self._address.name},
-            "spec": msgspec.to_builtins(spec) | {"leaseDurationSeconds": seconds},
-        }
+        spec = LeaseSpec(self._identity, seconds, acquired)
+        written = msgspec.to_builtins(spec) | {"leaseDurationSeconds": seconds, "renewTime": now}
+        body: dict[str, Any] = {"metadata": {"name": self._address.name}, "spec": written}
         if lease:
             body["metadata"]["resourceVersion"] = lease.metadata.resource_version
             await self._client.send("update", self._address, body)

@@ -70,7 +70,7 @@ class WriteQueue:
     def add(self, purpose: str, subject: str, work: Work, *, urgent: bool = False) -> None:
         """The subject starts with `namespace/`, if it has one.
 
-        It is dropped while we may not write: each controller surveys the cluster again when we may.
+        It is dropped while we may not write: each controller goes over the cluster again when we may.
         """
         if self._may_write():
             if (purpose, subject) not in self._jobs:

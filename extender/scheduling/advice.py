@@ -42,10 +42,8 @@ def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
         return
     if others := cluster.policies.matching(pod.namespace, pod.labels)[1:]:
         names = ", ".join(other.name for other in others[:10])
-        yield (
-            "MultipleResourcePolicies",
-            f"ResourcePolicy {policy.name} applies, and not {names}: the most specific selector wins, then the oldest",
-        )
+        why = "the most specific selector wins, then the oldest"
+        yield "MultipleResourcePolicies", f"ResourcePolicy {policy.name} applies, and not {names}: {why}"
     if pod.spec.scheduler_name.endswith(SAMPLED_SUFFIX):
         yield (
             "SampledProfile",
@@ -53,10 +51,7 @@ def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
             f"{policy.name} may skip a unit with room; use {pod.spec.scheduler_name.removesuffix(SAMPLED_SUFFIX)}",
         )
     if missing := policy.missing_labels(pod):
-        yield (
-            "MissingLabel",
-            f"ResourcePolicy {policy.name} needs the pod to have the label {', '.join(missing)}",
-        )
+        yield "MissingLabel", f"ResourcePolicy {policy.name} needs the pod to have the label {', '.join(missing)}"
     nodes = cluster.nodes
     if evaluation.is_rejected and (key := _spread_beyond_units(cluster, policy, pod)):
         yield (

@@ -18,7 +18,7 @@ from extender.state.units.policy import PolicyUnit
 class History(NamedTuple):
     """The rejections by which filter has steered kube-scheduler for this pod."""
 
-    probed_at: float | None = None  # when we refused its nominated node, to be shown the others
+    probed_at: float | None = None  # when we rejected its nominated node, to be shown the others
     preemption_asked_at: float | None = None  # when we first refused it so that it would preempt
 
 

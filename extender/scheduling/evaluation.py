@@ -21,7 +21,7 @@ class Evaluation:
     policy: Policy | None
     rules: list[Rule]
     choice: Choice
-    relaxed: bool  # the soft rules alone would have refused every node
+    relaxed: bool  # the soft rules alone would have rejected every node
     ranking: Ranking
 
     @property

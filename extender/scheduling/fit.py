@@ -42,7 +42,7 @@ def is_delegated(cluster: Cluster, resource: str) -> bool:
 def objections(
     cluster: Cluster, pod: Pod, trials: Sequence[Reservation] = (), leaving: Collection[Pod] = ()
 ) -> Iterator[tuple[str, Mask]]:
-    """Each filter's reason and the rows it refuses, in kube-scheduler's order."""
+    """Each filter's reason and the rows it rejects, in kube-scheduler's order."""
     nodes, spec = cluster.nodes, pod.spec
     yield TAINTED, barred(nodes, spec)
     if spec.node_selector or spec.affinity.node_affinity.required:
@@ -65,7 +65,7 @@ def objections(
 
 
 def first_objections(cluster: Cluster, pod: Pod) -> dict[str, list[int]]:
-    """The refused rows, each under the first reason that applies to it."""
+    """The rejected rows, each under the first reason that applies to it."""
     remaining, by_reason = cluster.nodes.present.copy(), dict[str, list[int]]()
     for reason, refused in objections(cluster, pod):
         if rows := np.flatnonzero(refused & remaining).tolist():
@@ -86,13 +86,9 @@ def feasible_rows(
 
 def has_own_volumes(cluster: Cluster, namespace: str, spec: PodSpec) -> bool:
     """Other than a dataset's: such a volume may be tied to a zone, or fail to be made in one."""
-    for volume in spec.volumes:
-        pvc = volume.persistent_volume_claim
-        if volume.ephemeral is not None or (
-            pvc and f"{namespace}/{pvc.claim_name}" not in cluster.pvcs.reachable_anywhere
-        ):
-            return True
-    return False
+    if any(volume.ephemeral is not None for volume in spec.volumes):
+        return True
+    return any(f"{namespace}/{name}" not in cluster.pvcs.reachable_anywhere for name in spec.pvc_names)
 
 
 def not_evaluated(cluster: Cluster, namespace: str, spec: PodSpec) -> list[str]:

@@ -45,9 +45,8 @@ class Neighbours:
     def _is_gone(self, other: Pod) -> bool:
         """A StatefulSet makes a new pod only once the old one has gone. Other owners do not wait."""
         is_awaited = other in self._leaving and other.key == self._pod.key
-        return other.uid == self._pod.uid or bool(
-            is_awaited and other.workload and other.workload.kind == "StatefulSet"
-        )
+        is_awaited = is_awaited and other.workload is not None and other.workload.kind == "StatefulSet"
+        return is_awaited or other.uid == self._pod.uid
 
     def _matching(self, namespaces: Collection[str], selector: LabelSelector) -> Iterator[tuple[Pod, int]]:
         bound = ((other, other.row) for name in namespaces for other in self._cluster.pods_in.get(name, ()))

@@ -53,7 +53,7 @@ class Placer:
         if len(picks := evaluation.shortlist()):
             self._reserve_among(evaluation, evaluation.context.rows.take(picks))
         else:
-            self._refuse(evaluation)
+            self._reject(evaluation)
         return picks
 
     def _reserve_among(self, evaluation: Evaluation, rows: Ints) -> None:
@@ -61,19 +61,15 @@ class Placer:
         self.rejections.by_uid.pop(pod.uid, None)
         if not cluster.awaits_a_node(pod.uid):
             return
-        cluster.reservations.put(
-            reservation := Reservation(pod, rows, evaluation.choice.unit, context.load, context.now)
-        )
+        reservation = Reservation(pod, rows, evaluation.choice.unit, context.load, context.now)
+        cluster.reservations.put(reservation)
         if pod.spec.resource_claims or fit.has_own_volumes(cluster, pod.namespace, pod.spec):
             self._sent_to[pod.uid] = (*context.tried[-_TRIES_KEPT:], cluster.nodes.names[rows[0]])
             cluster.nominations.follow_volumes(reservation)
 
-    def _refuse(self, evaluation: Evaluation) -> None:
-        context, choice = evaluation.context, evaluation.choice
-        if context.own_reservation and context.own_reservation.stage in (
-            Stage.OFFERED,
-            Stage.CHOSEN,
-        ):  # it has given those nodes up
+    def _reject(self, evaluation: Evaluation) -> None:
+        context, choice, own = evaluation.context, evaluation.choice, evaluation.context.own_reservation
+        if own and own.stage in (Stage.OFFERED, Stage.CHOSEN):  # it has given those nodes up
             self.cluster.reservations.release(context.pod.uid)
         asked_at, preempt_before = (context.history or NO_HISTORY).preemption_asked_at, 0 if choice.is_on_hold else None
         if choice.last is Outcome.PREEMPTING:
@@ -85,16 +81,13 @@ class Placer:
 
     def _promised(self, pod: Pod) -> PolicyUnit | None:
         reservation = self.cluster.reservations.open.get(pod.uid)
-        is_current = (
-            reservation and reservation.unit and reservation.unit.policy is self.cluster.policies.governing(pod)
-        )
-        return reservation.unit if reservation and is_current else None
+        unit = reservation.unit if reservation else None
+        return unit if unit and unit.policy is self.cluster.policies.governing(pod) else None
 
     def score(self, pod: Pod, rows: Ints, now: float) -> Ints:
         move, tried = self._move_for(pod), self._sent_to.get(pod.uid, ())[:-1]
-        return scoring.score(
-            evaluate(SchedulingContext(self.cluster, pod, rows, now, None, move, tried, self._promised(pod)))
-        )
+        context = SchedulingContext(self.cluster, pod, rows, now, None, move, tried, self._promised(pod))
+        return scoring.score(evaluate(context))
 
     def reserve(self, pod: Pod, node: str, now: float) -> Reservation:
         """Check the hard limits once more and narrow the pod's reservation to one node. Raises NoRoom."""
@@ -102,12 +95,10 @@ class Placer:
         promised = self._promised(pod)
         rows = np.array([cluster.nodes.row_of.get(node, UNKNOWN)])
         reservations.release(pod.uid)
-        evaluation = evaluate(
-            SchedulingContext(cluster, pod, rows, now, promised=promised, limits_only=True, is_binding=True)
-        )
+        context = SchedulingContext(cluster, pod, rows, now, promised=promised, limits_only=True, is_binding=True)
+        evaluation = evaluate(context)
         if evaluation.is_rejected:
             raise NoRoom(STATUSES[evaluation.choice.statuses[0]].reason)
-        reservations.put(
-            reservation := Reservation(pod, rows, evaluation.choice.unit, evaluation.context.load, now, Stage.BINDING)
-        )
+        reservation = Reservation(pod, rows, evaluation.choice.unit, context.load, now, Stage.BINDING)
+        reservations.put(reservation)
         return reservation

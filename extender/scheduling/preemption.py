@@ -104,7 +104,7 @@ class Preemption:
         return [(violations, name, uids) for violations, _, name, uids in sorted(found)]
 
     def review_hold(self, rejection: Rejection, offer: Ints) -> None:
-        """For a refused pod: the room that is held for it is on its way, or is held for nothing."""
+        """For a rejected pod: the room that is held for it is on its way, or is held for nothing."""
         reservation = self._cluster.reservations.nominated.get(rejection.pod.uid)
         if reservation is None or len(held := np.intersect1d(reservation.rows, offer)) == 0:
             self._drop_idle_hold(rejection.pod, rejection.at)
@@ -151,10 +151,8 @@ class Preemption:
         return evaluate(SchedulingContext(cluster, pod, rows, now, limits_only=True, victims=by_position))
 
     def _hold(self, evaluation: Evaluation, rows: Ints, until: float) -> Reservation:
-        context = evaluation.context
-        reservation = Reservation(
-            context.pod, rows.copy(), evaluation.choice.unit, context.load, context.now, Stage.NOMINATED, until
-        )
+        context, unit = evaluation.context, evaluation.choice.unit
+        reservation = Reservation(context.pod, rows.copy(), unit, context.load, context.now, Stage.NOMINATED, until)
         self._cluster.reservations.put(reservation)
         return reservation
 

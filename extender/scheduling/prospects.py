@@ -5,8 +5,8 @@ import re
 import numpy as np
 
 from extender.base.jit import Mask
-from extender.kube.objects import NodeSelectorTerm, PodSpec, Toleration
-from extender.kube.selectors import satisfies
+from extender.kube.objects import PodSpec, Toleration
+from extender.kube.selectors import allows, contradicts
 from extender.scheduling import fit
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile
@@ -26,12 +26,11 @@ def rules_out(spec: PodSpec, unit: Unit) -> bool:
     """Whether the pod's own selector or affinity contradicts the unit's, so that no new node could do either."""
     labels, required = unit.node_selector, spec.affinity.node_affinity.required
 
-    def allows(term: NodeSelectorTerm) -> bool:
-        return all(satisfies(labels[one.key], one) for one in term.match_expressions if one.key in labels)
-
-    if any(labels.get(key, value) != value for key, value in spec.node_selector.items()):
+    if contradicts(spec.node_selector, labels):
         return True
-    return required is not None and not any(map(allows, required.node_selector_terms))
+    return required is not None and not any(
+        allows(one.match_expressions, labels) for one in required.node_selector_terms
+    )
 
 
 def _passing_tolerations(nodes: Nodes) -> tuple[Toleration, ...]:

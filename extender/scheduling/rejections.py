@@ -1,4 +1,4 @@
-"""What is remembered of the pods that filter has refused."""
+"""What is remembered of the pods that filter has rejected."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -32,7 +32,7 @@ def is_rejected_by_us(pod: Pod) -> bool:
 @dataclass(slots=True)
 class Rejection:
     pod: Pod
-    feasible_bits: bytes  # a bit a row, as thousands of refused pods may each have been offered thousands of nodes
+    feasible_bits: bytes  # a bit a row, as thousands of rejected pods may each have been offered thousands of nodes
     rows_version: int
     at: float
     history: History = NO_HISTORY

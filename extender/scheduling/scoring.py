@@ -52,7 +52,7 @@ def _in_bands(classes: Ints, tops: Ints, bottoms: Ints, costs: Floats, least_ste
 
 
 def _bands(count: int, has_rejections: bool) -> tuple[Ints, Ints]:
-    """The top and the bottom score of each class. Refused nodes are one more class, with 0 to themselves."""
+    """The top and the bottom score of each class. Rejected nodes are one more class, with 0 to themselves."""
     if count + has_rejections == 1:
         return np.array([MAX_SCORE]), np.array([0])
     gap = _BETWEEN_TWO_CLASSES if count + has_rejections == 2 else _AMONG_MORE
@@ -103,7 +103,7 @@ def _graded(evaluation: Evaluation, favourite: int | None) -> Ints:
 
 
 def score(evaluation: Evaluation) -> Ints:
-    """For each offered node. One that filter would refuse gets 0."""
+    """For each offered node. One that filter would reject gets 0."""
     context, ranking = evaluation.context, evaluation.ranking
     scores = np.zeros(len(context.rows), np.int64)
     if evaluation.is_rejected:

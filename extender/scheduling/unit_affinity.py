@@ -60,13 +60,9 @@ def due(cluster: Cluster, pod: Pod) -> Note:
         is_wanted = any(one.node_affinity_policy == "Honor" for one in pod.spec.hard_spread)
     if not is_wanted or (policy := cluster.policies.governing(pod)) is None:
         return Note(own=own)
-    virtual, units = (
-        cluster.config.policy.virtual_node_selector,
-        (one for one in policy.spec.units if one.can_take_pods),
-    )
-    distinct = sorted(
-        {tuple(sorted(((virtual if one.is_virtual else {}) | one.node_selector).items())) for one in units}
-    )
+    virtual, units = cluster.config.policy.virtual_node_selector, policy.spec.units
+    selectors = ((virtual if one.is_virtual else {}) | one.node_selector for one in units if one.can_take_pods)
+    distinct = sorted({tuple(sorted(one.items())) for one in selectors})
     return Note(tuple(map(dict, distinct)) if all(distinct) else (), own)
 
 

@@ -102,10 +102,8 @@ def _seen_from(
     if sold_out := context.cluster.inventory.rows_without(context.pod.labels, unit.spec.labels, context.now):
         statuses = np.maximum(statuses, np.isin(context.rows, sold_out) * np.uint8(OUT_OF_STOCK.code))
     if context.victims and not has_room:
-        stays_full = np.array(
-            [not (victims and _has_room_in(context, unit, surge, victims)) for victims in context.victims]
-        )
-        statuses, has_room = np.maximum(statuses, stays_full * np.uint8(UNIT_FULL.code)), True
+        stays_full = [not (victims and _has_room_in(context, unit, surge, victims)) for victims in context.victims]
+        statuses, has_room = np.maximum(statuses, np.array(stays_full) * np.uint8(UNIT_FULL.code)), True
     if context.cluster.is_watched:  # a node that we have not seen may be this unit's
         nodes = context.cluster.nodes
         members = nodes.labels.memo(("or unseen", unit.spec.fingerprint), lambda: members | ~nodes.present)
@@ -119,21 +117,21 @@ def walk(context: SchedulingContext, policy: Policy, statuses: Bytes, *, surge: 
     nodes, first = context.cluster.nodes, context.promised.position if context.promised else 0
     choice = Choice(np.full(len(statuses), OUTSIDE_UNITS.code, np.uint8), outcomes=[Outcome.NO_FIT] * first)
     preempt_first, plugins = False, context.cluster[Profile].plugins
-    for policy_unit in policy.units[first:]:
-        members, has_room = unit_nodes(nodes, policy_unit.spec), _has_room_in(context, policy_unit, surge)
-        local = choose_among(_seen_from(context, policy_unit, members, statuses, has_room, surge))
+    for unit in policy.units[first:]:
+        members, has_room = unit_nodes(nodes, unit.spec), _has_room_in(context, unit, surge)
+        local = choose_among(_seen_from(context, unit, members, statuses, has_room, surge))
         outcome = local.last if has_room or local.last is Outcome.CHOSEN else Outcome.FULL
         choice.contests += local.contests
-        if not has_room and context.has_room(policy_unit, with_reserved=False):
-            choice.contests.append(policy_unit)
+        if not has_room and context.has_room(unit, with_reserved=False):
+            choice.contests.append(unit)
         if outcome is Outcome.CHOSEN and preempt_first:
             choice.outcomes.append(Outcome.PREEMPTING)
             break
         np.minimum(choice.statuses, local.statuses, out=choice.statuses)
         is_kept = outcome in (Outcome.FULL, Outcome.NO_FIT) and waits.must_wait(
-            context.pod, policy_unit, has_room, context.now
+            context.pod, unit, has_room, context.now
         )
-        if is_kept and waits.is_worth_waiting(context, policy_unit, members):
+        if is_kept and waits.is_worth_waiting(context, unit, members):
             outcome = Outcome.WAITING
         elif outcome is Outcome.NO_FIT and waits.needs_probe(context, members):
             outcome = Outcome.PROBING
@@ -141,12 +139,12 @@ def walk(context: SchedulingContext, policy: Policy, statuses: Bytes, *, surge: 
             outcome = Outcome.RESERVED
         choice.outcomes.append(outcome)
         if outcome is Outcome.CHOSEN:
-            choice.unit = policy_unit
+            choice.unit = unit
         if outcome not in (Outcome.FULL, Outcome.NO_FIT):
             break
-        preempt_first = preempt_first or (has_room and waits.awaits_preemption(context, policy_unit, members))
-    for unit in policy.spec.units[len(choice.outcomes) - (choice.last is Outcome.PREEMPTING) :]:
-        _mark_as_later(context.rows, unit_nodes(nodes, unit), OUTSIDE_UNITS.code, LATER_UNIT.code, choice.statuses)
+        preempt_first = preempt_first or (has_room and waits.awaits_preemption(context, unit, members))
+    for spec in policy.spec.units[len(choice.outcomes) - (choice.last is Outcome.PREEMPTING) :]:
+        _mark_as_later(context.rows, unit_nodes(nodes, spec), OUTSIDE_UNITS.code, LATER_UNIT.code, choice.statuses)
     return choice
 
 

@@ -13,44 +13,36 @@ PREEMPTION_GRACE = 1.5  # for kube-scheduler to nominate a node before the pod m
 PROBE_SECONDS = 5
 
 
-def must_wait(pod: Pod, policy_unit: PolicyUnit, has_room: bool, now: float) -> bool:
+def must_wait(pod: Pod, unit: PolicyUnit, has_room: bool, now: float) -> bool:
     """Whether whenTryNextUnits keeps the pod at the unit."""
-    waiting, unit = policy_unit.policy.spec.when_try_next_units, policy_unit.spec
+    waiting, spec = unit.policy.spec.when_try_next_units, unit.spec
     match waiting.policy:
         case "ExceedMax":
-            return has_room and unit.is_capped
+            return has_room and spec.is_capped
         case "TimeoutOrExceedMax" | "Timeout":
-            worth_waiting = has_room and (unit.is_capped or unit.awaits_scaling) and unit.resource != "acs"
+            worth_waiting = has_room and (spec.is_capped or spec.awaits_scaling) and spec.resource != "acs"
             return worth_waiting and now < pod.created + waiting.timeout
         case "LackResourceAndNoTerminating":
-            return policy_unit.policy.terminating[policy_unit.position] > 0
+            return unit.policy.terminating[unit.position] > 0
     return False
 
 
-def is_worth_waiting(context: SchedulingContext, policy_unit: PolicyUnit, members: Mask) -> bool:
+def is_worth_waiting(context: SchedulingContext, unit: PolicyUnit, members: Mask) -> bool:
     """Whether the wait that the policy asks for could end with the pod in that unit, at a cost that is due."""
-    policy, unit, losses = policy_unit.policy, policy_unit.spec, context.cluster.losses
+    policy, spec, losses = unit.policy, unit.spec, context.cluster.losses
     match policy.spec.when_try_next_units.policy:
         case "ExceedMax":
             # It has no end but the unit's cap, so an empty pool is waited for too.
-            is_empty = not (members & context.cluster.nodes.present).any()
-            return (
-                not prospects.rules_out(context.pod.spec, unit)
-                if is_empty
-                else prospects.could_take(context, policy_unit, members)
-            )
+            if not (members & context.cluster.nodes.present).any():
+                return not prospects.rules_out(context.pod.spec, spec)
+            return prospects.could_take(context, unit, members)
         case "LackResourceAndNoTerminating":
-            frees_room = any(
-                one.terminating and not losses.is_lost(one) for one in policy.members[policy_unit.position]
-            )
-            return frees_room and prospects.could_take(context, policy_unit, members)
+            frees_room = any(one.terminating and not losses.is_lost(one) for one in policy.members[unit.position])
+            return frees_room and prospects.could_take(context, unit, members)
     # A cap in numbers on a fixed pool is worth a wait for pods to end. Any other wait is for a new node.
-    awaits_growth = unit.awaits_scaling or unit.share is not None
-    if losses.is_replacement(context.pod) or (
-        awaits_growth and not prospects.may_grow(context.cluster, context.pod, policy_unit)
-    ):
-        return False
-    return prospects.could_take(context, policy_unit, members)
+    awaits_growth = spec.awaits_scaling or spec.share is not None
+    is_vain = awaits_growth and not prospects.may_grow(context.cluster, context.pod, unit)
+    return not (losses.is_replacement(context.pod) or is_vain) and prospects.could_take(context, unit, members)
 
 
 def may_surge(context: SchedulingContext, unit: PolicyUnit, victims: Collection[Pod] = ()) -> bool:
@@ -80,7 +72,7 @@ def _nominated_row(context: SchedulingContext) -> int:
 
 
 def needs_probe(context: SchedulingContext, members: Mask) -> bool:
-    """kube-scheduler offers a nominated node alone, and all the others only if we refuse it."""
+    """kube-scheduler offers a nominated node alone, and all the others only if we reject it."""
     nominated = _nominated_row(context)
     if context.history is None or nominated == UNKNOWN or len(context.rows) != 1 or context.rows[0] != nominated:
         return False

@@ -117,6 +117,5 @@ class WhatIf:
         return self._placement(context.pod, row, unit, (cpu, memory), replacing)
 
     def _placement(self, pod: Pod, row: int, unit: PolicyUnit | None, load: Load, replacing: Pod | None) -> Placement:
-        return Placement(
-            Reservation(pod, np.array([row]), unit, load, self.now), self.cluster.nodes.names[row], replacing
-        )
+        trial = Reservation(pod, np.array([row]), unit, load, self.now)
+        return Placement(trial, self.cluster.nodes.names[row], replacing)

@@ -10,7 +10,6 @@ from typing import Protocol
 import msgspec
 
 from extender.features.feature import Features
-from extender.features.resource_policy.owners import Owners
 from extender.features.resource_policy.unit_labels import UnitLabels
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
@@ -51,11 +50,9 @@ def _is_bound_already(cluster: Cluster, binding: Binding) -> bool:
     reservation, known = cluster.reservations.open.get(binding.pod_uid), cluster.pods.get(binding.pod_uid)
     if reservation and reservation.stage in (Stage.BINDING, Stage.IN_DOUBT):
         raise NotBound("an earlier binding of this pod is still in doubt")
-    node = (
-        cluster.nodes.names[reservation.rows[0]]
-        if reservation and reservation.stage is Stage.BOUND
-        else known and known.node
-    )
+    node = known and known.node
+    if reservation and reservation.stage is Stage.BOUND:
+        node = cluster.nodes.names[reservation.rows[0]]
     if node and node != binding.node:
         raise NotBound(f"the pod is already bound to {node}")
     return bool(node)
@@ -105,7 +102,7 @@ class ApiBinder:
         self._cluster = placer.cluster
         self._client = client
         self._leader_term = leader_term
-        self._labels = UnitLabels(Owners(client), events)
+        self._labels = UnitLabels(client, events)
         self._places = asyncio.Semaphore(_MOST_AT_ONCE)
 
     async def bind(self, binding: Binding) -> None:
@@ -168,11 +165,8 @@ class ApiBinder:
     def _may_try_again(self, call: _Call, found: objects.Pod) -> bool:
         """After another writer came between. With other labels, the pod may be due another answer from filter."""
         is_pending = not (call.may_have_landed or found.spec.node_name or found.metadata.deletion_timestamp)
-        return (
-            is_pending
-            and found.metadata.labels == call.pod.labels
-            and self._cluster.reservations.is_open(call.reservation)
-        )
+        is_open = self._cluster.reservations.is_open(call.reservation)
+        return is_pending and is_open and found.metadata.labels == call.pod.labels
 
     async def _label_and_bind(self, call: _Call) -> None:
         pod, unit = call.pod, call.reservation.unit
@@ -222,11 +216,11 @@ def _annotations(pod: Pod, unit: PolicyUnit, previous: Mapping[str, str | None])
     return {key: value for key, value in marks.items() if value is not None}
 
 
-def _previous_labels(pod: Pod, policy_unit: PolicyUnit) -> dict[str, str | None]:
+def _previous_labels(pod: Pod, unit: PolicyUnit) -> dict[str, str | None]:
     """The pod's own values for the labels that this binding sets, or that one cut short has set."""
-    previous = {key: pod.labels.get(key) for key in policy_unit.spec.labels}
+    previous = {key: pod.labels.get(key) for key in unit.spec.labels}
     if noted := noted_labels(pod.pending.previous_labels if pod.pending else ""):
-        previous |= {key: noted[key] for unit in policy_unit.policy.spec.units for key in unit.labels if key in noted}
+        previous |= {key: noted[key] for one in unit.policy.spec.units for key in one.labels if key in noted}
     return previous
 
 

@@ -12,6 +12,7 @@ from extender.kube.convert import convert
 from extender.state.cluster import Cluster
 from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 from extender.state.pods.pods import IGNORE_LABEL, Pod, reduce_pod
+from extender.state.schedulers import profiles_of
 
 
 def _add(path: str, value: object) -> Json:
@@ -27,7 +28,7 @@ def _changes(cluster: Cluster, pod: Pod, raw_pod: Json) -> Iterator[Json]:
         needs_every_node = pod.is_in_a_group or any(one.needs_every_node(pod) for one in features)
         scheduler = ours + SAMPLED_SUFFIX * (config.webhook.use_sampled_profile and not needs_every_node)
         yield _add("/spec/schedulerName", scheduler)
-    new = NewPod(pod, scheduler in (ours, ours + SAMPLED_SUFFIX), spec.affinity.node_affinity)
+    new = NewPod(pod, scheduler in profiles_of(ours), spec.affinity.node_affinity)
     for feature in features:
         feature.mutate_pod(new)
     barring = (taint for taint in new.tolerated if not any(one.tolerates(taint) for one in spec.tolerations))

@@ -26,9 +26,8 @@ def record_node(cluster: Cluster, reservation: Reservation, node: str) -> None:
         if known and known.node:
             cluster.reservations.release(reservation.pod.uid)
         else:
-            cluster.reservations.change(
-                reservation, Stage.BOUND, np.array([cluster.nodes.row_of.get(node, UNKNOWN)]), reservation.unit
-            )
+            rows = np.array([cluster.nodes.row_of.get(node, UNKNOWN)])
+            cluster.reservations.change(reservation, Stage.BOUND, rows, reservation.unit)
             reservation.lasts_until = time.time() + cluster.config.claims.expiry
 
 
@@ -52,9 +51,8 @@ class ReservationExpiry:
         reservations, expiry = self._cluster.reservations, self._cluster.config.claims.expiry
         for reservation in filter(self._cluster.nominations.is_awaited, reservations.open.values()):
             reservation.lasts_until = now + expiry
-        return [
-            reservation for reservation in reservations.open.values() if reservation.stage is Stage.IN_DOUBT
-        ] + reservations.overdue(now, expiry)
+        in_doubt = [one for one in reservations.open.values() if one.stage is Stage.IN_DOUBT]
+        return in_doubt + reservations.overdue(now, expiry)
 
     async def _ask_about(self, reservation: Reservation) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Makes kube-scheduler try a refused pod again once our reason has ended.
+"""Makes kube-scheduler try a rejected pod again once our reason has ended.
 
 Left alone, it waits for a cluster event or five minutes. A change to an annotation wakes it at once.
 """
@@ -61,7 +61,7 @@ class Retries:
         self._touches: TTLCache[str, _Touch] = TTLCache(MOST_REMEMBERED, 120, time.time)
         self._groups: list[list[_Queued]] = []
         self._signatures: dict[Pod, Hashable] = {}
-        self._era: Hashable = None  # the kinds hold for one
+        self._era: Hashable = None  # the groups hold for one
         self._grouped_version = 0
 
     async def run(self) -> None:
@@ -96,7 +96,7 @@ class Retries:
             elif rejections.by_uid.get(uid) is rejection:
                 del rejections.by_uid[uid]
         self._groups = [
-            [_Queued(place, number, uid) for place, uid in group] for number, group in enumerate(groups.values())
+            [_Queued(place, number, uid) for place, uid in one] for number, one in enumerate(groups.values())
         ]
 
     def _is_due(self, rejection: Rejection, now: float) -> bool:
@@ -145,6 +145,4 @@ def _equivalence_group(cluster: Cluster, pod: Pod) -> Hashable:
     policy = cluster.policies.governing(pod)
     assignment = policy and (policy, policy.group(pod), compute_class(pod.labels), pod.revision)
     own = pod.namespace, pod.workload, pod.priority, id(pod.resources), pod.needs_ip
-    spec = pod.spec
-    reach = frozenset(spec.node_selector.items()), spec.affinity.node_affinity.required, spec.tolerations
-    return own, reach, assignment, *(one.signature(pod) for one in cluster[Profile].plugins)
+    return own, pod.spec.reach, assignment, *(one.signature(pod) for one in cluster[Profile].plugins)

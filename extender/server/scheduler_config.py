@@ -35,19 +35,12 @@ def scheduler_config(
         "clientConnection": {"qps": 200, "burst": 400} | ({"kubeconfig": str(kubeconfig)} if kubeconfig else {}),
         "percentageOfNodesToScore": 100,
         "profiles": [
-            {
-                "schedulerName": scheduler_name,
-                "percentageOfNodesToScore": 100,
-                "pluginConfig": [every_candidate],
-            },
+            {"schedulerName": scheduler_name, "percentageOfNodesToScore": 100, "pluginConfig": [every_candidate]},
             {"schedulerName": scheduler_name + SAMPLED_SUFFIX, "percentageOfNodesToScore": 0},
         ],
         "extenders": [extender],
     }
     if scheduler_name != DEFAULT_SCHEDULER:  # a second scheduler must not compete for the first one's Lease
-        config["leaderElection"] = {
-            "leaderElect": True,
-            "resourceName": scheduler_name,
-            "resourceNamespace": lease_namespace,
-        }
+        lease = {"resourceName": scheduler_name, "resourceNamespace": lease_namespace}
+        config["leaderElection"] = {"leaderElect": True, **lease}
     return config

@@ -38,6 +38,6 @@ def _count(text: Text) -> tuple[int, int]:
     return widest, total
 
 
-def template_of(text: bytes | memoryview) -> tuple[int, int]:
+def shape_of(text: bytes | memoryview) -> tuple[int, int]:
     """The most entries in one array or object, and about how many values there are in all."""
     return _count(np.frombuffer(text, np.uint8))

@@ -16,7 +16,7 @@ from extender.kube.convert import convert
 from extender.scheduling.scoring import MAX_SCORE
 from extender.scheduling.status import CODES, STATUSES
 from extender.server.names import MAX_NAMES, Names, NameTable, Template, TooManyNames
-from extender.server.shape import template_of
+from extender.server.shape import shape_of
 from extender.state.pods.pods import Pod, reduce_pod
 
 T = TypeVar("T")
@@ -44,9 +44,8 @@ _WITH_SCORE = Template(b'{"Host":', [b',"Score":%d}' % score for score in range(
 @cache
 def _with_reason() -> Template:
     """Made on first use, when the features have declared theirs."""
-    return Template(
-        b"", [b":" + orjson.dumps(STATUSES[code].reason if code in STATUSES else "") for code in range(CODES)]
-    )
+    reasons = (STATUSES[code].reason if code in STATUSES else "" for code in range(CODES))
+    return Template(b"", [b":" + orjson.dumps(reason) for reason in reasons])
 
 
 class BadRequest(Exception):
@@ -82,14 +81,14 @@ def _fields(raw: bytes | msgspec.Raw, key: str) -> dict[str, msgspec.Raw]:
 
 
 def _check_width(body: bytes) -> None:
-    if len(body) > _SMALL_BODY and template_of(body)[0] > MAX_ENTRIES:
+    if len(body) > _SMALL_BODY and shape_of(body)[0] > MAX_ENTRIES:
         raise TooLarge(f"request body: an array or object has more than {MAX_ENTRIES:,} entries")
 
 
 def check_size(raw: bytes | msgspec.Raw, key: str) -> None:
     if len(raw) > MAX_OBJECT_BYTES:
         raise TooLarge(f"{key}: larger than the limit of {MAX_OBJECT_BYTES // 2**20} MiB")
-    if len(raw) > MAX_VALUES and template_of(memoryview(raw))[1] > MAX_VALUES:
+    if len(raw) > MAX_VALUES and shape_of(memoryview(raw))[1] > MAX_VALUES:
         raise TooLarge(f"{key}: more than {MAX_VALUES:,} values")
 
 
@@ -155,10 +154,8 @@ def read_args(
 ) -> ExtenderArgs:
     """`watched` has the pending pods by UID, whose records need not be made again."""
     _check_width(body)
-    fields, names = (len(body) <= MAX_OBJECT_BYTES and _split_off_names(body, table)) or (
-        _fields(body, "request body"),
-        None,
-    )
+    split = _split_off_names(body, table) if len(body) <= MAX_OBJECT_BYTES else None
+    fields, names = split or (_fields(body, "request body"), None)
     pod = _pod(fields, now, watched)
     if names:
         return ExtenderArgs(pod, names, None)
@@ -191,7 +188,7 @@ def read_args(
 def filter_result(args: ExtenderArgs, order: Ints, picks: Ints, statuses: Bytes) -> bytes:
     """`picks` and `statuses` are of the offer taken in this `order`.
 
-    Every refusal is "unresolvable": kube-scheduler finds no victims on a node that it thinks the pod fits.
+    Every rejection is "unresolvable": kube-scheduler finds no victims on a node that it thinks the pod fits.
     """
     picks = order[picks]
     passed: list[bytes | memoryview]
@@ -248,13 +245,10 @@ def read_preemption(body: bytes, now: float) -> tuple[Pod, dict[str, Victims]]:
 
 
 def preemption_result(kept: dict[str, list[str]], args: dict[str, Victims]) -> bytes:
-    by_node = {
-        node: {
-            "Pods": [{"UID": uid} for uid in uids],
-            "NumPDBViolations": args.get(node, Victims()).num_pdb_violations,
-        }
-        for node, uids in kept.items()
-    }
+    by_node = {}
+    for node, uids in kept.items():
+        violations = args.get(node, Victims()).num_pdb_violations
+        by_node[node] = {"Pods": [{"UID": uid} for uid in uids], "NumPDBViolations": violations}
     return orjson.dumps({"NodeNameToMetaVictims": by_node})
 
 

@@ -176,11 +176,8 @@ class Cluster:
             self.pending[pod.uid] = pod
             self.pending_counted.emit(pod, 1)
             self.policies.add_waiting(pod)
-            if (
-                pod.terminating
-                and (reservation := self.reservations.open.get(pod.uid))
-                and not reservation.is_committed
-            ):
+            reservation = self.reservations.open.get(pod.uid)
+            if pod.terminating and reservation and not reservation.is_committed:
                 self.reservations.release(pod.uid)
             if pod.nominated_node != (old.nominated_node if old else "") and pod.scheduler in self.schedulers:
                 self.nominations.follow_nomination(pod, now)

@@ -1,17 +1,27 @@
 """The handlers that belong to no feature."""
 
+from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from extender.kube import objects, resources
-from extender.kube.resources import Resource
-from extender.runtime.handler import EventHandler, Optional
+from extender.kube.objects import (
+    Node,
+    Object,
+    PersistentVolumeClaim,
+    Pod,
+    ResourcePolicy,
+    StorageCapacity,
+    StorageClass,
+)
+from extender.kube.resources import BUDGETS, NAMESPACES, NODES, PODS, POLICIES, PVCS, Resource
+from extender.runtime.handler import EventHandler, Optional, by_name, kept_in
 from extender.state.budgets import Budget
 from extender.state.cluster import Cluster
-from extender.state.device_classes import device_classes_handler
+from extender.state.device_classes import DEVICE_CLASSES, DeviceClass
 from extender.state.pods.pods import reduce_pod
-from extender.state.volumes.storage import storage_handlers
+from extender.state.volumes.storage import capacity_of
 
 
 class _Place(objects.Struct):
@@ -34,6 +44,10 @@ def _pod_outline(raw: msgspec.Raw) -> objects.Pod:
     return objects.Pod(pod.metadata, spec, objects.PodStatus(pod.status.phase))
 
 
+def _node_outline(raw: msgspec.Raw) -> objects.Node:
+    return objects.Node(msgspec.json.decode(raw, type=objects.Object).metadata)
+
+
 def depended_on(cluster: Cluster, resource: Resource) -> Optional:
     def set_readable(is_readable: bool) -> None:
         (cluster.unread.discard if is_readable else cluster.unread.add)(resource)
@@ -49,59 +63,29 @@ def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
         if not (known and known.version and known.version == pod.metadata.resource_version):
             cluster.set_pod(reduce_pod(pod), now)
 
+    storage, budgets, devices = cluster.storage, cluster.budgets, cluster.device_classes
+    no_labels = Optional("a namespaceSelector in pod affinity is taken to match")
+    no_class = Optional("a pod whose volume is still to be made gets no stand-in")
+    no_capacities = Optional("a pod that waits for disk space may get no stand-in")
+    no_devices = Optional("a device that no node lists is taken to be missing")
+    no_policies = depended_on(cluster, POLICIES)._replace(patience=15)
+    no_pvcs = depended_on(cluster, PVCS)
+    no_budgets = depended_on(cluster, BUDGETS)._replace(loss="no pod is preempted for its IP")
+    policies, pvcs = cluster.policies.sources.keys, cluster.pvcs.orders.keys
     return [
         EventHandler(
-            resources.NODES,
-            objects.Node,
-            cluster.set_node,
-            cluster.remove_node,
-            cluster.nodes.existing,
-            key=lambda node: node.metadata.name,
-            salvage=lambda raw: objects.Node(msgspec.json.decode(raw, type=objects.Object).metadata),
+            NODES, Node, cluster.set_node, cluster.remove_node, cluster.nodes.existing, by_name, _node_outline
         ),
         EventHandler(
-            resources.POLICIES,
-            objects.ResourcePolicy,
-            cluster.set_policy,
-            cluster.remove_policy,
-            cluster.policies.sources.keys,
-            optional=depended_on(cluster, resources.POLICIES)._replace(patience=15),
+            POLICIES, ResourcePolicy, cluster.set_policy, cluster.remove_policy, policies, optional=no_policies
         ),
-        EventHandler(
-            resources.PVCS,
-            objects.PersistentVolumeClaim,
-            cluster.set_pvc,
-            cluster.remove_pvc,
-            cluster.pvcs.orders.keys,
-            optional=depended_on(cluster, resources.PVCS),
+        EventHandler(PVCS, PersistentVolumeClaim, cluster.set_pvc, cluster.remove_pvc, pvcs, optional=no_pvcs),
+        EventHandler(PODS, Pod, put_pod, cluster.remove_pod, cluster.pods.keys, lambda pod: pod.uid, _pod_outline),
+        kept_in(cluster.namespaces, NAMESPACES, Object, attrgetter("metadata.labels"), key=by_name, optional=no_labels),
+        kept_in(
+            storage.classes, resources.STORAGE_CLASSES, StorageClass, lambda one: one, key=by_name, optional=no_class
         ),
-        EventHandler(
-            resources.PODS,
-            objects.Pod,
-            put_pod,
-            cluster.remove_pod,
-            cluster.pods.keys,
-            key=lambda pod: pod.uid,
-            salvage=_pod_outline,
-        ),
-        EventHandler(
-            resources.NAMESPACES,
-            objects.Object,
-            lambda namespace, _: cluster.namespaces.update({namespace.metadata.name: namespace.metadata.labels}),
-            lambda name, _: cluster.namespaces.pop(name, None),
-            cluster.namespaces.keys,
-            key=lambda namespace: namespace.metadata.name,
-            optional=Optional("a namespaceSelector in pod affinity is taken to match"),
-        ),
-        *storage_handlers(cluster.storage),
-        device_classes_handler(cluster.device_classes),
-        EventHandler(
-            resources.BUDGETS,
-            Budget,
-            cluster.budgets.put,
-            cluster.budgets.remove,
-            cluster.budgets.keys,
-            optional=depended_on(cluster, resources.BUDGETS)._replace(loss="no pod is preempted for its IP"),
-            is_saved=False,
-        ),
+        kept_in(storage.capacities, resources.STORAGE_CAPACITIES, StorageCapacity, capacity_of, optional=no_capacities),
+        kept_in(devices, DEVICE_CLASSES, DeviceClass, DeviceClass.supplied, key=by_name, optional=no_devices),
+        EventHandler(BUDGETS, Budget, budgets.put, budgets.remove, budgets.keys, optional=no_budgets, is_saved=False),
     ]

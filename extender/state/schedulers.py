@@ -3,7 +3,12 @@
 from extender.base.signals import Signal
 from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 
+CHARTS_SCHEDULER = "scheduler-extender"
 _MOST = 100
+
+
+def profiles_of(*names: str) -> set[str]:
+    return {name + suffix for name in names for suffix in ("", SAMPLED_SUFFIX)}
 
 
 class AnyScheduler:
@@ -15,7 +20,7 @@ class Schedulers:
     """The configured one, and those whose pods have come to filter. With neither, the default scheduler."""
 
     def __init__(self, configured: str | None) -> None:
-        self._names = {configured, configured + SAMPLED_SUFFIX} if configured else set()
+        self._names = profiles_of(configured) if configured else set()
         self.grown: Signal[[]] = Signal()
 
     def __contains__(self, name: object) -> bool:
@@ -23,6 +28,5 @@ class Schedulers:
 
     def note(self, name: str) -> None:
         if name not in self._names and len(self._names) < _MOST:
-            main = name.removesuffix(SAMPLED_SUFFIX)
-            self._names |= {main, main + SAMPLED_SUFFIX}
+            self._names |= profiles_of(name.removesuffix(SAMPLED_SUFFIX))
             self.grown.emit()

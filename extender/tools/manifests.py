@@ -95,18 +95,18 @@ def read_manifests(paths: Iterable[Path]) -> list[Manifest]:
     return found
 
 
+def read_each(manifests: list[Manifest], resource: Resource, kind: type[T]) -> Iterator[T]:
+    for manifest in manifests:
+        if manifest.is_a(resource):
+            with manifest.blamed():
+                item = manifest.read_as(kind)
+            yield item
+
+
 def pvcs_in(manifests: list[Manifest]) -> list[objects.PersistentVolumeClaim]:
     """Those that are written, and for each Dataset the one that Fluid makes, which nobody keeps in a file."""
-    implied, written = {}, {}
-    for manifest in manifests:
-        if manifest.is_a(resources.PVCS):
-            with manifest.blamed():
-                pvc = manifest.read_as(objects.PersistentVolumeClaim)
-            written[pvc.key] = pvc
-        elif manifest.is_a(resources.DATASETS):
-            with manifest.blamed():
-                dataset = manifest.read_as(objects.Dataset)
-            implied[dataset.key] = pvc_of(dataset)
+    written = {pvc.key: pvc for pvc in read_each(manifests, resources.PVCS, objects.PersistentVolumeClaim)}
+    implied = {one.key: pvc_of(one) for one in read_each(manifests, resources.DATASETS, objects.Dataset)}
     return [pvc for pvc in (implied | written).values() if pvc]
 
 
@@ -123,17 +123,14 @@ def load_objects(cluster: Cluster, manifests: list[Manifest], now: float) -> Non
             handler.optional.set_readable(True)
     # A sign in a file never lapses, and files that hold none do not rule an autoscaler out.
     cluster[Autoscalers].assume(cluster[Autoscalers].running, are_signs_read=False)
-    for manifest in manifests:
-        if manifest.is_a(FINDING):
-            with manifest.blamed():
-                manifest.read_as(Finding).restore(cluster)
+    for finding in read_each(manifests, FINDING, Finding):
+        finding.restore(cluster)
 
 
 def unused_kinds(cluster: Cluster, manifests: list[Manifest]) -> Counter[str]:
     every = handlers(cluster)
-    return Counter(
-        one.kind for one in manifests if not (any(map(one.enters_by, every)) or any(map(one.is_a, _WITHOUT_A_HANDLER)))
-    )
+    unhandled = (one for one in manifests if not any(map(one.enters_by, every)))
+    return Counter(one.kind for one in unhandled if not any(map(one.is_a, _WITHOUT_A_HANDLER)))
 
 
 def readings_in(manifests: list[Manifest], now: float, config: LoadConfig | None = None) -> list[Reading]:
@@ -151,14 +148,14 @@ def readings_in(manifests: list[Manifest], now: float, config: LoadConfig | None
 
 
 def _load_pod_metrics(cluster: Cluster, manifests: list[Manifest], now: float) -> None:
-    survey = PodUsageRound(cluster, now)
+    usage_round = PodUsageRound(cluster, now)
     for pod in cluster.pods.values():
-        survey.expect(pod)
+        usage_round.expect(pod)
     for manifest in manifests:
         if manifest.is_a(resources.POD_METRICS):
             with manifest.blamed():
-                survey.record(manifest.read_as(objects.PodMetrics))
-    survey.finish()
+                usage_round.record(manifest.read_as(objects.PodMetrics))
+    usage_round.finish()
 
 
 def load_manifests(cluster: Cluster, manifests: list[Manifest], now: float) -> None:

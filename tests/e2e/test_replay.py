@@ -10,6 +10,7 @@ from extender.tools.simulate.model.census import Census
 from extender.tools.simulate.model.run import Run
 from extender.tools.simulate.model.schedulers import Stock
 from extender.tools.simulate.model.today import measure_today
+from extender.tools.simulate.scenario.notes import notes_on
 from tests.support import build, shop
 from tests.support.build import ZONE, node, pod
 from tests.support.processes import until
@@ -34,7 +35,7 @@ def test_simulated_stock_agrees_with_the_cluster_that_stock_placed(plane, rig, t
     setting = setting_of(tmp_path, shop.snapshot(plane, used))
     today = measure_today(setting).figures
     runs = [Run(setting, Stock, seed, rebalances=False).finish(lambda _: None).figures for seed in range(10)]
-    assert not [note for note in setting.notes if "Not modelled" in note]
+    assert not [note for note in notes_on(setting) if "Not modelled" in note]
     for key in ("cpuSpreadPercent", "meanCpuPercent", "worstNodePercent", "worstZonePercent"):
         # The real scheduler's dice have no seed, so the margin is wide. Hot nodes are too few here to compare.
         seeds = [run[key] for run in runs]

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Container, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -45,7 +45,7 @@ class Autoscalers:
         self._seen: dict[str, dict[str, _Seen]] = {}  # by source and object
         self._read: set[str] = set()  # the sources that are current
         self._now = 0.0
-        self._reschedulable: dict[str, Counter[str]] = {}  # by scheduler and node
+        self._reschedulable = defaultdict[str, Counter[str]](Counter)  # by scheduler and node
         self._steered_at: float | None = None
         self._is_doubt_fresh = True
         self.cache_users: set[Pod] = set()  # bound pods that require a dataset's cache
@@ -154,9 +154,7 @@ class Autoscalers:
         if self._enabled and requires_a_cache(pod.labels):
             (self.cache_users.add if sign > 0 else self.cache_users.discard)(pod)
         if self.are_detected and pod.is_reschedulable:
-            on_nodes = self._reschedulable.get(pod.scheduler) or self._reschedulable.setdefault(
-                pod.scheduler, Counter()
-            )
+            on_nodes = self._reschedulable[pod.scheduler]
             on_nodes[pod.node] += sign
             if not on_nodes[pod.node]:
                 del on_nodes[pod.node]

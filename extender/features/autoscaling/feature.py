@@ -20,7 +20,7 @@ from extender.features.autoscaling.scale_up.ip_taints import awaits_untainting
 from extender.features.autoscaling.scale_up.stand_ins import StandIns
 from extender.features.autoscaling.scale_up.template import Json
 from extender.features.autoscaling.scale_up.waiting import is_narrowed
-from extender.features.autoscaling.signs import sign_handlers
+from extender.features.autoscaling.signs import SIGN_CONFIG_MAPS, SIGN_LEASES, sign_handlers
 from extender.features.feature import AdmissionRequest, Feature, NewPod, Runtime
 from extender.features.permissions import SHADOW, Permission
 from extender.kube import objects
@@ -54,12 +54,8 @@ _SIGNS = "Detecting an autoscaler"
 class AutoscalingFeature(Feature):
     scorers = (UnneededNodes,)
     permissions = (
-        Permission(
-            "list watch", CONFIG_MAPS, _SIGNS, names=("cluster-autoscaler-status", "autoscaler-meta"), unless=_OFF
-        ),
-        Permission(
-            "list watch", LEASES, _SIGNS, names=("cluster-autoscaler", "karpenter-leader-election"), unless=_OFF
-        ),
+        Permission("list watch", CONFIG_MAPS, _SIGNS, names=SIGN_CONFIG_MAPS, unless=_OFF),
+        Permission("list watch", LEASES, _SIGNS, names=SIGN_LEASES, unless=_OFF),
         Permission("list watch", NODE_POOLS, _SIGNS, unless=_OFF),
         Permission("list watch", EVENTS, _SIGNS, when=("autoscaling.enabled=auto",)),
         Permission("create delete", PODS, "Stand-ins", unless=_OFF, is_namespaced=True),
@@ -150,9 +146,8 @@ class AutoscalingFeature(Feature):
 
     def installations(self, nodes: list[objects.Node]) -> Iterator[str]:
         yield from (stand_in.note.installation for _, stand_in in self._stand_ins)
-        yield from (
-            pod.scheduler.removesuffix(SAMPLED_SUFFIX) for pod in self.cluster.pending.values() if pod.is_hidden
-        )
+        hidden = (pod for pod in self.cluster.pending.values() if pod.is_hidden)
+        yield from (pod.scheduler.removesuffix(SAMPLED_SUFFIX) for pod in hidden)
         for node in nodes:
             yield node.metadata.annotations.get(KEPT_BY, "")
             yield from (taint.value for taint in node.spec.taints if taint.key == IP_TAINT.key)

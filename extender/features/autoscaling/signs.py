@@ -20,7 +20,8 @@ FINDING = Resource("DetectedAutoscalers", "scheduler-extender/v1alpha1", "detect
 _LOSS = "an autoscaler may go unnoticed"
 _LAST_UPDATED = "cluster-autoscaler.kubernetes.io/last-updated"
 _GO_TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(?:\.\d+)? ([-+]\d{4})(?: |$)")  # a zone's name may follow
-_KARPENTER_LEASE = "karpenter-leader-election"
+SIGN_CONFIG_MAPS = _STATUS, _ACK_SETTINGS = "cluster-autoscaler-status", "autoscaler-meta"
+SIGN_LEASES = _CLUSTER_AUTOSCALER_LEASE, _KARPENTER_LEASE = "cluster-autoscaler", "karpenter-leader-election"
 _EKS_AUTO_MODE = "eks.amazonaws.com"
 _AUTHORS = {  # of events on pods, by reason
     "TriggeredScaleUp": CLUSTER_AUTOSCALER,
@@ -32,18 +33,6 @@ _AUTHORS = {  # of events on pods, by reason
 _NOMINATION = "Pod should schedule on"  # the reason alone could be any scheduler's
 # A selector cannot list alternatives, so this leaves out the bulk: one watch costs the API server less than five.
 _RARE_EVENTS = "involvedObject.kind=Pod,source!=kubelet,reason!=Scheduled,reason!=FailedScheduling"
-
-
-class _ConfigMap(objects.Object):
-    data: dict[str, str] = {}
-
-
-class _LeaseSpec(objects.Struct):
-    renew_time: datetime | None = None
-
-
-class _Lease(objects.Object):
-    spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
 
 
 class _ClassRef(objects.Frozen, frozen=True):
@@ -71,18 +60,6 @@ class _NodePool(objects.Object):
     status: _PoolStatus = msgspec.field(default_factory=_PoolStatus)
 
 
-class _Source(objects.Frozen, frozen=True):
-    component: str = ""
-
-
-class _Event(objects.Object):
-    reason: str = ""
-    message: str = ""
-    source: _Source = _Source()
-    last_timestamp: datetime | None = None
-    event_time: datetime | None = None
-
-
 def last_updated(text: str) -> float:
     """Cluster Autoscaler writes its local time as Go prints it. Raises ValueError."""
     if not (match := _GO_TIME.match(text)):
@@ -97,7 +74,7 @@ def _of_status(status: objects.Object) -> Sign | None:
     return Sign(CLUSTER_AUTOSCALER, f"the ConfigMap {status.key} was updated at {objects.timestamp(at)}", at)
 
 
-def _of_lease(autoscaler: str, lease: _Lease) -> Sign | None:
+def _of_lease(autoscaler: str, lease: objects.Lease) -> Sign | None:
     """With or without a holder: one that stops gives up its Lease, and the next is then about to take it."""
     at = objects.epoch(lease.spec.renew_time)
     return Sign(autoscaler, f"the Lease {lease.key} was renewed at {objects.timestamp(at)}", at) if at else None
@@ -113,7 +90,7 @@ def _of_node_pool(pool: _NodePool) -> Sign | None:
     return Sign(KARPENTER, f"the NodePool {pool.metadata.name} is ready", at, lapses=False, yields_to=lease)
 
 
-def _of_ack_settings(settings: _ConfigMap) -> Sign | None:
+def _of_ack_settings(settings: objects.ConfigMap) -> Sign | None:
     if settings.namespace != "kube-system" or settings.data.get("scaler-type") != "goatscaler":
         return None
     return Sign(GOATSCALER, f"the ConfigMap {settings.key} selects it", 0, lapses=False)
@@ -141,24 +118,18 @@ def _handler(
 ) -> EventHandler[T]:
     autoscalers = cluster[Autoscalers]
     autoscalers.expect(source)
+    lose, held = partial(autoscalers.lose, source), partial(autoscalers.held, source)
+    optional = Optional(_LOSS, partial(autoscalers.set_readable, source), is_probe=True)
     return EventHandler(
-        part.resource,
-        kind,
-        put,
-        partial(autoscalers.lose, source),
-        partial(autoscalers.held, source),
-        part=part,
-        optional=Optional(_LOSS, partial(autoscalers.set_readable, source), is_probe=True),
-        is_saved=False,
-        label=source,
+        part.resource, kind, put, lose, held, part=part, optional=optional, is_saved=False, label=source
     )
 
 
-def _events(cluster: Cluster) -> EventHandler[_Event]:
+def _events(cluster: Cluster) -> EventHandler[objects.Event]:
     """For an autoscaler whose other signs are renamed or switched off. The latest event stands for all."""
     source = "scale-up-events"
 
-    def put(event: _Event, now: float) -> None:
+    def put(event: objects.Event, now: float) -> None:
         author = _AUTHORS.get(event.reason)
         if author and (author != KARPENTER or event.message.startswith(_NOMINATION)):
             author = GOATSCALER if event.source.component.lower() == "goatscaler" else author
@@ -166,18 +137,18 @@ def _events(cluster: Cluster) -> EventHandler[_Event]:
             evidence = f"a pod in {event.namespace} got a {event.reason} event at {objects.timestamp(at)}"
             cluster[Autoscalers].see_once(source, Sign(author, evidence, at), now)
 
-    return _handler(cluster, source, EVENTS.at().asking(fieldSelector=_RARE_EVENTS), _Event, put)
+    return _handler(cluster, source, EVENTS.at().asking(fieldSelector=_RARE_EVENTS), objects.Event, put)
 
 
 def sign_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
     if not cluster[Autoscalers].are_detected:
         return []
     return [
-        _signs(cluster, CONFIG_MAPS, objects.Object, _of_status, "cluster-autoscaler-status"),
-        _signs(cluster, LEASES, _Lease, partial(_of_lease, CLUSTER_AUTOSCALER), "cluster-autoscaler"),
-        _signs(cluster, LEASES, _Lease, partial(_of_lease, KARPENTER), _KARPENTER_LEASE),
+        _signs(cluster, CONFIG_MAPS, objects.Object, _of_status, _STATUS),
+        _signs(cluster, LEASES, objects.Lease, partial(_of_lease, CLUSTER_AUTOSCALER), _CLUSTER_AUTOSCALER_LEASE),
+        _signs(cluster, LEASES, objects.Lease, partial(_of_lease, KARPENTER), _KARPENTER_LEASE),
         _signs(cluster, NODE_POOLS, _NodePool, _of_node_pool),
-        _signs(cluster, CONFIG_MAPS, _ConfigMap, _of_ack_settings, "autoscaler-meta"),
+        _signs(cluster, CONFIG_MAPS, objects.ConfigMap, _of_ack_settings, _ACK_SETTINGS),
         _events(cluster),
     ]
 

@@ -30,11 +30,8 @@ def with_cache_affinity(cluster: Cluster, needs: locality.Needs, own: NodeAffini
     if needs.avoids_caches:
         wishes.append((100, Requirement("fluid.io/dataset-num", "DoesNotExist")))
     scale = 100 / max([100, *(weight for weight, _ in wishes)])  # Kubernetes takes weights from 1 to 100
-    terms = (
-        PreferredNodes(max(round(weight * scale), 1), NodeSelectorTerm((one,)))
-        for weight, one in wishes
-        if one and weight
-    )
+    scaled = ((max(round(weight * scale), 1), one) for weight, one in wishes if one and weight)
+    terms = (PreferredNodes(weight, NodeSelectorTerm((one,))) for weight, one in scaled)
     added = tuple(term for term in terms if term not in own.preferred)
     return msgspec.structs.replace(own, required=required, preferred=own.preferred + added)
 

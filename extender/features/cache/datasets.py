@@ -44,6 +44,13 @@ class _Known(NamedTuple):
     affinity: objects.NodeSelector | None
 
 
+def known_of(dataset: objects.Dataset) -> _Known:
+    points = (mount.mount_point for mount in dataset.spec.mounts)
+    reference = next((point for point in points if point.startswith(REFERENCE_SCHEME)), None)
+    physical = reference and "/".join(reference.removeprefix(REFERENCE_SCHEME).split("/")[:2])
+    return _Known(dataset.metadata.uid, physical, dataset.spec.node_affinity.required)
+
+
 class Datasets:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -69,12 +76,6 @@ class Datasets:
         self.pvcs[pvc.key] = _Link(manager or pvc.metadata.name, physical, suffix) if is_fluids else None
         anywhere = self._cluster.pvcs.reachable_anywhere
         (anywhere.add if is_fluids else anywhere.discard)(pvc.key)
-
-    def set_dataset(self, dataset: objects.Dataset) -> None:
-        points = (mount.mount_point for mount in dataset.spec.mounts)
-        reference = next((point for point in points if point.startswith(REFERENCE_SCHEME)), None)
-        physical = reference and "/".join(reference.removeprefix(REFERENCE_SCHEME).split("/")[:2])
-        self.known[dataset.key] = _Known(dataset.metadata.uid, physical, dataset.spec.node_affinity.required)
 
     def name_behind(self, namespace: str, pvc_name: str) -> str:
         link = self.pvcs.get(f"{namespace}/{pvc_name}")

@@ -195,9 +195,8 @@ class SandboxFailures:
             for one in failing.values():
                 one.has_taught = True
         learnt = watch.learnt = watch.learnt and self._revised(watch.learnt, served, bool(failing), now)
-        watch.witnesses = (
-            watch.witnesses | {(pod.namespace, failing[pod].pool) for pod in watch.stuck} if learnt else set()
-        )
+        witnesses = {(pod.namespace, failing[pod].pool) for pod in watch.stuck}
+        watch.witnesses = watch.witnesses | witnesses if learnt else set()
         watch.of_subnet = self._witnesses_to_subnet(name, watch)
         taught = sum(one.has_taught for one in failing.values())
         limit = _for_whom(_limit(learnt, taught), watch.witnesses, pods) if learnt else None
@@ -258,6 +257,5 @@ def _for_whom(limit: Limit, witnesses: Collection[tuple[str, Pool]], pods: Colle
     only_for = tuple(sorted({namespace for namespace, _ in witnesses}))
     serves_others = any(pod.has_ip and pod.is_reschedulable and pod.namespace not in only_for for pod in pods)
     basis = f"{limit.basis}, in namespace {', '.join(only_for)}"
-    return Limit(
-        limit.pods, basis, only_for=only_for, is_disputed=limit.is_disputed or serves_others or not of_the_node
-    )
+    is_disputed = limit.is_disputed or serves_others or not of_the_node
+    return Limit(limit.pods, basis, only_for=only_for, is_disputed=is_disputed)

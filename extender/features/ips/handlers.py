@@ -1,6 +1,6 @@
 """The handlers that tell which CNI a node has, and how many IPs."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,60 +13,49 @@ from extender.features.ips.config import IpConfig, IpSource
 from extender.features.ips.limits import IpLimits
 from extender.kube import objects, resources
 from extender.kube.resources import Resource
-from extender.runtime.handler import EventHandler, Optional, T
+from extender.runtime.handler import EventHandler, Optional, T, V, by_name
 from extender.state.cluster import Cluster
 
 
-class _Source(objects.Frozen, frozen=True):
-    host: str = ""
-
-
-class _KubeletEvent(objects.Event):
-    source: _Source = _Source()
-
-
-def _by_node_name(
-    resource: Resource,
-    kind: type[T],
-    put: Callable[[T, float], None],
-    drop: Callable[[str, float], None],
-    held: Collection[str],
+def _supplies(
+    ips: IpLimits, known: dict[str, V], resource: Resource, kind: type[T], supply_of: Callable[[T], V]
 ) -> EventHandler[T]:
-    """One that cannot be read counts as an empty one, which sets no limit."""
-    return EventHandler(
-        resource,
-        kind,
-        put,
-        drop,
-        lambda: held,
-        key=lambda item: item.metadata.name,
-        salvage=lambda raw: kind(msgspec.json.decode(raw, type=objects.Object).metadata),
-    )
+    """Of objects that have their node's name. One that cannot be read counts as an empty one, which sets no limit."""
+
+    def put(item: T, now: float) -> None:
+        known[item.metadata.name] = supply_of(item)
+        ips.review(item.metadata.name, now)
+
+    def drop(name: str, now: float) -> None:
+        known.pop(name, None)
+        ips.review(name, now)
+
+    def salvage(raw: msgspec.Raw) -> T:
+        return kind(msgspec.json.decode(raw, type=objects.Object).metadata)
+
+    return EventHandler(resource, kind, put, drop, known.keys, by_name, salvage)
 
 
 def failure_reports_handler(hear: Callable[[events.Report, float], None]) -> EventHandler[Any]:
     """`hear` gets each event that says that a pod got no IP, and the time now."""
 
-    def put(event: _KubeletEvent, now: float) -> None:
+    def put(event: objects.Event, now: float) -> None:
         if event.reason == events.REASON and (pool := events.pool_in(event.message)):
             last = objects.epoch(event.last_timestamp, now)
             first = objects.epoch(event.first_timestamp, last)
             hear(events.Report(event.involved_object.uid, event.namespace, event.source.host, pool, first, last), now)
 
     failures = resources.EVENTS.at().asking(fieldSelector=f"reason={events.REASON}")
-    return EventHandler(resources.EVENTS, _KubeletEvent, put, lambda *_: None, tuple, part=failures, is_saved=False)
+    return EventHandler(resources.EVENTS, objects.Event, put, lambda *_: None, tuple, part=failures, is_saved=False)
 
 
 def sandbox_failures_handler(record: Callable[[str, float, float, float], None]) -> EventHandler[Any]:
     return failure_reports_handler(lambda report, now: record(report.uid, report.first, report.last, now))
 
 
-def _cilium_nodes(ips: IpLimits) -> EventHandler[cilium.CiliumNode]:
-    def put(node: cilium.CiliumNode, now: float) -> None:
-        is_empty = node == cilium.CiliumNode(node.metadata)
-        ips.set_cilium(node.metadata.name, None if is_empty else cilium.supply_of(node), now)
-
-    return _by_node_name(resources.CILIUM_NODES, cilium.CiliumNode, put, ips.remove_cilium, ips.detector.cilium)
+def _cilium_supply(node: cilium.CiliumNode) -> cilium.Supply | None:
+    is_empty = node == cilium.CiliumNode(node.metadata)
+    return None if is_empty else cilium.supply_of(node)
 
 
 def _cilium_configs(ips: IpLimits) -> EventHandler[cilium.ConfigMap]:
@@ -88,13 +77,6 @@ def _cilium_configs(ips: IpLimits) -> EventHandler[cilium.ConfigMap]:
     )
 
 
-def _network_configs(ips: IpLimits) -> EventHandler[azure.NodeNetworkConfig]:
-    def put(config: azure.NodeNetworkConfig, now: float) -> None:
-        ips.set_azure(config.metadata.name, azure.supply_of(config), now)
-
-    return _by_node_name(resources.NETWORK_CONFIGS, azure.NodeNetworkConfig, put, ips.remove_azure, ips.detector.azure)
-
-
 def _aws_agents(ips: IpLimits) -> EventHandler[aws.AgentPod]:
     return EventHandler(
         resources.PODS,
@@ -110,8 +92,10 @@ def _aws_agents(ips: IpLimits) -> EventHandler[aws.AgentPod]:
 def ip_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
     ips, config = cluster[IpLimits], cluster.config[IpConfig]
     by_source: dict[IpSource, EventHandler[Any]] = {
-        "cilium": _cilium_nodes(ips),
-        "azure": _network_configs(ips),
+        "cilium": _supplies(ips, ips.detector.cilium, resources.CILIUM_NODES, cilium.CiliumNode, _cilium_supply),
+        "azure": _supplies(
+            ips, ips.detector.azure, resources.NETWORK_CONFIGS, azure.NodeNetworkConfig, azure.supply_of
+        ),
         "aws": _aws_agents(ips),
         "events": failure_reports_handler(ips.events.hear),
     }

@@ -1,12 +1,12 @@
 """Asks the sources that are listed or detected, and keeps the strictest answer in each node's columns."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from extender.base.jit import Ints
 from extender.features.ips import noted
-from extender.features.ips.cni import aws, azure, cilium, pod_cidr, terway
+from extender.features.ips.cni import aws, cilium, pod_cidr, terway
 from extender.features.ips.cni.detection import NO_SIGN, Detector, Finding
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.config import IpConfig
@@ -67,11 +67,13 @@ class IpLimits:
         return min(stated, key=lambda pair: (not pair[1].is_shortage, pair[1].pods, pair[0] == _SNAPSHOT), default=None)
 
     def in_force(self) -> dict[str, tuple[str, Limit]]:
-        exists = self._nodes.present
-        found = (
-            (name, self.strictest(name)) for name in sorted(self._stated) if exists[self._nodes.row_of.get(name, 0)]
-        )
-        return {name: pair for name, pair in found if pair}
+        existing = (name for name in sorted(self._stated) if self._nodes.present[self._nodes.row_of.get(name, 0)])
+        return {name: pair for name in existing if (pair := self.strictest(name))}
+
+    def silence(self) -> Iterator[str]:
+        """A note for a person, if the sources that were asked for state nothing."""
+        if set(self._config.sources) - {"auto", "events"} and not self.in_force():
+            yield f"No node has an IP limit from ip.sources, which is [{', '.join(self._config.sources)}]"
 
     def capacity_for(self, namespace: str) -> Ints:
         """By row."""
@@ -143,7 +145,7 @@ class IpLimits:
         errors += self._ask(_SNAPSHOT, name, partial(noted.limit_of, node))
         if self._config.reads("terway"):
             errors += self._ask("terway", name, partial(terway.limit_of, node, self._config))
-        errors += self._review(name, now)
+        errors += self.review(name, now)
         self._apply(name)
         return errors
 
@@ -174,7 +176,7 @@ class IpLimits:
         if row := self._nodes.row_of.get(name):
             self._ips.has_own_range[row] = finding.has_own_range
 
-    def _review(self, name: str, now: float) -> list[str]:
+    def review(self, name: str, now: float) -> list[str]:
         """Detects the node's source anew, and asks it and those that are listed. Returns their faults."""
         config, detector, self._now = self._config, self.detector, now
         if name not in detector.signs:
@@ -219,32 +221,14 @@ class IpLimits:
         """A bound pod has come or, with a `sign` of -1, gone. One that changes does both."""
         self.events.note(pod)
         if self.detector.count_pod(pod, sign):
-            self._review(pod.node, self._now)
-
-    def set_cilium(self, name: str, supply: cilium.Supply | None, now: float) -> None:
-        """None is a CiliumNode that cannot be read."""
-        self.detector.cilium[name] = supply
-        self._review(name, now)
-
-    def remove_cilium(self, name: str, now: float) -> None:
-        self.detector.cilium.pop(name, None)
-        self._review(name, now)
+            self.review(pod.node, self._now)
 
     def change_cilium_configs(self, change: Callable[[cilium.Configs], object]) -> None:
         configs = self.detector.cilium_configs
         before = configs.mode
         change(configs)
         for name in self.detector.cilium if configs.mode != before else ():
-            self._review(name, self._now)
-
-    def set_azure(self, name: str, supply: azure.Supply | None, now: float) -> None:
-        """None is a NodeNetworkConfig that states no limit."""
-        self.detector.azure[name] = supply
-        self._review(name, now)
-
-    def remove_azure(self, name: str, now: float) -> None:
-        self.detector.azure.pop(name, None)
-        self._review(name, now)
+            self.review(name, self._now)
 
     def set_agent(self, key: str, pod: aws.AgentPod | None, now: float) -> None:
         """None is one that has gone."""
@@ -254,12 +238,12 @@ class IpLimits:
         if pod:
             agents.add(pod)
         for name in names.union(detector.awaiting_agent if agents.usual != usual else ()):
-            self._review(name, now)
+            self.review(name, now)
 
     def advance(self, now: float) -> None:
         self._now = now
         overdue = [name for name, until in self.detector.awaiting_agent.items() if until <= now]
         for name in self.stalls.due(now) + overdue:
-            self._review(name, now)
+            self.review(name, now)
         if self._config.reads("events"):
             self.events.advance(now)

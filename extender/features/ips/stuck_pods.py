@@ -50,6 +50,5 @@ class StuckPods:
             if candidate and not candidate.source.status.pod_ip and (proposal := rescue.eviction(candidate)):
                 await self._runtime.mover.carry_out(proposal)
         async for pod, why in in_slices(rescue.left.items()):
-            self._runtime.events.record(
-                pod, "Warning", "StuckWithoutIp", f"Not evicted from {pod.node}: {why}", news=why
-            )
+            message = f"Not evicted from {pod.node}: {why}"
+            self._runtime.events.record(pod, "Warning", "StuckWithoutIp", message, news=why)

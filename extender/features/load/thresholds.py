@@ -36,7 +36,7 @@ class NodeThresholds:
     def __init__(self, cluster: Cluster) -> None:
         self._nodes, self._usual = cluster.nodes, cluster.config[LoadConfig].thresholds
         self.percent = np.zeros((cluster.rows.capacity, 2))
-        self.limits = np.zeros((cluster.rows.capacity, 2))  # the load from which a node is refused
+        self.limits = np.zeros((cluster.rows.capacity, 2))  # the load from which a node is rejected
         self.is_any_set = False
         cluster.rows.keep(self)
         cluster.rows.taken.subscribe(self._reset)

@@ -113,8 +113,7 @@ class Round:
         """
         self._now = self._plan.now = now
         moved = {pod.uid for pod in self._plan.leaving}
-        candidates = [one for one in candidates if one.pod.uid not in moved]
-        candidates = list(filter(self.may_move, candidates))
+        candidates = [one for one in candidates if one.pod.uid not in moved and self.may_move(one)]
         if batch.strategy == EARLIER_UNIT:
             yield from self._returns(candidates)
             return

@@ -10,10 +10,9 @@ from extender.features.permissions import SHADOW, WEBHOOK, Permission, to_evict
 from extender.features.resource_policy.marks import PodMarks
 from extender.features.resource_policy.metrics import UNIT_CAP, UNIT_PODS, UNIT_WAITING
 from extender.features.resource_policy.occupancy import cap_of, pods_in, waiting_in
-from extender.features.resource_policy.owners import OWNERS, Owners
 from extender.features.resource_policy.status import keep_statuses
 from extender.features.resource_policy.stranded_pods import StrandedPods
-from extender.features.resource_policy.unit_labels import UnitLabels
+from extender.features.resource_policy.unit_labels import OWNERS, UnitLabels
 from extender.kube.resources import POLICIES
 from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
@@ -30,7 +29,7 @@ class ResourcePolicyFeature(Feature):
     )
 
     def controllers(self, runtime: Runtime) -> dict[str, Job]:
-        cluster, labels = self.cluster, UnitLabels(Owners(runtime.client), runtime.events)
+        cluster, labels = self.cluster, UnitLabels(runtime.client, runtime.events)
         jobs: dict[str, Job] = {
             "marks": PodMarks(cluster, labels, runtime.writes).run,
             "statuses": partial(keep_statuses, cluster, runtime.writes),

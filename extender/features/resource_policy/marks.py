@@ -25,9 +25,9 @@ class PodMarks:
     async def run(self) -> None:
         cluster = self._cluster
         with cluster.assigned.subscribed(self._note), cluster.departed.subscribed(lambda pod, _: self._plans.note(pod)):
-            await keep_all_running({"marks": self._survey, "scale-in": partial(self._plans.run, self._check)})
+            await keep_all_running({"marks": self._note_all, "scale-in": partial(self._plans.run, self._check)})
 
-    async def _survey(self) -> None:
+    async def _note_all(self) -> None:
         new_scheduler = asyncio.Event()
         with self._cluster.schedulers.grown.subscribed(new_scheduler.set):
             while True:
@@ -57,9 +57,8 @@ class PodMarks:
         if (pod := self._cluster.pods.get(uid)) is None or (wanted := self._missing(pod)) is None:
             return None
         unit = self._cluster.policies.unit_of.get(pod)
-        if (
-            unit and pod.unit_annotations.unit_id is None and pod.placed_at >= unit.policy.created
-        ):  # bound without our bind verb
+        is_unmarked = pod.unit_annotations.unit_id is None
+        if unit and is_unmarked and pod.placed_at >= unit.policy.created:  # bound without our bind verb
             annotations = unit.spec.annotations | wanted.as_annotations()
             return pod_patch(pod, labels=await self._labels.allowed(pod, unit), annotations=annotations)
         return pod_patch(pod, annotations=wanted.as_annotations() | {PREVIOUS_LABELS: None, RETRY_ANNOTATION: None})

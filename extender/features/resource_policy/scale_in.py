@@ -36,11 +36,8 @@ def cells_of(cluster: Cluster, group: ScaleInGroup) -> dict[Pod, Cell]:
 
 def _written_cost(pod: Pod) -> int:
     text = pod.unit_annotations.cost or ""
-    return (
-        int(text)
-        if pod.unit_annotations.unit_id and text.removeprefix("-").isdecimal() and len(text) < 12
-        else FIRST_PLACE_COST + 1
-    )
+    is_ours = pod.unit_annotations.unit_id and text.removeprefix("-").isdecimal() and len(text) < 12
+    return int(text) if is_ours else FIRST_PLACE_COST + 1
 
 
 def costs_of(policy: Policy, cells: Mapping[Pod, Cell], planned: Mapping[str, int]) -> dict[str, int]:

@@ -42,27 +42,17 @@ def _likely_typos(cluster: Cluster, policy: Policy) -> Iterator[str]:
 def status_of(
     cluster: Cluster, source: objects.ResourcePolicy, more: Mapping[PolicyUnit, dict[str, Any]]
 ) -> dict[str, Any]:
-    policy, error = (
-        cluster.policies.valid.get(source.key),
-        cluster.problems.get(("ResourcePolicy", source.key)),
-    )
+    policy, error = cluster.policies.valid.get(source.key), cluster.problems.get(("ResourcePolicy", source.key))
     if policy and time.time() < policy.complaint[1] + _COMPLAINT_SECONDS:
         error = "; ".join(filter(None, (error, policy.complaint[0])))
-    units = (
-        [_unit_status(policy, policy_unit.position) | more.get(policy_unit, {}) for policy_unit in policy.units]
-        if policy
-        else []
-    )
+    units = [_unit_status(policy, one.position) | more.get(one, {}) for one in policy.units] if policy else []
     counts = [unit["pods"] for unit in units]
     remarks = [error, *(_likely_typos(cluster, policy) if policy else ())]
+    is_invalid = policy is None or policy.source.spec != source.spec
     ready = {
         "type": "Ready",
         "status": "False" if error else "True",
-        "reason": "Invalid"
-        if policy is None or policy.source.spec != source.spec
-        else "NotFullyHonoured"
-        if error
-        else "InForce",
+        "reason": "Invalid" if is_invalid else "NotFullyHonoured" if error else "InForce",
         "message": "; ".join(filter(None, remarks))[:_LONGEST_MESSAGE],
         "observedGeneration": source.metadata.generation,
     }

@@ -28,9 +28,8 @@ def is_outdated(cluster: Cluster, pod: Pod) -> bool:
 
 def _passing(cluster: Cluster, pod: Pod, now: float) -> Ints:
     """Once its timed waits are over."""
-    return evaluate(
-        SchedulingContext(cluster, replace(pod, created=0), fit.feasible_rows(cluster, pod), now)
-    ).ranking.rows
+    context = SchedulingContext(cluster, replace(pod, created=0), fit.feasible_rows(cluster, pod), now)
+    return evaluate(context).ranking.rows
 
 
 def _awaits_growth(cluster: Cluster, pod: Pod) -> bool:

@@ -1,6 +1,6 @@
 """The room that a pod has preempted for stays its own.
 
-kube-scheduler holds that room too, but drops the nomination if we refuse the pod, as while its IP cools, and it then
+kube-scheduler holds that room too, but drops the nomination if we reject the pod, as while its IP cools, and it then
 finds no victim.
 """
 

@@ -1,16 +1,17 @@
 """Nodes as rows of columns. Load columns come in pairs: CPU in millicores, memory in bytes."""
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Mask
 from extender.kube import objects
+from extender.kube.objects import Taint
 from extender.kube.quantity import Quantity, amounts
 from extender.state.config import RESOURCES, CoreConfig
 from extender.state.nodes.columns import ByResource
@@ -210,18 +211,15 @@ class Nodes:
     def untolerated(self, tolerations: tuple[objects.Toleration, ...], *effects: str) -> Mask:
         """The rows with a taint of one of these effects that none of the tolerations covers."""
 
-        def bars(effect: str, key: str) -> Callable[[str | None], bool]:
-            return lambda value: (
-                value is not None
-                and not any(toleration.tolerates(objects.Taint(key, value, effect)) for toleration in tolerations)
-            )
+        def bars(effect: str, key: str, value: str | None) -> bool:
+            return value is not None and not any(one.tolerates(Taint(key, value, effect)) for one in tolerations)
 
         def build() -> Mask:
             mask = np.zeros(self.capacity, np.bool_)
             for taint in self.taints.values:
                 effect, _, key = taint.partition(" ")
                 if effect in effects:
-                    mask |= self.taints.where(taint, bars(effect, key))
+                    mask |= self.taints.where(taint, partial(bars, effect, key))
             return mask
 
         return self.taints.memo((tolerations, effects), build)

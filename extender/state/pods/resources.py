@@ -106,7 +106,7 @@ def _requests_and_limits(group: Iterable[_Stated], key: str) -> tuple[list[_Amou
     return requests, limits
 
 
-@lru_cache(maxsize=8192)  # replicas share one Demand, which saves both time and memory
+@lru_cache(maxsize=8192)  # replicas share one result, which saves both time and memory
 def _resources(
     containers: tuple[_Stated, ...],
     init_containers: tuple[tuple[_Stated, bool], ...],

@@ -1,5 +1,7 @@
 """Keeps reservations in step with what the cluster shows of a pending pod's node: its nomination, or its new volume."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from extender.kube import objects
@@ -14,15 +16,13 @@ from extender.state.volumes.pvcs import Pvcs
 _LATEST_WATCH = 60
 
 
+@dataclass
 class NominationTracker:
-    def __init__(
-        self, reservations: Reservations, nodes: Nodes, policies: Policies, pending: dict[str, Pod], pvcs: Pvcs
-    ) -> None:
-        self._reservations = reservations
-        self._nodes = nodes
-        self._policies = policies
-        self._pending = pending
-        self._pvcs = pvcs
+    _reservations: Reservations
+    _nodes: Nodes
+    _policies: Policies
+    _pending: dict[str, Pod]
+    _pvcs: Pvcs
 
     def _nominated_row(self, uid: str) -> int:
         pod = self._pending.get(uid)
@@ -33,9 +33,8 @@ class NominationTracker:
 
     def is_awaited(self, reservation: Reservation) -> bool:
         """Whether kube-scheduler is still getting the node ready for the pod."""
-        return reservation.stage is Stage.CHOSEN and bool(
-            self._volume_row(reservation.pod) or self._nominated_row(reservation.pod.uid)
-        )
+        pod = reservation.pod
+        return reservation.stage is Stage.CHOSEN and bool(self._volume_row(pod) or self._nominated_row(pod.uid))
 
     def recall(self, pod: Pod, now: float) -> None:
         """For a pod that another process may have placed."""
@@ -56,10 +55,8 @@ class NominationTracker:
                 self._move(reservation, row, Stage.CHOSEN)
 
     def follow_volumes(self, reservation: Reservation) -> None:
-        row = self._volume_row(reservation.pod)
-        if row and (
-            reservation.stage is Stage.CHOSEN or (reservation.stage is Stage.OFFERED and row in reservation.rows)
-        ):
+        row, stage = self._volume_row(reservation.pod), reservation.stage
+        if row and (stage is Stage.CHOSEN or (stage is Stage.OFFERED and row in reservation.rows)):
             self._move(reservation, row, Stage.CHOSEN)
 
     def set_pvc(self, pvc: objects.PersistentVolumeClaim) -> None:
@@ -69,9 +66,7 @@ class NominationTracker:
 
     def advance(self, now: float) -> None:
         """Once its own time is up, a nominated reservation follows the pod's nomination, or ends."""
-        for reservation in [
-            reservation for reservation in self._reservations.nominated.values() if reservation.lasts_until <= now
-        ]:
+        for reservation in [one for one in self._reservations.nominated.values() if one.lasts_until <= now]:
             if self._is_news_late(reservation, now):
                 continue
             if row := self._nominated_row(reservation.pod.uid):
@@ -86,15 +81,9 @@ class NominationTracker:
         return bool(reservation.victims and version) and not has_news and now < reservation.lasts_until + _LATEST_WATCH
 
     def reassign(self, namespace: str) -> None:
-        for reservation in [
-            reservation for reservation in self._reservations.open.values() if reservation.pod.namespace == namespace
-        ]:
-            self._reservations.change(
-                reservation,
-                reservation.stage,
-                reservation.rows,
-                self._unit_for(reservation.pod, int(reservation.rows[0]), reservation.unit),
-            )
+        for reservation in [one for one in self._reservations.open.values() if one.pod.namespace == namespace]:
+            unit = self._unit_for(reservation.pod, int(reservation.rows[0]), reservation.unit)
+            self._reservations.change(reservation, reservation.stage, reservation.rows, unit)
 
     def _unit_for(self, pod: Pod, row: int, earlier: PolicyUnit | None) -> PolicyUnit | None:
         if (policy := self._policies.governing(pod)) is None:
@@ -105,12 +94,10 @@ class NominationTracker:
         return None if index is None else policy.units[index]
 
     def _hold(self, pod: Pod, row: int, stage: Stage, now: float) -> None:
-        self._reservations.put(
-            Reservation(pod, np.array([row]), self._unit_for(pod, row, None), pod.resources.estimate, now, stage)
-        )
+        unit = self._unit_for(pod, row, None)
+        self._reservations.put(Reservation(pod, np.array([row]), unit, pod.resources.estimate, now, stage))
 
     def _move(self, reservation: Reservation, row: int, stage: Stage) -> None:
         if (reservation.stage, len(reservation.rows), reservation.rows[0]) != (stage, 1, row):
-            self._reservations.change(
-                reservation, stage, np.array([row]), self._unit_for(reservation.pod, row, reservation.unit)
-            )
+            unit = self._unit_for(reservation.pod, row, reservation.unit)
+            self._reservations.change(reservation, stage, np.array([row]), unit)

@@ -148,9 +148,7 @@ class Reservations:
         """kube-scheduler sends bindings in order, so a reservation is not late while older ones are landing."""
         made_at, landed_at = self._last_landing
         queued_from = made_at if now - landed_at < expiry else np.inf
-        late = (
-            reservation for reservation in self.open.values() if reservation.made_at < min(now - expiry, queued_from)
-        )
+        late = (one for one in self.open.values() if one.made_at < min(now - expiry, queued_from))
         return [
             one for one in late if one.stage in (Stage.OFFERED, Stage.CHOSEN, Stage.BOUND) and one.lasts_until < now
         ]

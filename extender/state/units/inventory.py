@@ -50,8 +50,6 @@ class Inventory:
         wanted = compute_class({**pod_labels, **unit_labels})
         spellings = {"*", wanted, wanted.partition("/")[0]}
         row_of = self._nodes.row_of
-        return [row for row, declared in self._nodes.out_of_stock.items() if declared & spellings] + [
-            row_of[node]
-            for (node, marked), until in self._out_until.items()
-            if marked == wanted and until > now and node in row_of
-        ]
+        marked = (node for (node, one), until in self._out_until.items() if one == wanted and until > now)
+        declared = [row for row, classes in self._nodes.out_of_stock.items() if classes & spellings]
+        return declared + [row_of[node] for node in marked if node in row_of]

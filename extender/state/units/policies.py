@@ -10,6 +10,7 @@ import pydantic
 
 from extender.base.documents import describe
 from extender.kube import objects
+from extender.kube.selectors import contradicts
 from extender.state.nodes.nodes import Nodes
 from extender.state.pods.pods import Pod
 from extender.state.units.policy import Policy, PolicyUnit, carries_marks_of
@@ -174,11 +175,7 @@ class Policies:
         carried = [index for index in on_node if carries_marks_of(pod, units[index])]
         unmarked_since = now - MARKING_WINDOW if pod.scheduler in self._schedulers else 0  # we mark only our own
         if not carried and not unit_id and (pod.scheduled or 0) >= max(policy.created, unmarked_since, 1):
-            carried = [
-                index
-                for index in on_node
-                if all(pod.labels.get(key, value) == value for key, value in units[index].labels.items())
-            ]
+            carried = [index for index in on_node if not contradicts(units[index].labels, pod.labels)]
         elif not unit_id and len(carried) > 1:
             carried = [index for index in carried if units[index].labels.items() <= pod.labels.items()] or carried
         return policy.first_with_room(carried, pod)

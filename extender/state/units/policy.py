@@ -31,6 +31,7 @@ class Tally:
 
 
 _NOBODY = Tally()
+_Pods = Collection[Pod]
 _TallyKey = tuple[int, Group | ShareGroup, bool]  # a unit, who shares its cap, and whether these are reservations
 
 
@@ -38,7 +39,7 @@ def has_its_cost_read(pod: Pod) -> bool:
     return pod.workload is not None and pod.workload.kind in _READ_COSTS
 
 
-def _requested(pods: Iterable[Pod], resource: str) -> int:
+def requested_by(pods: Iterable[Pod], resource: str) -> int:
     return sum(pod.resources.requests.get(resource, 0) for pod in pods)
 
 
@@ -131,32 +132,18 @@ class Policy:
 
     def max_for(self, index: int, pod: Pod, leaving: Iterable[Pod] = ()) -> int | None:
         unit = self.spec.units[index]
-        return (
-            unit.count
-            if unit.share is None
-            else unit.share_of(self.census.size_with(self.share_group(pod), pod, leaving))
-        )
+        if unit.share is None:
+            return unit.count
+        return unit.share_of(self.census.size_with(self.share_group(pod), pod, leaving))
 
     def has_room(
-        self,
-        index: int,
-        pod: Pod,
-        *,
-        with_reserved: bool = True,
-        without: Collection[Pod] = (),
-        beside: Collection[Pod] = (),
+        self, index: int, pod: Pod, *, with_reserved: bool = True, without: _Pods = (), beside: _Pods = ()
     ) -> bool:
         is_capped = self.spec.units[index].is_capped
         return not is_capped or self.room_left(index, pod, beside, with_reserved=with_reserved, without=without) > 0
 
     def room_left(
-        self,
-        index: int,
-        pod: Pod,
-        beside: Collection[Pod],
-        *,
-        with_reserved: bool = True,
-        without: Collection[Pod] = (),
+        self, index: int, pod: Pod, beside: _Pods, *, with_reserved: bool = True, without: _Pods = ()
     ) -> float:
         """For how many more such pods the unit has room, which may be infinite.
 
@@ -168,9 +155,9 @@ class Policy:
             left = most - sum(len(pods) - len(pods.intersection(without)) for pods in held)
             left -= sum(self._scope(index, other) == self._scope(index, pod) for other in beside)
         for resource, cap in unit.resource_caps.items():
-            free = cap - _requested((other for other in beside if self.group(other) == self.group(pod)), resource)
+            free = cap - requested_by((other for other in beside if self.group(other) == self.group(pod)), resource)
             for tally in (self.tally(index, pod, reserved=reserved) for reserved in kinds):
-                free -= tally.requests[resource] - _requested(tally.pods.intersection(without), resource)
+                free -= tally.requests[resource] - requested_by(tally.pods.intersection(without), resource)
             asked = pod.resources.requests.get(resource, 0)
             left = min(left, free // asked if asked else math.inf if free >= 0 else 0)
         return max(left, 0)
@@ -198,10 +185,8 @@ class Policy:
     def count_member(self, index: int, pod: Pod, sign: int) -> None:
         (self.members[index].add if sign > 0 else self.members[index].remove)(pod)
         self.terminating[index] += sign * pod.terminating
-        ignored = (self.spec.ignore_terminating_pod and pod.terminating) or (
-            self.spec.ignore_previous_pod and pod.placed_at < self.created
-        )
-        if not ignored:
+        is_previous = self.spec.ignore_previous_pod and pod.placed_at < self.created
+        if not (is_previous or (self.spec.ignore_terminating_pod and pod.terminating)):
             self._count_in_census(pod, sign)
             holder = self.share_holders[index]
             self._count({(index, self.group(pod), False), (holder, self._scope(holder, pod), False)}, pod, sign)

@@ -13,7 +13,7 @@ from extender.base.documents import Model
 from extender.base.values import Duration
 from extender.kube import objects
 from extender.kube.quantity import Quantity, amount
-from extender.kube.selectors import satisfies
+from extender.kube.selectors import allows
 from extender.state.nodes.nodes import ZONE_LABEL
 from extender.state.pods.pods import DELETION_COST, PREVIOUS_COST, PREVIOUS_LABELS, UNIT_ANNOTATION
 
@@ -82,6 +82,13 @@ def _one_spelling(name: Any) -> Any:
     return "LackResourceAndNoTerminating" if name == "LackResourceAndNoterminating" else name
 
 
+_Labels = Annotated[dict[str, str], AfterValidator(_valid_keys), AfterValidator(_valid_values)]
+_Annotations = Annotated[dict[str, str], AfterValidator(_valid_keys), AfterValidator(_valid_size)]
+_Waiting = Literal[
+    "LackResourceOrExceedMax", "ExceedMax", "TimeoutOrExceedMax", "LackResourceAndNoTerminating", "Timeout"
+]
+
+
 class _Open(Model):
     """Unknown fields are kept, so that the status can name them."""
 
@@ -93,12 +100,8 @@ class Unit(_Open):
     node_selector: dict[str, str] = Field(default_factory=dict)
     max: Annotated[int | str, BeforeValidator(_count_or_percentage)] | None = None
     max_resources: dict[str, Quantity] = Field(default_factory=dict)
-    pod_labels: Annotated[dict[str, str], AfterValidator(_valid_keys), AfterValidator(_valid_values)] = Field(
-        default_factory=dict
-    )
-    pod_annotations: Annotated[dict[str, str], AfterValidator(_valid_keys), AfterValidator(_valid_size)] = Field(
-        default_factory=dict
-    )
+    pod_labels: _Labels = Field(default_factory=dict)
+    pod_annotations: _Annotations = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _valid_quantities(self) -> Self:
@@ -173,16 +176,7 @@ class Unit(_Open):
 
 
 class WhenTryNextUnits(_Open):
-    policy: Annotated[
-        Literal[
-            "LackResourceOrExceedMax",
-            "ExceedMax",
-            "TimeoutOrExceedMax",
-            "LackResourceAndNoTerminating",
-            "Timeout",
-        ],
-        BeforeValidator(_one_spelling),
-    ] = "LackResourceOrExceedMax"
+    policy: Annotated[_Waiting, BeforeValidator(_one_spelling)] = "LackResourceOrExceedMax"
     timeout: Duration = 900
 
 
@@ -219,10 +213,8 @@ class PolicySpec(_Open):
     def _labels_keep_pods_selected(self) -> Self:
         for index, unit in enumerate(self.units):
             for key, value in unit.labels.items():
-                terms = (term for term in self.pod_selector.match_expressions if term.key == key)
-                is_still_selected = self.selector.get(key, value) == value and all(
-                    satisfies(value, one) for one in terms
-                )
+                terms = self.pod_selector.match_expressions
+                is_still_selected = self.selector.get(key, value) == value and allows(terms, {key: value})
                 if not is_still_selected or key in self.match_label_keys:
                     by = "matchLabelKeys" if is_still_selected else "selector or matchExpressions"
                     raise ValueError(f"units[{index}].podLabels: {key} would change how pods are selected by {by}")

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 
+from extender.base.terminal import counted
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.ips.config import IpConfig
 from extender.features.ips.limits import IpLimits
 from extender.features.load.config import LoadConfig
 from extender.state.cluster import Cluster
-from extender.tools.doctor.findings import Finding, Level, Shell, counted, some
+from extender.tools.doctor.findings import Finding, Level, Shell, some
 from extender.tools.doctor.installations import Installation
 
 _METRICS_SERVER = "https://github.com/kubernetes-sigs/metrics-server/releases/latest/download/components.yaml"
@@ -37,13 +38,11 @@ def check_autoscalers(cluster: Cluster) -> Iterator[Finding]:
     autoscalers = cluster[Autoscalers]
     if not autoscalers.are_detected:
         said = "true, so one is steered" if autoscalers.are_steered else "false, so none hears of the pods we refuse"
-        yield Finding(
-            "autoscaler", Level.OK if autoscalers.are_steered else Level.NOTE, f"autoscaling.enabled is {said}"
-        )
+        level = Level.OK if autoscalers.are_steered else Level.NOTE
+        yield Finding("autoscaler", level, f"autoscaling.enabled is {said}")
     elif autoscalers.are_ruled_out:
-        yield Finding(
-            "autoscaler", Level.OK, f"None shows a sign of running, so no pod waits for a new node. {_IF_MISSED}"
-        )
+        text = f"None shows a sign of running, so no pod waits for a new node. {_IF_MISSED}"
+        yield Finding("autoscaler", Level.OK, text)
     elif not autoscalers.running:
         yield Finding("autoscaler", Level.UNCHECKED, "None is seen, but not all of their signs could be read")
     for name, evidence in autoscalers.running:
@@ -57,14 +56,10 @@ def _no_load(cluster: Cluster, shell: Shell) -> Finding:
     if first and first.status in (401, 403):
         return Finding("load", Level.UNCHECKED, f"No reading could be fetched ({why})")
     command = None
-    if served := lacking.get("metrics-server"):
-        is_absent = served.status == 404
-        words = (
-            ("apply", f"--filename={_METRICS_SERVER}")
-            if is_absent
-            else ("describe", "apiservice/v1beta1.metrics.k8s.io")
-        )
-        command = shell.kubectl(*words)
+    if (served := lacking.get("metrics-server")) and served.status == 404:
+        command = shell.kubectl("apply", f"--filename={_METRICS_SERVER}")
+    elif served:
+        command = shell.kubectl("describe", "apiservice/v1beta1.metrics.k8s.io")
     text = "No node has a reading, so nodes are ranked by their requests" + (why and f" ({why})")
     return Finding("load", Level.PROBLEM, text, command)
 

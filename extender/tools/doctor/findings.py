@@ -60,9 +60,5 @@ class Shell:
         return shlex.join([*self.launcher, "explain", *self._flags(), *self.own_flags, "--", pod_key])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def some(names: Sequence[str]) -> str:
     return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if names[_NAMED:] else "")

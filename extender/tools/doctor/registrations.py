@@ -46,9 +46,8 @@ async def check_crd(client: Client, shell: Shell) -> Finding:
         return Finding("crd", Level.OK, "The ResourcePolicy CRD is up to date")
     if "split" in fields:  # which each of our versions has
         return Finding("crd", Level.PROBLEM, f"The ResourcePolicy CRD is older than this version, so {loss}", command)
-    return Finding(
-        "crd", Level.NOTE, f"The ResourcePolicy CRD is another's, such as ACK's. It has no shares, and {loss}"
-    )
+    text = f"The ResourcePolicy CRD is another's, such as ACK's. It has no shares, and {loss}"
+    return Finding("crd", Level.NOTE, text)
 
 
 async def _is_answering(client: Client, namespace: str, scheduler: str) -> bool:

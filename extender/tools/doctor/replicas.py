@@ -3,27 +3,15 @@
 import asyncio
 import time
 from collections.abc import Iterator
-from datetime import datetime
 
-import msgspec
-
+from extender.base.terminal import counted
 from extender.kube import objects
 from extender.kube.client import ApiError, Client
 from extender.kube.resources import LEASES
-from extender.tools.doctor.findings import Finding, Level, Shell, counted
+from extender.tools.doctor.findings import Finding, Level, Shell
 from extender.tools.doctor.installations import Installation, OwnPod
 
 _RENEWAL_SECONDS = 3  # kube-scheduler renews every 2
-
-
-class _LeaseSpec(objects.Struct):
-    holder_identity: str | None = None
-    lease_duration_seconds: int = 15
-    renew_time: datetime | None = None
-
-
-class _Lease(objects.Object):
-    spec: _LeaseSpec = msgspec.field(default_factory=_LeaseSpec)
 
 
 def _is_ready(pod: OwnPod) -> bool:
@@ -73,10 +61,10 @@ def check_version(one: Installation, shell: Shell) -> Iterator[Finding]:
 
 async def _holder(client: Client, namespace: str, name: str) -> str | None:
     """A renewal that looks old is waited for, as this machine's clock may be wrong. Raises ApiError."""
-    spec = (await client.get(LEASES.at(namespace, name), _Lease)).spec
+    spec = (await client.get(LEASES.at(namespace, name), objects.Lease)).spec
     if spec.holder_identity and abs(time.time() - objects.epoch(spec.renew_time)) > spec.lease_duration_seconds:
         await asyncio.sleep(_RENEWAL_SECONDS)
-        later = (await client.get(LEASES.at(namespace, name), _Lease)).spec
+        later = (await client.get(LEASES.at(namespace, name), objects.Lease)).spec
         return None if later.renew_time == spec.renew_time else later.holder_identity
     return spec.holder_identity
 

@@ -7,19 +7,20 @@ from itertools import islice
 
 import msgspec
 
+from extender.base.terminal import counted
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.kube.resources import POLICIES
 from extender.scheduling import fit
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.evaluation import evaluate
-from extender.scheduling.status import STATUSES
+from extender.scheduling.rejections import is_rejected_by_us
 from extender.scheduling.units import Outcome, unit_nodes
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import STAND_IN, Pod
 from extender.state.units.policy import Policy
-from extender.tools.doctor.findings import Finding, Level, Shell, counted, some
-from extender.tools.explain.refusals import by_extender
+from extender.tools.doctor.findings import Finding, Level, Shell, some
+from extender.tools.explain.rejections import by_extender
 
 _OPT_IN = "scheduler-extender/enabled"
 _SHOWN = 20  # findings of one kind
@@ -33,7 +34,7 @@ def _bounded(check: str, findings: Iterator[Finding]) -> Iterator[Finding]:
         yield Finding(check, rest[0].level, f"And {len(rest):,} more")
 
 
-def _reschedulable(cluster: Cluster) -> Iterator[Pod]:
+def _ordinary_pods(cluster: Cluster) -> Iterator[Pod]:
     return (pod for pod in cluster.pods.values() if STAND_IN not in pod.labels and not pod.terminating)
 
 
@@ -42,7 +43,7 @@ def _opt_in(shell: Shell, namespace: str) -> str:
 
 
 def check_use(cluster: Cluster, name: str, ours: Container[str], shell: Shell, *, has_webhook: bool) -> Finding:
-    if count := sum(pod.scheduler in ours for pod in _reschedulable(cluster)):
+    if count := sum(pod.scheduler in ours for pod in _ordinary_pods(cluster)):
         return Finding("pods", Level.OK, f"The scheduler {name} has {counted(count, 'pod')}")
     text = f"No pod names the scheduler {name}"
     if not has_webhook:
@@ -59,8 +60,8 @@ def check_typos(cluster: Cluster, name: str, ours: Container[str], shell: Shell)
         if (value := labels.get(_OPT_IN, "false")) not in ("true", "false"):
             text = f"The namespace {namespace} has {_OPT_IN}={value}, and only true counts"
             yield Finding("pods", Level.PROBLEM, text, _opt_in(shell, namespace))
-    untried = {pod.scheduler: pod for pod in _reschedulable(cluster) if not (pod.node or pod.unscheduled_reason)}
-    for other in untried.keys() & {pod.scheduler for pod in _reschedulable(cluster) if pod.node}:
+    untried = {pod.scheduler: pod for pod in _ordinary_pods(cluster) if not (pod.node or pod.unscheduled_reason)}
+    for other in untried.keys() & {pod.scheduler for pod in _ordinary_pods(cluster) if pod.node}:
         del untried[other]
     for other, pod in sorted(untried.items())[:_SHOWN]:
         if other not in ours and get_close_matches(other, [name], cutoff=0.8):
@@ -86,14 +87,13 @@ def _empty_units(cluster: Cluster, policy: Policy, shell: Shell) -> Iterator[Fin
 def _strays(cluster: Cluster, name: str, ours: Container[str], shell: Shell) -> Iterator[Finding]:
     strays = Counter(
         (policy.key, pod.workload or (pod.namespace, "Pod", pod.name), pod.scheduler)
-        for pod in _reschedulable(cluster)
+        for pod in _ordinary_pods(cluster)
         if pod.scheduler not in ours and (policy := cluster.policies.governing(pod))
     )
     patch = msgspec.json.encode({"spec": {"template": {"spec": {"schedulerName": name}}}}).decode()
     for (key, (namespace, kind, owner), scheduler), count in sorted(strays.items()):
-        text = (
-            f"{key} selects {counted(count, 'pod')} of the {kind} {owner}, whose scheduler is {scheduler}, not {name}"
-        )
+        pods = f"{counted(count, 'pod')} of the {kind} {owner}"
+        text = f"{key} selects {pods}, whose scheduler is {scheduler}, not {name}"
         if kind in ("Deployment", "StatefulSet"):
             command = shell.kubectl("patch", f"{kind.lower()}/{owner}", f"--namespace={namespace}", f"--patch={patch}")
             yield Finding("policies", Level.PROBLEM, f"{text}. This restarts them with ours", command)
@@ -121,7 +121,7 @@ def _kept_pending(cluster: Cluster, pods: list[Pod], shell: Shell, now: float) -
     said = pod.pending.unschedulable_message if pod.pending else ""
     evaluation = evaluate(SchedulingContext(cluster, pod, fit.feasible_rows(cluster, pod), now))
     reasons = [f"{one.count} {one.reason}" for one in by_extender(evaluation)] if evaluation.is_rejected else []
-    if not reasons and not any(one.reason in said for one in STATUSES.values()):
+    if not reasons and not is_rejected_by_us(pod):
         return
     is_awaiting = evaluation.choice.last is Outcome.WAITING or cluster[Autoscalers].are_steered
     is_early = is_awaiting and now < pod.created + cluster.config[AutoscalingConfig].growth_timeout
@@ -132,7 +132,7 @@ def _kept_pending(cluster: Cluster, pods: list[Pod], shell: Shell, now: float) -
 
 def check_pending(cluster: Cluster, ours: Container[str], shell: Shell, now: float) -> Iterator[Finding]:
     groups: dict[object, list[Pod]] = {}
-    for pod in sorted(_reschedulable(cluster), key=lambda pod: pod.key):
+    for pod in sorted(_ordinary_pods(cluster), key=lambda pod: pod.key):
         if pod.scheduler in ours and (pod.is_unschedulable or pod.is_hidden) and not pod.nominated_node:
             groups.setdefault((pod.workload or pod.key, pod.revision), []).append(pod)
     kept = (one for pods in groups.values() for one in _kept_pending(cluster, pods, shell, now))

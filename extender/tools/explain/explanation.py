@@ -10,7 +10,6 @@ from extender.features.autoscaling.scale_up.stand_ins import StandIns
 from extender.features.autoscaling.scale_up.waiting import equivalence_group
 from extender.features.cache import locality
 from extender.features.ips.columns import NodeIps
-from extender.features.ips.config import IpConfig
 from extender.features.ips.events import NO_IP_ANNOTATION
 from extender.features.ips.limits import IpLimits
 from extender.features.load.config import LoadConfig
@@ -28,7 +27,7 @@ from extender.state.cluster import Cluster
 from extender.state.config import RESOURCES
 from extender.state.pods.pods import Pod, reduce_pod
 from extender.tools.explain.obstacles import Obstacle, missing_pvcs, obstacles_to
-from extender.tools.explain.refusals import SCHEDULER, Refused, by_extender, by_scheduler
+from extender.tools.explain.rejections import SCHEDULER, Refused, by_extender, by_scheduler
 
 _BEST_SHOWN = 5
 _REASONS_IN_CAUSE = 3
@@ -109,19 +108,17 @@ class Explanation(Struct):
 def _units(evaluation: Evaluation) -> list[UnitState]:
     policy, pod, nodes = evaluation.policy, evaluation.context.pod, evaluation.context.cluster.nodes
     outcomes, states = evaluation.choice.outcomes, []
-    for policy_unit in policy.units if policy else ():
-        unit, tally = policy_unit.spec, policy_unit.policy.tally(policy_unit.position, pod)
-        caps = unit.resource_caps.items()
-        resources = {name: f"{spelled(name, tally.requests[name])} of {spelled(name, cap)}" for name, cap in caps}
-        outcome = outcomes[policy_unit.position].value if policy_unit.position < len(outcomes) else "not reached"
+    if policy is None:
+        return []
+    for index, unit in enumerate(policy.spec.units):
+        used, caps = policy.tally(index, pod).requests, unit.resource_caps.items()
+        resources = {name: f"{spelled(name, used[name])} of {spelled(name, cap)}" for name, cap in caps}
+        outcome = outcomes[index].value if index < len(outcomes) else "not reached"
         members = int((unit_nodes(nodes, unit) & nodes.present).sum())
-        units = (
-            len(policy_unit.policy.assigned_with(policy_unit.position, pod)),
-            policy_unit.policy.max_for(policy_unit.position, pod),
-        )
-        size = policy_unit.policy.census.size_with(policy_unit.policy.share_group(pod), pod)
+        pods, most = len(policy.assigned_with(index, pod)), policy.max_for(index, pod)
+        size = policy.census.size_with(policy.share_group(pod), pod)
         share = (None, None) if unit.share is None else (str(unit.max), size)
-        states.append(UnitState(policy_unit.position + 1, str(unit), members, *units, resources, outcome, *share))
+        states.append(UnitState(index + 1, str(unit), members, pods, most, resources, outcome, *share))
     return states
 
 
@@ -131,9 +128,8 @@ def _best(evaluation: Evaluation, current_node: str) -> list[RankedNode]:
     context, ranking = evaluation.context, evaluation.ranking
     cluster, nodes, usage = context.cluster, context.cluster.nodes, context.cluster.usage
     shortlist = context.rows[evaluation.shortlist()]
-    scores = dict(
-        zip(shortlist.tolist(), scoring.score(evaluate(replace(context, rows=shortlist))).tolist(), strict=True)
-    )
+    graded = scoring.score(evaluate(replace(context, rows=shortlist)))
+    scores = dict(zip(shortlist.tolist(), graded.tolist(), strict=True))
     needs = locality.needs_of(cluster, context.pod)
     points = locality.points(cluster, needs.datasets)
     avoidance = -locality.costs(cluster, needs) - points
@@ -172,18 +168,12 @@ def _changes(evaluation: Evaluation, refused: list[Refused]) -> list[str]:
         changes.append(f"unit {number} gets a node that fits: {waiting.policy} holds the pod there{end}")
     for group in sorted(refused, key=lambda group: group.rule == SCHEDULER):
         if names := [one.name for one in group.nodes if group.rule != SCHEDULER or one.name in worth_reaching]:
-            changes.append(
-                f"{group.remedy} ({len(names)} nodes, such as {names[0]})"
-                if names[1:]
-                else f"{group.remedy} (node {names[0]})"
-            )
+            where = f"{len(names)} nodes, such as {names[0]}" if names[1:] else f"node {names[0]}"
+            changes.append(f"{group.remedy} ({where})")
     if _asked(evaluation.context.cluster, pod):
         changes.insert(0, "the autoscaler adds a node, as it has been asked to")
-    return (
-        changes
-        or [f"{one.remedy}, and also let the pod reach that node" for one in by_extender(everywhere)]
-        or ["add a node"]
-    )
+    changes = changes or [f"{one.remedy}, and also let the pod reach that node" for one in by_extender(everywhere)]
+    return changes or ["add a node"]
 
 
 def _cause(evaluation: Evaluation, obstacles: list[Obstacle], refused: list[Refused]) -> str | None:
@@ -210,10 +200,7 @@ def _notes_on_ips(cluster: Cluster, source: objects.Pod) -> Iterator[str]:
             f"{len(short)} Cilium pool(s), such as {short[0]}'s, want more IPs. The service refuses such a node once "
             "it is full and has not grown for ip.stuckAfter, which one look cannot tell"
         )
-    if (
-        set(cluster.config[IpConfig].sources) - {"auto", "events"} and not ips.in_force()
-    ):  # one that was asked for is silent
-        yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config[IpConfig].sources)}]"
+    yield from ips.silence()
 
 
 def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
@@ -224,9 +211,8 @@ def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
         notes.append(f"Counted as devices, unless named in devices.ignore: {', '.join(devices)}")
     if source.spec.node_name:
         notes.append("This is where the pod would go if placed now; its node's reading still includes its own load")
-        notes += [
-            f"The PVC {key} is not found, so any cache behind it is unknown" for key in missing_pvcs(cluster, pod)
-        ]
+        missing = missing_pvcs(cluster, pod)
+        notes += [f"The PVC {key} is not found, so any cache behind it is unknown" for key in missing]
     if skew := cluster.problems.get(CLOCK_PROBLEM):
         notes.append(f"Load readings: {skew}")
     notes += _notes_on_ips(cluster, source)
@@ -275,9 +261,8 @@ def _may_select(policy: objects.ResourcePolicy, pod: Pod) -> bool:
     """Read from the raw spec, as the policy may be invalid."""
     selector = policy.spec.get("selector") if isinstance(policy.spec, dict) else None
     wanted = selector.items() if isinstance(selector, dict) else ()
-    return policy.namespace == pod.namespace and all(
-        pod.labels.get(key) == value for key, value in wanted if isinstance(value, str)
-    )
+    is_selected = all(pod.labels.get(key) == value for key, value in wanted if isinstance(value, str))
+    return is_selected and policy.namespace == pod.namespace
 
 
 def _as_new(cluster: Cluster, source: objects.Pod, now: float) -> Pod:

@@ -22,23 +22,20 @@ _FILE, _OF_A_LIVE_ONE = "extender.yaml", "scheduler.yaml"
 _MOUNTED = Path("/etc/scheduler-extender") / _FILE
 
 
-class _ConfigMap(objects.Object):
-    data: dict[str, str] = {}
-
-    def config(self) -> Config:
-        """Raises ValueError."""
-        try:
-            return validated(next(iter(parse_yaml(self.data.get(_FILE, ""))), {}), Config, Path(_FILE))
-        except InputError as error:
-            raise ValueError(str(error)) from None
+def _config_of(found: objects.ConfigMap) -> Config:
+    """Raises ValueError."""
+    try:
+        return validated(next(iter(parse_yaml(found.data.get(_FILE, ""))), {}), Config, Path(_FILE))
+    except InputError as error:
+        raise ValueError(str(error)) from None
 
 
-async def _config_maps(client: Client) -> list[_ConfigMap]:
+async def _config_maps(client: Client) -> list[objects.ConfigMap]:
     """In any namespace, or with fewer rights in the usual one. A live install comes before a shadow beside it."""
     for namespace in ("", USUAL_NAME):
         with suppress(ApiError):
             listed = await client.items(CONFIG_MAPS.at(namespace), labelSelector=_SELECTOR)
-            decoded = (msgspec.json.decode(raw, type=_ConfigMap) for raw in listed)
+            decoded = (msgspec.json.decode(raw, type=objects.ConfigMap) for raw in listed)
             found = [one for one in decoded if _FILE in one.data]
             return [one for one in found if _OF_A_LIVE_ONE in one.data] or found
     log.warning("the installed config cannot be looked for without the right to list ConfigMaps; pass --config")
@@ -47,7 +44,7 @@ async def _config_maps(client: Client) -> list[_ConfigMap]:
 
 async def config_in(client: Client, namespace: str, name: str) -> Config:
     """Raises ApiError or ValueError."""
-    return (await client.get(CONFIG_MAPS.at(namespace, name), _ConfigMap)).config()
+    return _config_of(await client.get(CONFIG_MAPS.at(namespace, name), objects.ConfigMap))
 
 
 def mounted_config(kubeconfig: Path | None, context: str | None) -> Config | None:
@@ -69,13 +66,12 @@ async def installed_config(kubeconfig: Path | None, context: str | None) -> Conf
     async with connect(kubeconfig, context) as client:
         found = await _config_maps(client)
     if len(found) > 1:
-        log.warning(
-            "the defaults apply, as %s each hold a config; pass --config", " and ".join(one.key for one in found)
-        )
+        keys = " and ".join(one.key for one in found)
+        log.warning("the defaults apply, as %s each hold a config; pass --config", keys)
     if len(found) != 1:
         return Config()
     try:
-        config = found[0].config()
+        config = _config_of(found[0])
     except ValueError as error:
         log.warning("the defaults apply, as the ConfigMap %s cannot be read: %s", found[0].key, error)
         return Config()

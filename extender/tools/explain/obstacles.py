@@ -7,10 +7,9 @@ from typing import NamedTuple
 from extender.features.cache.datasets import Datasets
 from extender.kube.resources import PVCS
 from extender.state.cluster import Cluster
-from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
+from extender.state.config import DEFAULT_SCHEDULER
 from extender.state.pods.pods import Pod
-
-_CHARTS_SCHEDULER = "scheduler-extender"
+from extender.state.schedulers import CHARTS_SCHEDULER, profiles_of
 
 
 class Obstacle(NamedTuple):
@@ -25,9 +24,8 @@ def missing_pvcs(cluster: Cluster, pod: Pod) -> list[str]:
 
 def _schedulers(cluster: Cluster) -> set[str]:
     """No object lists them, so besides the usual ones these are all that have placed or refused a pod."""
-    ours = cluster.config.scheduler_name or _CHARTS_SCHEDULER
     seen = {pod.scheduler for pod in cluster.pods.values() if pod.node or pod.is_unschedulable or pod.is_hidden}
-    return seen | {name + suffix for name in (ours, DEFAULT_SCHEDULER) for suffix in ("", SAMPLED_SUFFIX)}
+    return seen | profiles_of(cluster.config.scheduler_name or CHARTS_SCHEDULER, DEFAULT_SCHEDULER)
 
 
 def obstacles_to(cluster: Cluster, pod: Pod) -> Iterator[Obstacle]:

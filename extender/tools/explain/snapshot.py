@@ -23,6 +23,7 @@ from extender.features.load.thresholds import THRESHOLDS_ANNOTATION
 from extender.features.registry import Config, new_cluster
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, connect
+from extender.kube.quantity import Quantity
 from extender.kube.resources import NODE_METRICS, POD_METRICS, Resource
 from extender.moves.opt_outs import OPT_OUT_KEYS
 from extender.runtime.handler import EventHandler
@@ -116,17 +117,12 @@ async def _pod_usage(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
 
 
 async def snapshot(kubeconfig: Path | None, config: Config, context: str | None = None) -> dict[str, Any]:
-    cluster, manifests = (
-        new_cluster(config.changed(AutoscalingConfig, enabled="auto")),
-        [],
-    )  # it may be opened with any config
-    annotations, conditions = (
-        {*_ANNOTATIONS, config.ip.capacity_annotation},
-        {"PodScheduled", "PodResizePending", _HAS_SANDBOX, "Ready", config.ip.condition},
-    )
-    wanted = handlers(cluster) + (
-        [] if config.ip.reads("events") else [sandbox_failures_handler(cluster[IpLimits].events.record)]
-    )
+    cluster = new_cluster(config.changed(AutoscalingConfig, enabled="auto"))  # it may be opened with any config
+    annotations = {*_ANNOTATIONS, config.ip.capacity_annotation}
+    conditions = {"PodScheduled", "PodResizePending", _HAS_SANDBOX, "Ready", config.ip.condition}
+    wanted, manifests = handlers(cluster), []
+    if not config.ip.reads("events"):
+        wanted.append(sandbox_failures_handler(cluster[IpLimits].events.record))
     without_ip: dict[str, dict[str, Any]] = {}  # the metadata of such pods, by UID
     async with connect(kubeconfig, context) as client:
         for handler in wanted:
@@ -167,11 +163,7 @@ def _readings(cluster: Cluster) -> list[dict[str, Any]]:
         row = cluster.nodes.row_of[name]
         if (read_at := usage.read_at[row]) > usage.fresh_after(time.time()):
             cpu, memory = usage.latest[row]
-            reading = objects.NodeMetrics(
-                objects.Metadata(name),
-                datetime.fromtimestamp(read_at, UTC),
-                f"{read_at - usage.covered_from(row):.0f}s",
-                {"cpu": f"{cpu:.0f}m", "memory": f"{memory:.0f}"},
-            )
-            found.append(_manifest(NODE_METRICS, reading))
+            end, window = datetime.fromtimestamp(read_at, UTC), f"{read_at - usage.covered_from(row):.0f}s"
+            used: dict[str, Quantity] = {"cpu": f"{cpu:.0f}m", "memory": f"{memory:.0f}"}
+            found.append(_manifest(NODE_METRICS, objects.NodeMetrics(objects.Metadata(name), end, window, used)))
     return found

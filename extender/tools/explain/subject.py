@@ -7,13 +7,13 @@ from extender.base.documents import InputError
 from extender.features.cache.datasets import Datasets
 from extender.features.feature import handlers, pollers
 from extender.kube import objects
-from extender.kube.client import ApiError, connect
+from extender.kube.client import connect, ignoring
 from extender.kube.resources import PODS, POLICIES
 from extender.runtime.caches import read_once
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import reduce_pod
 from extender.tools import templates
-from extender.tools.manifests import Manifest, load_manifests, pvcs_in, read_manifests
+from extender.tools.manifests import Manifest, load_manifests, pvcs_in, read_each, read_manifests
 
 
 def _names_a_file(subject: str) -> bool:
@@ -39,9 +39,7 @@ def _from_file(cluster: Cluster, path: Path, namespace: str | None) -> objects.P
         pvc.metadata.namespace = namespace or pvc.namespace
         if pvc.key not in cluster[Datasets].pvcs:
             cluster.set_pvc(pvc, time.time())
-    for manifest in (manifest for manifest in manifests if manifest.is_a(POLICIES)):
-        with manifest.blamed():
-            policy = manifest.read_as(objects.ResourcePolicy)
+    for policy in read_each(manifests, POLICIES, objects.ResourcePolicy):
         policy.metadata.namespace = namespace or policy.namespace
         cluster.set_policy(policy, time.time())
     return _pod_in(found[0], namespace)
@@ -81,9 +79,6 @@ async def from_live(
         await read_once(client, handlers(cluster), pollers(cluster, client), cluster.problems)
         if _names_a_file(subject):
             return _from_file(cluster, Path(subject), namespace)
-        try:
+        with ignoring(404):
             return await client.get(PODS.at(*_key(subject, namespace)), objects.Pod)
-        except ApiError as error:
-            if error.status == 404:
-                raise _missing(*_key(subject, namespace), cluster) from None
-            raise
+        raise _missing(*_key(subject, namespace), cluster)

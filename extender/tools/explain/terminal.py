@@ -3,21 +3,15 @@
 from collections.abc import Iterable, Sequence
 
 from rich.padding import Padding
-from rich.table import Table
 
-from extender.base.terminal import Terminal
+from extender.base.terminal import Terminal, table_of
 from extender.tools.explain.explanation import Explanation, RankedNode, UnitState
 
 _NODES_SHOWN = 3
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Padding:
-    table = Table(box=None, pad_edge=False)
-    for title in header:
-        table.add_column(title, overflow="fold")
-    for row in rows:
-        table.add_row(*map(str, row))
-    return Padding(table, (0, 0, 0, 2), expand=False)
+    return Padding(table_of(header, rows, "fold"), (0, 0, 0, 2), expand=False)
 
 
 def _unit_row(unit: UnitState) -> list[object]:
@@ -50,11 +44,8 @@ def print_explanation(one: Explanation) -> None:
         console.print(_table(["Unit", "Selects", "Nodes", "Pods", "Outcome"], map(_unit_row, one.units)))
     if one.datasets:
         console.print(f"Datasets: {', '.join(one.datasets)}")
-    basis = (
-        "what its workload's replicas use"
-        if one.estimate.source == "replicas"
-        else "its spec, as no ready replica is measured"
-    )
+    is_learnt = one.estimate.source == "replicas"
+    basis = "what its workload's replicas use" if is_learnt else "its spec, as no ready replica is measured"
     console.print(f"Estimated use: {one.estimate.cpu} of CPU and {one.estimate.memory} of memory, from {basis}")
     if one.best:
         console.print("\nBest nodes, but for that" if one.cause else "\nBest nodes")

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -24,8 +24,9 @@ from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import keep_all_running
 from extender.scheduling.status import STATUSES
 from extender.state.cluster import Cluster
-from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
+from extender.state.config import DEFAULT_SCHEDULER
 from extender.state.pods.pods import Pod
+from extender.state.schedulers import CHARTS_SCHEDULER, profiles_of
 from extender.tools.shadow import metrics
 from extender.tools.shadow.judgement import AGREED, ALLOWED, REFUSED, Judgement, judge
 from extender.tools.shadow.ledger import Ledger, Summary, workload_of
@@ -36,7 +37,6 @@ _FOLLOWED_SECONDS = 900
 _MOST_FOLLOWED = 100_000
 _HOT_SHARE = 0.65  # of the CPU, for a node with no threshold
 _INTERVAL = 1
-_CHARTS_SCHEDULER = "scheduler-extender"
 _HOT, _NO_IP = "hot", "no-ip"
 
 
@@ -57,8 +57,8 @@ class Observer:
         self._unjudged = self._our_own = 0
         self._judged: tuple[Pod, Judgement, float] | None = None  # until its binding enters the model
         # The default scheduler, though named in the config, may not call an extender yet.
-        ours = {cluster.config.scheduler_name or _CHARTS_SCHEDULER, _CHARTS_SCHEDULER} - {DEFAULT_SCHEDULER}
-        self._our_schedulers = ours | {name + SAMPLED_SUFFIX for name in ours}
+        ours = {cluster.config.scheduler_name or CHARTS_SCHEDULER, CHARTS_SCHEDULER} - {DEFAULT_SCHEDULER}
+        self._our_schedulers = profiles_of(*ours)
         self._followed: TTLCache[str, _Followed] = TTLCache(_MOST_FOLLOWED, _FOLLOWED_SECONDS)  # by UID
         self.ledger = Ledger(time.time())
         handler = sandbox_failures_handler(self._note_failure)
@@ -72,9 +72,8 @@ class Observer:
 
     async def run(self) -> None:
         with self._cluster.about_to_bind.subscribed(self.judge), self._cluster.assigned.subscribed(self.count):
-            await keep_all_running(
-                {"sandboxes": self._failures.run, "heat": partial(paced, self._note_heat, _INTERVAL)}
-            )
+            heat = partial(paced, self._note_heat, _INTERVAL)
+            await keep_all_running({"sandboxes": self._failures.run, "heat": heat})
 
     def judge(self, pod: Pod, node: str, now: float) -> None:
         cluster, self._judged = self._cluster, None
@@ -139,8 +138,7 @@ class Observer:
             yield "No node has a load reading, so nodes are ranked by requests and none is seen to run hot"
         elif not cluster[NodeThresholds].is_any_set:
             yield "load.thresholds is not set, so a hot node is ranked last but not refused"
-        if set(cluster.config[IpConfig].sources) - {"auto", "events"} and not cluster[IpLimits].in_force():
-            yield f"No node has an IP limit from ip.sources, which is [{', '.join(cluster.config[IpConfig].sources)}]"
+        yield from cluster[IpLimits].silence()
         if self._unjudged:
             yield f"{self._unjudged} bindings were not judged, as a watch was behind or had been lost"
         if self._our_own:
@@ -162,15 +160,7 @@ class CountedEvents(Events):
         self._ledger = ledger
         self._counted: TTLCache[str, bool] = TTLCache(_MOST_FOLLOWED, 86400)
 
-    def record(
-        self,
-        pod: PodIdentity,
-        kind: str,
-        reason: str,
-        message: str,
-        notes: dict[str, str] | None = None,
-        news: Hashable = None,
-    ) -> None:
+    def record(self, pod: PodIdentity, kind: str, reason: str, *_: object, **__: object) -> None:
         if reason == WOULD_MOVE and isinstance(pod, Pod):
             if pod.uid not in self._counted:
                 self._ledger.count_eviction(pod)

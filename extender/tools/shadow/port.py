@@ -28,6 +28,5 @@ async def fetch_summary(url: str) -> Summary:
             response.raise_for_status()
             return msgspec.json.decode(await response.read(), type=Summary)
     except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-        raise InputError(
-            f"no summary from {url} ({error}); expected the --listen address of `serve --shadow`"
-        ) from None
+        expected = "the --listen address of `serve --shadow`"
+        raise InputError(f"no summary from {url} ({error}); expected {expected}") from None

@@ -5,6 +5,7 @@ import zlib
 from base64 import b64encode
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import msgspec
 
@@ -12,6 +13,7 @@ from extender.base.problems import Problems
 from extender.kube import objects
 from extender.kube.client import ApiError, Client
 from extender.kube.resources import CONFIG_MAPS
+from extender.runtime.pacing import paced
 from extender.runtime.tasks import keep_running
 from extender.tools.shadow.ledger import Ledger, Saved, shortened
 
@@ -59,7 +61,7 @@ class Store:
 
     @asynccontextmanager
     async def keeping(self) -> AsyncIterator[None]:
-        task = asyncio.create_task(keep_running("summary", self._run))
+        task = asyncio.create_task(keep_running("summary", partial(paced, self.save, _INTERVAL)))
         try:
             yield
         finally:
@@ -67,11 +69,6 @@ class Store:
             await asyncio.wait([task])
             with suppress(TimeoutError):
                 await asyncio.wait_for(self.save(), _LAST_SAVE_SECONDS)
-
-    async def _run(self) -> None:
-        while True:
-            await self.save()
-            await asyncio.sleep(_INTERVAL)
 
     async def save(self) -> None:
         """Takes in what another process has saved, too. After a fault, the ledger still has all."""

@@ -1,21 +1,10 @@
 """The summary for a person."""
 
-from collections.abc import Iterable
-
-from rich.table import Table
-
-from extender.base.terminal import Terminal
+from extender.base.terminal import Terminal, table_of
 from extender.tools.shadow.judgement import AGREED, REFUSED, UNCOMPARED
 from extender.tools.shadow.ledger import ByRule, ByWorkload, Counts, Summary
 
 _WORKLOADS_SHOWN = 20
-
-
-def _table(header: list[str], rows: Iterable[list[object]]) -> Table:
-    table = Table(*header, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(str, row))
-    return table
 
 
 def _why(line: ByRule) -> str:
@@ -53,10 +42,10 @@ def print_summary(summary: Summary) -> None:
         console.print(f"We would have evicted {summary.would_evict:,} pods; the log has each, with its destination.")
     if summary.by_rule:
         header = ["By rule", "Why", "Pods", "Ran hot", "No IP", "Latest"]
-        console.print("", _table(header, map(_rule_row, summary.by_rule)), sep="\n")
+        console.print("", table_of(header, map(_rule_row, summary.by_rule)), sep="\n")
     if workloads := summary.by_workload:
         header = ["By workload", "Agreed", "Allowed", "Refused", "Ran hot", "No IP", "Would evict"]
-        console.print("", _table(header, map(_workload_row, workloads[:_WORKLOADS_SHOWN])), sep="\n")
+        console.print("", table_of(header, map(_workload_row, workloads[:_WORKLOADS_SHOWN])), sep="\n")
     if len(workloads) > _WORKLOADS_SHOWN:
         console.print(f"and {len(workloads) - _WORKLOADS_SHOWN:,} more, which --json lists")
     if summary.notes:

@@ -18,6 +18,7 @@ from extender.tools.simulate.report.noise import MOST_SEEDS
 from extender.tools.simulate.report.rounding import rounded
 from extender.tools.simulate.report.summary import summarise
 from extender.tools.simulate.report.table import OURS, STOCK, Figures, Row, Table
+from extender.tools.simulate.scenario.notes import notes_on
 from extender.tools.simulate.scenario.scenario import Scenario
 from extender.tools.simulate.scenario.setting import Setting
 
@@ -53,7 +54,7 @@ class Comparison:
             for workload_and_reason in result.figures["pendingBecause"].items():
                 ways.setdefault(workload_and_reason, []).append(name)
         pending = (f"{one} is still Pending under {', '.join(names)}: {why}" for (one, why), names in ways.items())
-        return [*self.setting.notes, *pending]
+        return [*notes_on(self.setting), *pending]
 
     def as_json(self) -> dict[str, Any]:
         scenario = self.setting.scenario
@@ -102,10 +103,7 @@ def compare(
     setting: Setting, seed: int, on_progress: Callable[[str, float], None], *, with_noise: bool = False
 ) -> Comparison:
     """`with_noise` also runs the seeds after this one, as many as take little time."""
-    ways: dict[str, tuple[type[Stock], bool]] = {
-        STOCK: (Stock, False),
-        "koordinator": (Koordinator, False),
-    }
+    ways: dict[str, tuple[type[Stock], bool]] = {STOCK: (Stock, False), "koordinator": (Koordinator, False)}
     if setting.config.load.strategy == "pack":
         ways["most-allocated"] = MostAllocated, False
     ways[OURS] = Extended, False
@@ -120,8 +118,7 @@ def compare(
     more = _affordable_seeds(setting, results, budget) - 1 if with_noise else 0
     for step in range(1, more + 1):
         for name, (scheduler, rebalances) in ways.items():
-            runs[name].append(
-                Run(setting, scheduler, seed + step, rebalances=rebalances).finish(lambda _: None).figures
-            )
+            run = Run(setting, scheduler, seed + step, rebalances=rebalances)
+            runs[name].append(run.finish(lambda _: None).figures)
         on_progress("more seeds", step / more)
     return Comparison(setting, seed, results, today, Table(setting, runs, today.figures if today else None))

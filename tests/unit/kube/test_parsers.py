@@ -14,7 +14,7 @@ from extender.kube.nesting import MAX_DEPTH, pruned
 from extender.kube.quantity import MAX_AMOUNT, amount
 from extender.kube.resources import PODS
 from extender.server import names, wire
-from extender.server.shape import template_of
+from extender.server.shape import shape_of
 
 text = st.text(max_size=20) | st.text('ab"\\/-,[] \n', max_size=20) | st.text("ab", min_size=6, max_size=18)
 json_values = st.recursive(
@@ -191,4 +191,4 @@ def test_the_shape_of_a_text_is_that_of_its_value(value):
         )
 
     widest = max((size for size in sizes(value) if size > 1), default=0)
-    assert template_of(json.dumps(value).encode()) == (widest, sum(sizes(value)))
+    assert shape_of(json.dumps(value).encode()) == (widest, sum(sizes(value)))

@@ -13,8 +13,7 @@ from extender.features.feature import AdmissionRequest
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
 from extender.kube.convert import convert
-from extender.kube.pods import FIELD_MANAGER, pod_reason
-from extender.kube.resources import PODS
+from extender.kube.pods import FIELD_MANAGER, pod_reason, pod_status_patch
 from extender.runtime.writes import WriteQueue
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import AWAITING_NODE, UNSCHEDULABLE, Pod, reduce_pod
@@ -108,9 +107,7 @@ class Hiding:
         nodes = self._cluster.nodes
         row = nodes.row_of.get(pod.nominated_node)
         if not (row and any(other.terminating for other in nodes.details[row].pods)):  # or it would preempt again
-            metadata = {"uid": pod.uid, "resourceVersion": pod.version}
-            address = PODS.at(pod.namespace, pod.name, "status").asking(fieldManager=FIELD_MANAGER)
-            self._write(pod, Write("patch", address, {"metadata": metadata, "status": {"nominatedNodeName": None}}))
+            self._write(pod, pod_status_patch(pod, pod.version, nominatedNodeName=None))
 
     def _write(self, pod: Pod, write: Write) -> None:
         if (pod.uid, pod.version) not in self._written:

@@ -9,13 +9,13 @@ from cachetools import TTLCache
 
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.controllers.node_marks import IP_TAINTS, Mark, set_ip_taint
-from extender.features.autoscaling.handlers import daemon_sets_handler
 from extender.features.autoscaling.marks import IP_TOLERATION, NodeMarks
 from extender.features.autoscaling.scale_up.ip_taints import IpTaints, must_pass, need_of
 from extender.features.ips.columns import NodeIps
 from extender.kube import objects
 from extender.kube.client import Client, Write
-from extender.kube.resources import PODS
+from extender.kube.resources import DAEMON_SETS, PODS
+from extender.runtime.handler import kept_in
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import keep_all_running
@@ -37,7 +37,8 @@ async def _toleration(client: Client, pod: Pod) -> Write | None:
 async def keep_ip_taints(cluster: Cluster, client: Client, writes: WriteQueue) -> None:
     nodes, api, daemon_sets = cluster.nodes, cluster.config.api, dict[str, objects.DaemonSet]()
     ips, marks = cluster[NodeIps], cluster[NodeMarks]
-    informer = Informer(client, daemon_sets_handler(daemon_sets), cluster.problems, api.watch_timeout)
+    handler = kept_in(daemon_sets, DAEMON_SETS, objects.DaemonSet, lambda one: one)
+    informer = Informer(client, handler, cluster.problems, api.watch_timeout)
     taints, mark = IpTaints(cluster), Mark(IP_TAINTS, partial(set_ip_taint, cluster, client))
     let_past: TTLCache[str, bool] = TTLCache(50_000, 5)
 
@@ -56,10 +57,5 @@ async def keep_ip_taints(cluster: Cluster, client: Client, writes: WriteQueue) -
                 let_past[pod.uid] = True
                 writes.add("toleration", pod.uid, partial(_toleration, client, pod), urgent=True)
 
-    await keep_all_running(
-        {
-            "daemonsets": informer.run,
-            "ip-taints": partial(paced, taint, _INTERVAL),
-            "tolerations": partial(paced, tolerate, _INTERVAL),
-        }
-    )
+    tainting, tolerating = partial(paced, taint, _INTERVAL), partial(paced, tolerate, _INTERVAL)
+    await keep_all_running({"daemonsets": informer.run, "ip-taints": tainting, "tolerations": tolerating})

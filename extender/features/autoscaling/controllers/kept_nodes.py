@@ -8,12 +8,14 @@ from functools import partial
 from cachetools import TTLCache
 
 from extender.features.autoscaling.controllers.node_marks import KEPT, Mark, set_kept
-from extender.features.autoscaling.handlers import drift_handler
 from extender.features.autoscaling.marks import NodeMarks
 from extender.features.autoscaling.scale_down.drain_guard import DrainGuard
+from extender.kube import objects
 from extender.kube.client import ApiError, Client
+from extender.kube.resources import NODE_CLAIMS
 from extender.moves.candidate import Candidate
 from extender.moves.pod_details import PodDetails
+from extender.runtime.handler import kept_in
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import keep_all_running
@@ -28,6 +30,11 @@ _DESCRIBED_SECONDS = 1800
 _OF_ONE_TEMPLATE = "Deployment", "Rollout", "Job"  # for each revision
 
 
+def _node_if_drifted(claim: objects.NodeClaim) -> str:
+    """Karpenter then wants to replace it."""
+    return claim.status.node_name if objects.condition(claim.status.conditions, "Drifted").holds else ""
+
+
 class KeptNodes:
     def __init__(self, cluster: Cluster, client: Client, writes: WriteQueue) -> None:
         self._cluster = cluster
@@ -39,15 +46,11 @@ class KeptNodes:
         self._described: TTLCache[Hashable, Candidate] = TTLCache(5000, _DESCRIBED_SECONDS)
 
     async def run(self) -> None:
-        cluster = self._cluster
-        drift = Informer(self._client, drift_handler(self._drifted), cluster.problems, cluster.config.api.watch_timeout)
-        await keep_all_running(
-            {
-                "nodeclaims": drift.run,
-                "kept-nodes": partial(paced, self._annotate, _MARK_INTERVAL),
-                "spare-nodes": partial(paced, self._simulate, _SIMULATION_INTERVAL),
-            }
-        )
+        cluster, handler = self._cluster, kept_in(self._drifted, NODE_CLAIMS, objects.NodeClaim, _node_if_drifted)
+        drift = Informer(self._client, handler, cluster.problems, cluster.config.api.watch_timeout)
+        annotate = partial(paced, self._annotate, _MARK_INTERVAL)
+        simulate = partial(paced, self._simulate, _SIMULATION_INTERVAL)
+        await keep_all_running({"nodeclaims": drift.run, "kept-nodes": annotate, "spare-nodes": simulate})
 
     async def _annotate(self) -> None:
         """Karpenter's annotation would also keep it from replacing a node that has drifted."""

@@ -13,16 +13,18 @@ from extender.features.autoscaling import metrics
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.controllers.hiding import Hiding
 from extender.features.autoscaling.controllers.stand_in_pods import StandInPods
-from extender.features.autoscaling.handlers import events_handler
 from extender.features.autoscaling.scale_up.disks import Volumes
 from extender.features.autoscaling.scale_up.growth import growth_of, name_of
 from extender.features.autoscaling.scale_up.planner import Outcome, Planner
 from extender.features.autoscaling.scale_up.request import Request
 from extender.features.autoscaling.scale_up.stand_ins import StandIn, StandIns
 from extender.features.autoscaling.scale_up.waiting import equivalence_group, is_stranded, is_waiting, still_waiting
+from extender.kube import objects
 from extender.kube.client import ApiError, Client
+from extender.kube.resources import EVENTS
 from extender.moves.pod_details import volumes_behind
 from extender.runtime.events import Events
+from extender.runtime.handler import EventHandler
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import keep_all_running
@@ -36,6 +38,19 @@ log = logging.getLogger(__name__)
 
 _INTERVAL = 0.25
 _VOLUME_SECONDS = 60
+
+
+def _events_handler(times: dict[str, float], namespace: str) -> EventHandler[objects.Event]:
+    """Keeps the time of the latest event for each "<pod name>/<reason>"."""
+
+    def key(event: objects.Event) -> str:
+        return f"{event.involved_object.name}/{event.reason}"
+
+    def put(event: objects.Event, now: float) -> None:
+        times[key(event)] = max(objects.epoch(event.last_timestamp, now), times.get(key(event), 0))
+
+    part = EVENTS.at(namespace).asking(fieldSelector="involvedObject.kind=Pod")
+    return EventHandler(EVENTS, objects.Event, put, lambda key, _: times.pop(key, None), times.keys, key, part=part)
 
 
 class StandInController:
@@ -52,15 +67,12 @@ class StandInController:
 
     async def run(self) -> None:
         cluster = self._cluster
-        handler = events_handler(self._planner.answers.times, self._pods.namespace)
+        handler = _events_handler(self._planner.answers.times, self._pods.namespace)
         answers = Informer(self._client, handler, cluster.problems, cluster.config.api.watch_timeout)
+        rounds = partial(paced, self._round, _INTERVAL)
         try:
             await keep_all_running(
-                {
-                    "stand-ins": partial(paced, self._round, _INTERVAL),
-                    "status-webhook": self._hiding.run,
-                    "autoscaler-events": answers.run,
-                }
+                {"stand-ins": rounds, "status-webhook": self._hiding.run, "autoscaler-events": answers.run}
             )
         finally:
             self._publish([])

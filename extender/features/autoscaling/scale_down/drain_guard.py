@@ -1,4 +1,4 @@
-"""Which nodes an autoscaler must keep: it would take their pods to fit where we would refuse them."""
+"""Which nodes an autoscaler must keep: it would take their pods to fit where we would reject them."""
 
 from collections import Counter
 
@@ -23,7 +23,7 @@ class DrainGuard:
         self._cluster = cluster
         self._nodes, self._ips, self._marks = cluster.nodes, cluster[NodeIps], cluster[NodeMarks]
         self._unneeded_since: dict[str, float] = {}
-        # Nodes with a pod that kube-scheduler would offer a node, and we refuse. The last leader's, until simulated.
+        # Nodes with a pod that kube-scheduler would offer a node, and we reject. The last leader's, until simulated.
         self._misleading = self._nodes.named(self._marks.kept)
         self._exposed: dict[str, tuple[Pod, float]] = {}  # by UID: the pods of unneeded nodes, and when they last were
         self._drained_at: dict[Workload, float] = {}
@@ -49,9 +49,8 @@ class DrainGuard:
 
     def kept(self, now: float) -> set[str]:
         nodes, settled_by = self._nodes, now - self._cluster.config[AutoscalingConfig].grace
-        return nodes.named(self._steered() & self._occupied()) - {
-            name for name, since in self._unneeded_since.items() if since <= settled_by
-        }
+        unneeded = {name for name, since in self._unneeded_since.items() if since <= settled_by}
+        return nodes.named(self._steered() & self._occupied()) - unneeded
 
     def start_simulation(self, now: float) -> ScaleDownSimulation:
         cluster, nodes, ips = self._cluster, self._nodes, self._ips

@@ -42,9 +42,8 @@ class ScaleDownSimulation:
             self.unneeded.append(name)
             self.plan = before.branch()
             self.plan.leaving += reschedulable
-            for pod in sorted(
-                reschedulable, key=lambda pod: (pod not in policies.unit_of, -pod.resources.assumed[0], pod.name)
-            ):
+            reschedulable.sort(key=lambda pod: (pod not in policies.unit_of, -pod.resources.assumed[0], pod.name))
+            for pod in reschedulable:
                 self._is_stuck = True
                 yield pod
                 if self._is_stuck:

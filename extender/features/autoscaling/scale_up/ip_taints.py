@@ -19,6 +19,7 @@ from extender.scheduling.context import SchedulingContext
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import ZONE_LABEL, Nodes
 from extender.state.pods.pods import Pod, Workload
+from extender.state.units.policy import requested_by
 
 _UNTAINT_SECONDS = 10
 _FRESH_SECONDS = 1800
@@ -50,12 +51,7 @@ def need_of(cluster: Cluster, pod: Pod) -> Hashable | None:
     # Autoscalers see a hidden pod only through its stand-in, which keeps to one unit.
     if not (is_ours and pod.is_unschedulable and pod.needs_ip) or pod.terminating or pod.is_daemon:
         return None
-    return (
-        id(pod.resources),
-        frozenset(spec.node_selector.items()),
-        spec.affinity.node_affinity.required,
-        spec.tolerations,
-    )
+    return id(pod.resources), spec.reach
 
 
 def _seeming_to_fit(nodes: Nodes, pod: Pod) -> Mask:
@@ -84,13 +80,9 @@ def _could_preempt(cluster: Cluster, pod: Pod) -> bool:
     worth_a_look &= _admitting(nodes, pod.spec)
     for row in np.flatnonzero(worth_a_look).tolist():
         victims = [other for other in nodes.details[row].pods if other.priority < pod.priority]
-        lacking = {
-            name: amount - nodes.allocatable[name][row] + nodes.requested[name][row]
-            for name, amount in pod.resources.requests.items()
-        }
-        is_enough = all(
-            sum(one.resources.requests.get(name, 0) for one in victims) >= lacking[name] for name in lacking
-        )
+        asked = pod.resources.requests
+        lacking = {name: asked[name] - nodes.allocatable[name][row] + nodes.requested[name][row] for name in asked}
+        is_enough = all(requested_by(victims, name) >= lacking[name] for name in lacking)
         if max(lacking.values()) > 0 and is_enough and any(victim.needs_ip for victim in victims):
             return True
     return False
@@ -127,11 +119,8 @@ class IpTaints:
             exhausted &= self._misleading(self._cluster.pending.values() if pending is None else pending)
         for daemon_set in daemon_sets.values() if exhausted.any() else ():
             exhausted &= ~self._awaited_by(daemon_set, exhausted, now)
-        due = [
-            row
-            for row in np.flatnonzero(exhausted).tolist()
-            if self._marks.tainted[row] or now >= self._exhausted_since[nodes.names[row]] + delay
-        ]
+        is_late = nodes.mask_of(name for name, since in self._exhausted_since.items() if now >= since + delay)
+        due = np.flatnonzero(exhausted & (self._marks.tainted | is_late)).tolist()
         barren = set(filter(self._is_barren, due))
         return {nodes.names[row] for row in (set(due) - barren) | self._worth_replacing(barren, now)}
 
@@ -164,9 +153,8 @@ class IpTaints:
         if not lacking.any():
             return lacking
         generation, outdated = daemon_set.metadata.annotations.get(_SET_GENERATION), set[int]()
-        for pod in self._cluster.replicas.get(
-            Workload(daemon_set.namespace, "DaemonSet", daemon_set.metadata.name), ()
-        ):
+        workload = Workload(daemon_set.namespace, "DaemonSet", daemon_set.metadata.name)
+        for pod in self._cluster.replicas.get(workload, ()):
             if not pod.node:
                 lacking &= fit.unselected(nodes, pod.spec)
             elif pod.labels.get(_POD_GENERATION) == generation:

@@ -64,9 +64,8 @@ class Planner:
         domains = {"", *(labels.get(one.topology_key) for one in reservation.pod.spec.hard_spread)}
 
         def reached(target: Target) -> int:
-            return 2 * (target.domain in domains) + (
-                reservation.unit is not None and target.unit == reservation.unit.unit_id
-            )
+            is_in_unit = reservation.unit is not None and target.unit == reservation.unit.unit_id
+            return 2 * (target.domain in domains) + is_in_unit
 
         return request.retire(reached)
 
@@ -89,9 +88,7 @@ class Planner:
         left, shares = self._config.max_stand_ins, self._shares(waiting)
         assigned: Assigned = defaultdict(list)
         for group in sorted(waiting, key=lambda group: min((-pod.priority, pod.created) for pod in waiting[group])):
-            request = self.requests.get(group) or self.requests.setdefault(
-                group, Request(self._cluster, group, (), now)
-            )
+            request = self.requests[group] = self.requests.get(group) or Request(self._cluster, group, (), now)
             request.reviewed_at = now
             if not (pods := still_waiting(self._cluster, waiting[group])):
                 request.rest()

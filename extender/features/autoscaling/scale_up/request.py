@@ -40,7 +40,7 @@ class Request:
         self.specs: dict[str, Json] = {}  # by name, of the stand-ins that this process has asked for
         self.counted: set[str] = set()  # the UIDs of the pods that were waiting at the last review
         self.failures = {target: ScaleUpFailure.EARLIER for one in self.stand_ins for target in one.note.passed_over}
-        self.reviewed_at = self._set_back_at = now
+        self.reviewed_at = self._failed_at = now
         self._has_room_since: float | None = None
         self._fits_since: dict[Target, float] = {}
         self._misled_since: dict[Target, float] = {}
@@ -88,21 +88,14 @@ class Request:
             return spec is not None and len(self._fitting(self._new(pod, target, now), spec)) > 0
 
         soon, offer = now + cluster.config.policy.rollout_stuck_after, fit.feasible_rows(cluster, pod)
-        has_room = not evaluate(
-            SchedulingContext(cluster, pod, offer[template.disks.usable()[offer]], soon)
-        ).is_rejected
+        context = SchedulingContext(cluster, pod, offer[template.disks.usable()[offer]], soon)
+        has_room = not evaluate(context).is_rejected
         self._has_room_since = (self._has_room_since or now) if has_room else None
         hopeful, failed = self._sort_out(template, spec_for, answers, now)
-        if self.failures and not any(hopeful.values()) and now > self._set_back_at + START_OVER_SECONDS:
+        if self.failures and not any(hopeful.values()) and now > self._failed_at + START_OVER_SECONDS:
             self.failures, failed = {}, defaultdict(list)
-        walk = Walk(
-            SchedulingContext(cluster, pod, np.empty(0, np.int64), soon),
-            template,
-            spec_for,
-            self.failures,
-            hopeful,
-            assigned,
-        )
+        context = SchedulingContext(cluster, pod, np.empty(0, np.int64), soon)
+        walk = Walk(context, template.domains, spec_for, self.failures, hopeful, assigned)
         given: dict[str, StandIn] = {}
         misled, self._misled_since, self.will_not_grow, self.is_short_of_room = self._misled_since, {}, {}, False
         hopeless = frozenset[str]()
@@ -125,7 +118,7 @@ class Request:
                 self.specs[given[one.uid].name] = spec
         for target, since in self._misled_since.items():
             if now > since + _SLOW_QUEUE_SECONDS:  # time enough for a new node's drivers to start, too
-                self._set_back(self._new(pod, target, now).note, ScaleUpFailure.USELESS, now)
+                self._note_failure(self._new(pod, target, now).note, ScaleUpFailure.USELESS, now)
         self.stand_ins = sorted(given.values(), key=lambda one: one.since)
         self.specs = {one.name: self.specs[one.name] for one in self.stand_ins if one.name in self.specs}
         return {uid: one.name for uid, one in given.items()}
@@ -154,10 +147,9 @@ class Request:
                 for one, failure in zip(group, self._failures_of(group, spec, template, answers, now), strict=True):
                     (failed if failure else hopeful)[target].append(one)
                     if failure:
-                        self._set_back(one.note, failure, now)
-                if self.failures.get(target) is ScaleUpFailure.TIMEOUT and not answers.has_any(
-                    [one.name for one in group]
-                ):
+                        self._note_failure(one.note, failure, now)
+                has_timed_out = self.failures.get(target) is ScaleUpFailure.TIMEOUT
+                if has_timed_out and not answers.has_any([one.name for one in group]):
                     self.unheard |= {one.name for one in failed[target]}
         return hopeful, failed
 
@@ -181,10 +173,10 @@ class Request:
 
         return [one for one in group if one.name not in outdated and is_true(one)]
 
-    def _set_back(self, note: Note, failure: ScaleUpFailure, now: float) -> None:
+    def _note_failure(self, note: Note, failure: ScaleUpFailure, now: float) -> None:
         if (target := note.target) not in self.failures:
             log.info("no node for %s: %s", note.subject, failure.value)
-            self._set_back_at = now
+            self._failed_at = now
             metrics.SCALE_UP_FAILURES.labels(failure.name.lower()).inc()
         self.failures[target] = failure
 
@@ -196,9 +188,8 @@ class Request:
         record = record_of(group[0], config.namespace or "", spec)
         fitting = fit.feasible_rows(cluster, record)  # for these, the autoscaler sees no need of a node
         if seeming_room(cluster.nodes, record, fitting[template.domains.open_nodes()[fitting]]) >= len(group):
-            patience = (
-                _SLOW_QUEUE_SECONDS if self._has_room_since else 2 * config.grace + cluster[IpLimits].longest_cooldown
-            )
+            settling = 2 * config.grace + cluster[IpLimits].longest_cooldown
+            patience = _SLOW_QUEUE_SECONDS if self._has_room_since else settling
             if now > self._fits_since.setdefault(target, now) + patience:
                 return [ScaleUpFailure.USELESS] * len(group)
         else:

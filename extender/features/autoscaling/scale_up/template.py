@@ -19,7 +19,7 @@ from extender.features.cache.config import CacheConfig
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.objects import LabelSelector, PodAffinityTerm, Requirement, SpreadConstraint
-from extender.kube.selectors import satisfies
+from extender.kube.selectors import allows, contradicts
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import HOSTNAME_LABEL
 from extender.state.pods.pods import STAND_IN, Pod, reduce_pod
@@ -87,11 +87,9 @@ class StandInTemplate:
 
     def _terms_beside(self, labels: Mapping[str, str]) -> list[Term]:
         """Those that a node with these labels could meet."""
-        if any(labels.get(key, value) != value for key, value in self._pod.spec.node_selector.items()):
+        if contradicts(self._pod.spec.node_selector, labels):
             return []
-        return [
-            term for term in self._terms if all(satisfies(labels[one.key], one) for one in term if one.key in labels)
-        ]
+        return [term for term in self._terms if allows(term, labels)]
 
     def spec_for(self, unit: Unit | None, domain: str) -> Json | None:
         """None if no new node there could take the pod."""
@@ -105,20 +103,15 @@ class StandInTemplate:
         required = objects.NodeSelector(tuple(map(objects.NodeSelectorTerm, terms))) if all(terms) else None
         wishes = objects.NodeAffinity(required, own.affinity.node_affinity.preferred)
         apart = objects.PodAffinity(tuple(self._anti_affinity()))
-        container = _INERT_CONTAINER | {
-            "image": self._cluster.config[AutoscalingConfig].image,
-            "resources": self._resources(),
+        image = self._cluster.config[AutoscalingConfig].image
+        spec = {
+            "containers": [_INERT_CONTAINER | {"image": image, "resources": self._resources()}],
+            "nodeSelector": selector,
+            "affinity": objects.Affinity(wishes, pod_anti_affinity=apart),
+            "tolerations": [one for one in own.tolerations if not (self._pod.needs_ip and one.key == IP_TAINT.key)],
+            "topologySpreadConstraints": list(self._spread(domain)),
         }
-        written = msgspec.json.encode(
-            {
-                "containers": [container],
-                "nodeSelector": selector,
-                "affinity": objects.Affinity(wishes, pod_anti_affinity=apart),
-                "tolerations": [one for one in own.tolerations if not (self._pod.needs_ip and one.key == IP_TAINT.key)],
-                "topologySpreadConstraints": list(self._spread(domain)),
-            }
-        )
-        return _INERT | msgspec.json.decode(written, type=Json)
+        return _INERT | msgspec.json.decode(msgspec.json.encode(spec), type=Json)
 
     def _not_virtual(self, unit: Unit | None) -> Term:
         key, value = next(iter(self._cluster.config.policy.virtual_node_selector.items()))

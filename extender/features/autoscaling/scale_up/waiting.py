@@ -47,25 +47,14 @@ def equivalence_group(cluster: Cluster, pod: Pod) -> str:
     keys = (f"{pod.namespace}/{name}" for name in pvcs_of(pod))
     volumes = [pvcs.volume_names.get(key) or pvcs.orders.get(key) for key in keys]
     minds_its_peers = pod.revision or pod.anti_affinity or spec.topology_spread_constraints
+    workload, spreads = pod.workload if minds_its_peers else None, spec.topology_spread_constraints
+    requests, obstacle = pod.resources.requests, lasting_obstacle(cluster, pod)
+    seat = policy and (policy.key, policy.share_group(pod) if policy.spec.has_shares else policy.group(pod))
     identity = (
-        (
-            pod.namespace,
-            pod.workload if minds_its_peers else None,
-            pod.revision,
-            pod.priority,
-            pod.needs_ip,
-            pod.resources.requests,
-            lasting_obstacle(cluster, pod),
-        ),
-        (spec.node_selector, spec.affinity, spec.tolerations, spec.topology_spread_constraints, volumes),
-        (
-            list(shunning(cluster, pod, pod.namespace, pod.labels)),
-            [one.selector_for(pod.labels) for one in spec.topology_spread_constraints],
-        ),
-        (
-            policy and (policy.key, policy.share_group(pod) if policy.spec.has_shares else policy.group(pod)),
-            [one.key for one in locality.needs_of(cluster, pod).required],
-        ),
+        (pod.namespace, workload, pod.revision, pod.priority, pod.needs_ip, requests, obstacle),
+        (spec.node_selector, spec.affinity, spec.tolerations, spreads, volumes),
+        (list(shunning(cluster, pod, pod.namespace, pod.labels)), [one.selector_for(pod.labels) for one in spreads]),
+        (seat, [one.key for one in locality.needs_of(cluster, pod).required]),
     )
     return hashlib.sha256(msgspec.json.encode(identity, order="deterministic")).hexdigest()[:16]
 
@@ -73,7 +62,7 @@ def equivalence_group(cluster: Cluster, pod: Pod) -> str:
 def stays_hidden(cluster: Cluster, pod: Pod, was: Pod, now: float) -> bool:
     """For kube-scheduler's write of `Unschedulable`. The leader settles within a round which pods are hidden.
 
-    A first refusal is hidden ahead of its stand-in, as an autoscaler may look at that very moment.
+    A first rejection is hidden ahead of its stand-in, as an autoscaler may look at that very moment.
     """
     if was.is_unschedulable or not is_steered(cluster, pod):
         return False

@@ -4,10 +4,12 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from enum import Enum
 
+from extender.features.autoscaling.scale_up.spread import Domains
 from extender.features.autoscaling.scale_up.stand_ins import StandIn, Target
-from extender.features.autoscaling.scale_up.template import Json, StandInTemplate
+from extender.features.autoscaling.scale_up.template import Json
 from extender.scheduling import waits
 from extender.scheduling.context import SchedulingContext
 from extender.state.pods.pods import Pod
@@ -30,21 +32,17 @@ def _gives_up(unit: PolicyUnit, hopeless: frozenset[str]) -> bool:
     return is_timed and unit.unit_id in hopeless and (unit.spec.awaits_scaling or unit.spec.share is not None)
 
 
+@dataclass
 class Walk:
-    def __init__(
-        self,
-        context: SchedulingContext,
-        template: StandInTemplate,
-        spec_for: SpecFor,
-        failures: dict[Target, ScaleUpFailure],
-        hopeful: dict[Target, list[StandIn]],
-        assigned: Assigned,
-    ) -> None:
-        self._domains = template.domains
-        self._spec_for = spec_for
-        self._failures = failures
-        self._hopeful = hopeful
-        self._assigned = assigned
+    _context: SchedulingContext
+    _domains: Domains
+    _spec_for: SpecFor
+    _failures: dict[Target, ScaleUpFailure]
+    _hopeful: dict[Target, list[StandIn]]
+    _assigned: Assigned
+
+    def __post_init__(self) -> None:
+        context, assigned = self._context, self._assigned
         policy = context.cluster.policies.governing(context.pod)
         self._left: dict[PolicyUnit | None, float] = {None: math.inf}
         if policy:

@@ -144,11 +144,8 @@ class Configs:
         self._is_readable = True
 
     def put(self, config: ConfigMap) -> None:
-        self.known[config.key] = (
-            config.namespace != "kube-system",
-            epoch(config.metadata.creation_timestamp),
-            config.mode,
-        )
+        created = epoch(config.metadata.creation_timestamp)
+        self.known[config.key] = config.namespace != "kube-system", created, config.mode
 
     def set_readable(self, is_readable: bool) -> None:
         self._is_readable = is_readable

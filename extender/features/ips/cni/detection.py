@@ -48,8 +48,8 @@ class Detector:
         self._config = config
         self._nodes = nodes
         self.signs: dict[str, _Signs] = {}  # of the nodes that exist
-        self.azure: dict[str, azure.Supply | None] = {}
-        self.cilium: dict[str, cilium.Supply | None] = {}
+        self.azure: dict[str, azure.Supply | None] = {}  # None for a NodeNetworkConfig that states no limit
+        self.cilium: dict[str, cilium.Supply | None] = {}  # None for a CiliumNode that cannot be read
         self.cilium_configs = cilium.Configs()
         self.agents = aws.Agents()
         self._last_agents: dict[str, tuple[aws.Settings, float]] = {}  # with when they went
@@ -65,14 +65,8 @@ class Detector:
         self.signs[node.metadata.name] = signs
 
     def remove_node(self, name: str) -> None:
-        for by_node in (
-            self.signs,
-            self._last_agents,
-            self.awaiting_agent,
-            self._uses,
-            self._aws_limits,
-            self._disproved,
-        ):
+        of_aws = self._last_agents, self.awaiting_agent, self._aws_limits, self._disproved
+        for by_node in (self.signs, self._uses, *of_aws):
             by_node.pop(name, None)
 
     def remove_agent(self, key: str, now: float) -> None:

@@ -9,7 +9,8 @@ from typing import TypeVar
 import msgspec
 
 from extender.features.load.config import LoadConfig
-from extender.features.load.sources import koordinator, prometheus
+from extender.features.load.sources import prometheus
+from extender.features.load.sources.koordinator import NodeMetric, reading_of
 from extender.kube import objects, resources
 from extender.kube.client import ApiError, Client
 from extender.kube.resources import Resource
@@ -120,23 +121,21 @@ class LoadPoller(Poller):
     async def _fetch(self, source: str) -> list[Reading]:
         config = self._config
         if source == "metrics-server":
-            return await self._list(
-                resources.NODE_METRICS, objects.NodeMetrics, lambda item: from_node_metrics(item, time.time())
-            )
+            return await self._list(resources.NODE_METRICS, objects.NodeMetrics, from_node_metrics)
         if source == "koordinator":
             return await self._list(
-                resources.KOORDINATOR_METRICS,
-                koordinator.NodeMetric,
-                lambda item: koordinator.reading_of(item, config, time.time()),
+                resources.KOORDINATOR_METRICS, NodeMetric, lambda one, now: reading_of(one, config, now)
             )
         return await prometheus.read(config.prometheus, self._cluster.nodes)
 
-    async def _list(self, resource: Resource, kind: type[T], read: Callable[[T], Reading | None]) -> list[Reading]:
+    async def _list(
+        self, resource: Resource, kind: type[T], read: Callable[[T, float], Reading | None]
+    ) -> list[Reading]:
         readings, errors = [], []
         decoder = msgspec.json.Decoder(kind)
         async for raw in in_slices(await self._client.items(resource.at())):
             try:
-                if reading := read(decoder.decode(raw)):
+                if reading := read(decoder.decode(raw), time.time()):
                     readings.append(reading)
             except ValueError as error:
                 errors.append(str(error))

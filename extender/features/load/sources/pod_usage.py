@@ -63,17 +63,17 @@ class PodUsagePoller(Poller):
         return max(self._cluster.config[LoadConfig].pod_poll_interval, len(self._cluster.pods) / _MOST_PODS_A_SECOND)
 
     async def poll(self) -> None:
-        survey = PodUsageRound(self._cluster, time.time())
+        usage_round = PodUsageRound(self._cluster, time.time())
         async for pod in in_slices(list(self._cluster.pods.values())):
-            survey.expect(pod)
+            usage_round.expect(pod)
         try:
             async for item in self._client.stream(POD_METRICS.at()):
                 with suppress(ValueError):  # that pod is left out
-                    survey.record(msgspec.convert(item, objects.PodMetrics))
+                    usage_round.record(msgspec.convert(item, objects.PodMetrics))
         except ApiError as error:
             if not self._is_failing:
                 log.info("no pod metrics (%s); pods are estimated from their requests and limits", error)
             self._is_failing = True
         else:
             self._is_failing = False
-            survey.finish()
+            usage_round.finish()

@@ -64,9 +64,8 @@ class Autoscaler:
             is_busy = any(nodes.requested[one][row] > _DRAINED_BELOW * nodes.allocatable[one][row] for one in RESOURCES)
             if is_busy or name in self._awaited or plan.receives(row):
                 continue
-            reschedulable = sorted(
-                (pod for pod in nodes.details[row].pods if pod.is_reschedulable), key=lambda pod: pod.name
-            )
+            reschedulable = [pod for pod in nodes.details[row].pods if pod.is_reschedulable]
+            reschedulable.sort(key=lambda pod: pod.name)
             tried, staying = plan.branch(), ~nodes.mask_of([name, *unneeded])
             tried.leaving += reschedulable
             if all(pod.workload and _fits(tried, replacement(pod), staying) for pod in reschedulable):

@@ -14,7 +14,7 @@ from extender.state.pods.pods import REVISION_LABEL, Peers, Pod, UnitAnnotations
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.site import Replica, Site
 from extender.tools.simulate.scenario.setting import Blueprint, Group
-from extender.tools.simulate.scenario.usage import Profile
+from extender.tools.simulate.scenario.usage import UsageProfile
 
 _REPLACEMENT_SECONDS = 1
 _READY_SECONDS = 30  # between the steps of a rollout
@@ -37,14 +37,14 @@ class Controller:
             self._agenda.after(behaviour.start + behaviour.ramp_up * self._random.random(), self.add)
         self._roll_later(behaviour.start + behaviour.ramp_up)
 
-    def adopt(self, blueprint: Blueprint, bound: Pod, profile: Profile | None, *, lacks_ip: bool) -> None:
+    def adopt(self, blueprint: Blueprint, bound: Pod, profile: UsageProfile | None, *, lacks_ip: bool) -> None:
         """A pod that is on its node already."""
         self._wanted += 1
         replica, now = self._enrol(blueprint, profile), self._agenda.now
         pod = msgspec.structs.replace(bound, uid=replica.pod.uid, created=now)
         self._site.adopt(replica, pod, now, lacks_ip=lacks_ip)
 
-    def add(self, blueprint: Blueprint | None = None, profile: Profile | None = None) -> None:
+    def add(self, blueprint: Blueprint | None = None, profile: UsageProfile | None = None) -> None:
         self._wanted += 1
         self._submit(self._enrol(blueprint or self._blueprint, profile))
 
@@ -95,7 +95,7 @@ class Controller:
         if period := self._group.behaviour.roll_every:
             self._agenda.after(after + self._timing.expovariate(1 / period), roll)
 
-    def _roll_on(self, revision: int, profiles: list[Profile]) -> None:
+    def _roll_on(self, revision: int, profiles: list[UsageProfile]) -> None:
         if revision != self._revision:
             return
         replicas, wanted, workload = self._replicas(), self._wanted, self._blueprint.pod.workload
@@ -121,12 +121,8 @@ class Controller:
         planned = self._planned_costs(replicas) if count > 0 else {}
 
         def order_of_deletion(replica: Replica) -> tuple[float, ...]:
-            pod = replica.pod
-            cost = (
-                planned.get(pod.uid, int(pod.unit_annotations.cost or 0))
-                if pod.unit_annotations.unit_id
-                else importance(pod)[-1]
-            )
+            pod, marks = replica.pod, replica.pod.unit_annotations
+            cost = planned.get(pod.uid, int(marks.cost or 0)) if marks.unit_id else importance(pod)[-1]
             return bool(pod.node), pod.ready, cost, -crowding[pod.node], -pod.created
 
         for replica in sorted(replicas, key=order_of_deletion)[: max(count, 0)]:
@@ -135,19 +131,17 @@ class Controller:
     def _planned_costs(self, replicas: list[Replica]) -> dict[str, int]:
         """Those that the extender would have written by now."""
         cluster, costs = self._site.cluster, dict[str, int]()
-        for group in filter(
-            None, {scale_in_group_of(cluster, one.pod) for one in replicas if one.pod.unit_annotations.unit_id}
-        ):
+        groups = {scale_in_group_of(cluster, one.pod) for one in replicas if one.pod.unit_annotations.unit_id}
+        for group in filter(None, groups):
             costs |= costs_of(group.policy, cells_of(cluster, group), {})
         return costs
 
-    def _enrol(self, blueprint: Blueprint, profile: Profile | None, ends_at: float | None = None) -> Replica:
+    def _enrol(self, blueprint: Blueprint, profile: UsageProfile | None, ends_at: float | None = None) -> Replica:
         group, counts, now = self._group, self._site.measures.counts, self._agenda.now
         counts["created"] += 1
         name, lifetime = f"{group.name}-{counts['created']}", group.behaviour.lifetime
-        pod = msgspec.structs.replace(
-            blueprint.pod, uid=name, name=name, created=now, unit_annotations=_own(blueprint.pod)
-        )
+        own = _own(blueprint.pod.unit_annotations)
+        pod = msgspec.structs.replace(blueprint.pod, uid=name, name=name, created=now, unit_annotations=own)
         if ends_at is None:
             ends_at = now + self._random.expovariate(1 / lifetime) if lifetime else math.inf
         profile = profile or group.profiler(pod.resources, self._random, self._seed)
@@ -167,10 +161,6 @@ class Controller:
             self._submit(self._enrol(self._blueprint, None))
 
 
-def _own(pod: Pod) -> UnitAnnotations:
+def _own(marks: UnitAnnotations) -> UnitAnnotations:
     """A pod from a snapshot may carry our marks, which a new one would not."""
-    return (
-        UnitAnnotations(None, pod.unit_annotations.previous_cost, None)
-        if pod.unit_annotations.unit_id
-        else pod.unit_annotations
-    )
+    return UnitAnnotations(None, marks.previous_cost, None) if marks.unit_id else marks

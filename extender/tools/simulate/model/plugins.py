@@ -1,4 +1,4 @@
-"""kube-scheduler's plugins that turn on other pods, beyond the filters in `placement/fit.py`."""
+"""kube-scheduler's plugins that turn on other pods, beyond the filters in `scheduling/fit.py`."""
 
 from collections.abc import Iterator
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from extender.base.jit import Ints, Mask
 from extender.scheduling import fit
+from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import HOSTNAME_LABEL, Nodes
 from extender.state.pods.pods import Pod
 from extender.tools.simulate.model.census import Census, Query, host_ports, weighted_terms
@@ -34,6 +35,13 @@ def objections(nodes: Nodes, census: Census, pod: Pod) -> Iterator[tuple[str, Ma
             # The first of some pods that want each other may go to any domain.
             near = np.array([nodes.labels.codes(term.topology_key) > 0 for term in terms])
         yield ALONE, np.asarray(~near.all(axis=0))
+
+
+def feasible_rows(cluster: Cluster, census: Census | None, pod: Pod) -> Ints:
+    rows = fit.feasible_rows(cluster, pod)
+    for _, rejected in objections(cluster.nodes, census, pod) if census else ():
+        rows = rows[~rejected[rows]]
+    return rows
 
 
 def affinity_scores(nodes: Nodes, census: Census, pod: Pod, rows: Ints) -> Ints:

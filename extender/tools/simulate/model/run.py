@@ -85,7 +85,7 @@ class Run:
 
     def _reasons_for_waiting(self) -> Iterator[tuple[str, str]]:
         for first, *_ in itertools.islice(self._waiting.values(), _MOST_REASONS):
-            counts = self._scheduler.refusals(first.pod, self._now)
+            counts = self._scheduler.rejections(first.pod, self._now)
             yield first.group.name, ", ".join(f"{count} {reason}" for reason, count in counts.items()) or "no node fits"
 
     def _open(self) -> None:

@@ -66,9 +66,8 @@ class Steering:
         if state != self._simulated:
             self._simulated, simulation = state, self._guard.start_simulation(now)
             for pod in simulation.pods():
-                simulation.place(
-                    Candidate(pod, site.on_node[pod.node][pod.uid].blueprint.source, pod.resources.estimate)
-                )
+                source = site.on_node[pod.node][pod.uid].blueprint.source
+                simulation.place(Candidate(pod, source, pod.resources.estimate))
             self._guard.finish(simulation, now)
         return self._guard.kept(now)
 

@@ -27,6 +27,7 @@ from extender.tools.simulate.model.site import Site
 _NODE_AFFINITY_WEIGHT, _POD_AFFINITY_WEIGHT, _SPREAD_WEIGHT, _TAINT_WEIGHT = 2, 2, 2, 3
 _MAX_NODE_SKEW, _MAX_ZONE_SKEW = 3, 5
 _UNSTATED_SHARE = (100 / 250, 1.0)  # for a missing request it assumes 100m and 200Mi, and we 250m and 200Mi
+_Pair = tuple[Floats, Floats]  # the columns of CPU and memory
 
 
 class Pick(NamedTuple):
@@ -36,13 +37,7 @@ class Pick(NamedTuple):
 
 @kernel
 def _resource_scores(
-    rows: Ints,
-    allocatable: tuple[Floats, Floats],
-    requested: tuple[Floats, Floats],
-    assumed: FloatTable,
-    pod_requests: Load,
-    pod_assumed: Load,
-    prefers_full: bool,
+    rows: Ints, allocatable: _Pair, requested: _Pair, assumed: FloatTable, asked: Load, own: Load, prefers_full: bool
 ) -> Ints:
     """LeastAllocated or MostAllocated, plus BalancedAllocation."""
     scores = np.empty(len(rows), np.int64)
@@ -51,8 +46,8 @@ def _resource_scores(
         for resource in range(2):
             size = allocatable[1][row] if resource else allocatable[0][row]
             if size > 0:
-                stated = (requested[1][row] if resource else requested[0][row]) + pod_requests[resource]
-                unstated = assumed[row, resource] + pod_assumed[resource] - stated
+                stated = (requested[1][row] if resource else requested[0][row]) + asked[resource]
+                unstated = assumed[row, resource] + own[resource] - stated
                 counted = min(stated + unstated * _UNSTATED_SHARE[resource], size)
                 total += int((counted if prefers_full else size - counted) * 100 / size)
                 lean += (1 - 2 * resource) * min(stated / size, 1)
@@ -97,12 +92,9 @@ class Stock:
         return unit_affinity.noted(pod, unit_affinity.Note(own=unit_affinity.given(pod).own))
 
     def feasible_rows(self, pod: Pod) -> Ints:
-        rows = fit.feasible_rows(self.cluster, pod)
-        for _, refused in plugins.objections(self.cluster.nodes, self._census, pod) if self._census else ():
-            rows = rows[~refused[rows]]
-        return rows
+        return plugins.feasible_rows(self.cluster, self._census, pod)
 
-    def refusals(self, pod: Pod, now: float) -> dict[str, int]:
+    def rejections(self, pod: Pod, now: float) -> dict[str, int]:
         """Why a pod that `place` refuses has no node, as counts of nodes."""
         counts = Counter({reason: len(rows) for reason, rows in fit.first_objections(self.cluster, pod).items()})
         rows = fit.feasible_rows(self.cluster, pod)
@@ -117,15 +109,9 @@ class Stock:
     def scores(self, pod: Pod, rows: Ints) -> Ints:
         """kube-scheduler's own, up to a constant."""
         nodes, requests = self.cluster.nodes, pod.resources.requests
-        scores = _resource_scores(
-            rows,
-            (nodes.allocatable["cpu"], nodes.allocatable["memory"]),
-            (nodes.requested["cpu"], nodes.requested["memory"]),
-            nodes.assumed_load,
-            (float(requests.get("cpu", 0)), float(requests.get("memory", 0))),
-            pod.resources.assumed,
-            self._PREFERS_FULL,
-        )
+        allocatable, requested = ((one["cpu"], one["memory"]) for one in (nodes.allocatable, nodes.requested))
+        asked, assumed = (float(requests.get("cpu", 0)), float(requests.get("memory", 0))), pod.resources.assumed
+        scores = _resource_scores(rows, allocatable, requested, nodes.assumed_load, asked, assumed, self._PREFERS_FULL)
         if pod.peers and pod.peers.workload.kind in REPLICATING_KINDS and not pod.spec.topology_spread_constraints:
             peers = self.cluster.spread.by_row(pod.peers, nodes.capacity)
             scores += _SPREAD_WEIGHT * _spread_scores(rows, peers, nodes.labels.codes(ZONE_LABEL))
@@ -204,9 +190,9 @@ class Extended(Stock):
             self._pods_polled_at = taken_at
             site.meter.report_pods(self.cluster, taken_at)
 
-    def refusals(self, pod: Pod, now: float) -> dict[str, int]:
+    def rejections(self, pod: Pod, now: float) -> dict[str, int]:
         codes = self._placer.consider(pod, self.feasible_rows(pod), now).choice.statuses
-        return super().refusals(pod, now) | Counter(STATUSES[code].reason for code in codes.tolist() if code)
+        return super().rejections(pod, now) | Counter(STATUSES[code].reason for code in codes.tolist() if code)
 
     def place(self, pod: Pod, now: float) -> Pick | None:
         offered = self.feasible_rows(pod)

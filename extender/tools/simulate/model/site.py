@@ -7,6 +7,7 @@ from functools import partial
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from extender.base.jit import Floats
 from extender.features.autoscaling.marks import NodeMarks
@@ -23,7 +24,7 @@ from extender.tools.simulate.model.measures import Measures, Unit
 from extender.tools.simulate.scenario.ip_supply import before_it_ran_out
 from extender.tools.simulate.scenario.scenario import OutOfStock
 from extender.tools.simulate.scenario.setting import Blueprint, Group, Setting
-from extender.tools.simulate.scenario.usage import Meter, Profile
+from extender.tools.simulate.scenario.usage import Meter, UsageProfile
 
 
 @dataclass(slots=True, eq=False)
@@ -31,7 +32,7 @@ class Replica:
     group: Group
     blueprint: Blueprint
     pod: Pod
-    profile: Profile
+    profile: UsageProfile
     ends_at: float
     is_extra: bool = False  # of a burst: it does not count towards the replicas
     replaces_evicted: bool = False
@@ -63,7 +64,7 @@ class Site:
         self._ips = dict(zip(self.names, self.cluster[NodeIps].capacity[self.rows].tolist(), strict=True))
         self._ips |= {name: supply.pods for name, supply in setting.ip_supplies.items()}
         for name, load in setting.snapshot.own_loads.items():
-            self.meter.start(self.column_of[name], Profile(0, load, (0, 0)))
+            self.meter.start(self.column_of[name], UsageProfile(0, load, (0, 0)))
         self.refresh(sorted(self.yet_to_join | self._yet_to_run_out), setting.opening)
 
     def _find_rows(self) -> None:
@@ -87,14 +88,13 @@ class Site:
         node = msgspec.convert(msgspec.to_builtins(self._setting.nodes[name]), objects.Node)
         node.metadata.creation_timestamp = self.created.get(name)
         node.spec.unschedulable |= name in self.yet_to_join  # it keeps its row, for the pods that cannot leave it
+        config = self.cluster.config[IpConfig]
         if name in self._yet_to_run_out:
-            node = before_it_ran_out(node, self.cluster.config[IpConfig].condition)
+            node = before_it_ran_out(node, config.condition)
         if name in self.tainted:
             node.spec.taints += (self.cluster[NodeMarks].own_taint,)
         if self.without_ips[name]:
-            shortage = objects.Condition(
-                self.cluster.config[IpConfig].condition, str(self.cluster.config[IpConfig].condition_bad_value)
-            )
+            shortage = objects.Condition(config.condition, str(config.condition_bad_value))
             node.status.conditions = (shortage, *node.status.conditions)
         if announced := [one.compute_class for one in self.sold_out[name] if one.announced]:
             node.metadata.annotations[OUT_OF_STOCK_ANNOTATION] = ",".join(announced)
@@ -104,9 +104,8 @@ class Site:
         nodes, row = self.cluster.nodes, self.cluster.nodes.row_of[pod.node]
         says_so = self.cluster[NodeIps].shortage[row] and pod.node not in self._setting.ip_supplies
         is_short = self.without_ips[pod.node] or says_so
-        if pod.needs_ip and (
-            is_short or self._ips_in_use[pod.node] >= min([self._ips[pod.node], *self.frozen_ips[pod.node]])
-        ):
+        is_full = self._ips_in_use[pod.node] >= min([self._ips[pod.node], *self.frozen_ips[pod.node]])
+        if pod.needs_ip and (is_short or is_full):
             return "ip"
         if self.sold_out[pod.node] or row in nodes.out_of_stock:
             wanted = compute_class(pod.labels)
@@ -118,11 +117,8 @@ class Site:
     def admit(self, replica: Replica, bound: Pod, now: float) -> None:
         obstacle = self._obstacle(bound)
         self._bind(replica, bound, obstacle, now)
-        if (
-            obstacle == "ip"
-            and bound.node in self._yet_to_run_out
-            and self._setting.ip_supplies[bound.node].is_announced
-        ):
+        has_run_out = obstacle == "ip" and bound.node in self._yet_to_run_out
+        if has_run_out and self._setting.ip_supplies[bound.node].is_announced:
             self._yet_to_run_out.remove(bound.node)
             self.refresh([bound.node], now)
 
@@ -151,9 +147,8 @@ class Site:
 
     def freeze_ips(self, name: str, sign: int) -> None:
         """Its subnet runs out, and nothing says so; or with a `sign` of -1, has IPs again."""
-        self.frozen_ips[name] = (
-            [*self.frozen_ips[name], self._ips_in_use[name]] if sign > 0 else self.frozen_ips[name][1:]
-        )
+        frozen = self.frozen_ips[name]
+        self.frozen_ips[name] = [*frozen, self._ips_in_use[name]] if sign > 0 else frozen[1:]
 
     def report_failures(self, now: float) -> None:
         """The kubelet's events."""
@@ -165,9 +160,7 @@ class Site:
         for replica in list(self._stuck[name].values()):
             if not self._obstacle(replica.pod):
                 del self._stuck[name][replica.pod.uid]
-                replica.pod = msgspec.structs.replace(
-                    replica.pod, started=True, ready=True, has_ip=True, running_since=now
-                )
+                replica.pod = replace(replica.pod, started=True, ready=True, has_ip=True, running_since=now)
                 self.cluster.set_pod(replica.pod, now)
                 self._start(replica, now)
 

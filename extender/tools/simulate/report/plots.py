@@ -36,9 +36,8 @@ def heat_maps(comparison: Comparison, resource: Measured = "cpu") -> Figure:
         panel.set_xlabel("hours")
     named = range(0, len(names), -(-len(names) // _MOST_NAMED_NODES))
     panels[0].set_yticks(named, [_short(names[index]) for index in named], fontsize=8, parse_math=False)
-    figure.colorbar(
-        image, ax=panels, label="CPU use, %" if is_cpu else "Memory use, %", ticks=[0, scale.vcenter, 100], pad=0.01
-    )
+    label = "CPU use, %" if is_cpu else "Memory use, %"
+    figure.colorbar(image, ax=panels, label=label, ticks=[0, scale.vcenter, 100], pad=0.01)
     return figure
 
 

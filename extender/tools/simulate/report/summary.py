@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from statistics import fmean
 from typing import NamedTuple
 
+from extender.base.terminal import counted
 from extender.tools.simulate.report.noise import could_be_a_seed, is_noise
 from extender.tools.simulate.report.rounding import plain
 from extender.tools.simulate.report.table import OURS, STOCK, Table
-from extender.tools.simulate.scenario.notes import counted
 
 _CLOSE_ENOUGH = 0.05  # of today's figure: seeds that all agree would otherwise make any difference a large one
 _NAMES = {STOCK: "stock scheduling", OURS: "the extender", f"{OURS}+rebalance": "the extender with rebalancing"}
@@ -42,24 +42,17 @@ def summarise(table: Table) -> list[Point]:
         heat += f" A pod with no node heats none, and the number left Pending is {_compared(table, pending)}"
     risk = "No workload has more than one replica."
     if any(runs[0][node.key] for runs in table.runs.values()):
-        risk = (
-            f"Losing its fullest node costs the average workload this share of its replicas: {_compared(table, node)}"
-        )
-        risk += f" For its fullest zone, that is {_compared(table, zone)}"
+        risk = "Losing its fullest node costs the average workload this share of its replicas: "
+        risk += f"{_compared(table, node)} For its fullest zone, that is {_compared(table, zone)}"
+    span = plain(scenario.duration / 3600, 2)
     points = [
         Point("Hot nodes", heat),
         Point("Replicas at risk", risk),
         Point("Pods without an IP", f"The number of pods sent to a node with no IP left is {_compared(table, no_ip)}"),
-        Point(
-            "Node-hours",
-            f"Over {plain(scenario.duration / 3600, 2)} h, the node-hours in use are {_compared(table, hours)}",
-        ),
+        Point("Node-hours", f"Over {span} h, the node-hours in use are {_compared(table, hours)}"),
     ]
-    replayed = [
-        one
-        for one in (hot, node, zone, no_ip, hours, pending)
-        if table.setting.is_replay and one.key in (table.today or ())
-    ]
+    known = (table.today or {}) if table.setting.is_replay else {}
+    replayed = [one for one in (hot, node, zone, no_ip, hours, pending) if one.key in known]
     points.append(Point("Where the extender does worse", " ".join(_losses(table, replayed))))
     return [*points, Point("How far to trust this", " ".join(_trust(table, replayed)))]
 

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from extender.scheduling import fit
-from extender.scheduling.status import STATUSES
+from extender.scheduling.rejections import is_rejected_by_us
 from extender.state.cluster import Cluster
 from extender.state.config import DEFAULT_SCHEDULER
 from extender.state.pods.pods import Pod
@@ -27,11 +26,8 @@ def held_pods(
     cluster = new_cluster()
     census = Census(cluster.namespaces)
     waiting = [found for found in snapshot.pods if not found.pod.node]
-    schedulers = {
-        DEFAULT_SCHEDULER,
-        cluster.config.scheduler_name,
-        *(pod.scheduler for _, pod in snapshot.pods if pod.node),
-    }
+    schedulers = {DEFAULT_SCHEDULER, cluster.config.scheduler_name}
+    schedulers.update(pod.scheduler for _, pod in snapshot.pods if pod.node)
     for name in set(cluster.nodes.existing()) - snapshot.nodes:  # a scenario's
         cluster.remove_node(name, now)
     for source, original in (found for on_node in snapshot.on_node.values() for found in on_node) if waiting else ():
@@ -49,18 +45,11 @@ def held_pods(
         # One that lacks room today may get it from a scenario's new nodes. Room that a replay frees could be anywhere.
         if tie := tie_of(cluster, found):
             return tie if reschedules or _fits(cluster, census, pod) else None
-        is_theirs = pod.is_unschedulable and pod.pending and not _is_ours(pod.pending.unschedulable_message)
+        is_theirs = pod.is_unschedulable and not is_rejected_by_us(pod)
         return IS_UNEXPLAINED if is_theirs and _fits(cluster, census, pod) else None
 
     return {found.pod: why for found in waiting if (why := reason(found))}
 
 
-def _is_ours(refusal: str) -> bool:
-    return any(status.reason in refusal for status in STATUSES.values())
-
-
 def _fits(cluster: Cluster, census: Census, pod: Pod) -> bool:
-    rows = fit.feasible_rows(cluster, pod)
-    for _, refused in plugins.objections(cluster.nodes, census, pod):
-        rows = rows[~refused[rows]]
-    return len(rows) > 0
+    return len(plugins.feasible_rows(cluster, census, pod)) > 0

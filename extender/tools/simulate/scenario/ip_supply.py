@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from extender.features.ips.limits import IpLimits
 from extender.features.ips.noted import LIMIT_ANNOTATION
@@ -38,8 +38,5 @@ def supplies_in(snapshot: Snapshot, cluster: Cluster) -> dict[str, Supply]:
 def before_it_ran_out(node: objects.Node, condition: str) -> objects.Node:
     annotations = {key: value for key, value in node.metadata.annotations.items() if key != LIMIT_ANNOTATION}
     conditions = tuple(one for one in node.status.conditions if one.type != condition)
-    return msgspec.structs.replace(
-        node,
-        metadata=msgspec.structs.replace(node.metadata, annotations=annotations),
-        status=msgspec.structs.replace(node.status, conditions=conditions),
-    )
+    metadata, status = replace(node.metadata, annotations=annotations), replace(node.status, conditions=conditions)
+    return replace(node, metadata=metadata, status=status)

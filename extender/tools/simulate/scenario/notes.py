@@ -1,24 +1,16 @@
 """What a reader must know of a setting: what the files lack, and what the model leaves out."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
+from extender.base.terminal import counted
 from extender.scheduling import fit
 from extender.state.cluster import Cluster
 from extender.tools.simulate.model.census import weighted_terms
-
-if TYPE_CHECKING:
-    from extender.tools.simulate.scenario.setting import Group, Setting
+from extender.tools.simulate.scenario.setting import Group, Setting
 
 _WORKLOAD_KINDS = "Deployment", "ReplicaSet", "StatefulSet", "Job"
 _MOST_NAMES = 3
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def notes_on(setting: Setting) -> list[str]:
@@ -35,10 +27,9 @@ def _unmodelled(setting: Setting, cluster: Cluster, group: Group) -> list[str]:
         "host ports": not setting.autoscaled and (not spec.host_network or all(port.host_port for port in ports)),
         **dict.fromkeys((fit.VOLUME_TOPOLOGY, "resource claims", "scheduling gates"), is_unmoved),
     }
+    lacks_terms = not all(term.topology_key for term, _ in weighted_terms(spec))
     uses = {
-        "preferred pod affinity whose terms the files lack": not all(
-            term.topology_key for term, _ in weighted_terms(spec)
-        ),
+        "preferred pod affinity whose terms the files lack": lacks_terms,
         "priority and preemption": spec.priority or spec.priority_class_name,
         "nodeName in a template": spec.node_name and not group.existing,
     }

@@ -23,10 +23,9 @@ from extender.tools.simulate.scenario import manifests as short
 from extender.tools.simulate.scenario.held import held_pods
 from extender.tools.simulate.scenario.history import History, reason_to_stay
 from extender.tools.simulate.scenario.ip_supply import supplies_in
-from extender.tools.simulate.scenario.notes import notes_on
 from extender.tools.simulate.scenario.scenario import MAX_NAME_LENGTH, MAX_PODS, Behaviour, Scenario, SomeNodes
 from extender.tools.simulate.scenario.snapshot import Found, Snapshot, live_pods
-from extender.tools.simulate.scenario.usage import Curves, Profile, Profiler
+from extender.tools.simulate.scenario.usage import Curves, Profiler, UsageProfile
 
 _EARLIEST_START = 1e9
 _MODEL_AUTOSCALER = Running("The simulator's autoscaler", "a pool has a maxSize")
@@ -43,7 +42,7 @@ class Existing(NamedTuple):
 
     blueprint: Blueprint
     bound: Pod | None  # if it starts where it is
-    profile: Profile | None  # if the files tell what it uses
+    profile: UsageProfile | None  # if the files tell what it uses
     original: Pod  # as the files have it
 
 
@@ -100,7 +99,6 @@ class Setting:
         sources = [*(one.blueprint.source for one in self.groups), *(one.source for one in self.snapshot.pods)]
         self.needs_a_census = any(looks_at_other_pods(source.spec) for source in sources)
         self._check()
-        self.notes = notes_on(self)
 
     @property
     def reschedules(self) -> bool:
@@ -109,10 +107,8 @@ class Setting:
     @property
     def is_replay(self) -> bool:
         """Whether a run only places the files' pods afresh, so that its figures can be held against today's."""
-        adds = (
-            self.scenario.pools or self.scenario.events or any(one.replicas > len(one.existing) for one in self.groups)
-        )
-        return self.reschedules and not adds
+        adds_pods = any(one.replicas > len(one.existing) for one in self.groups)
+        return self.reschedules and not (self.scenario.pools or self.scenario.events or adds_pods)
 
     @property
     def tells_heat(self) -> bool:
@@ -243,7 +239,7 @@ class Setting:
             if pod in self.held:
                 groups[owner].existing.append(Existing(blueprint, None, None, pod))
             elif stays or not pod.is_tied_to_its_node:
-                profile = Profile(0, load, (0, 0)) if load else None
+                profile = UsageProfile(0, load, (0, 0)) if load else None
                 groups[owner].existing.append(Existing(blueprint, pod if stays else None, profile, pod))
                 moving += [] if stays else [pod]
         self.opening = max([self.opening, *(policy.created + 1 for policy in cluster.policies.valid.values())])

@@ -70,12 +70,12 @@ class Snapshot:
         rest, pods = np.array(self.readings[name], np.float64), self.running_on(name)
         measured = {pod: self.measured[pod] for pod in pods if pod in self.measured}
         guessed = {pod: self._means.get(pod.workload, pod.resources.assumed) for pod in pods if pod not in measured}
-        for reservations in filter(None, (measured, guessed)):
-            total = np.sum(list(reservations.values()), axis=0)
+        for loads in filter(None, (measured, guessed)):
+            total = np.sum(list(loads.values()), axis=0)
             # With no pod's reading in the files, nothing tells the pods' part from the node's own.
             taken = np.minimum(total, rest) if self.measured else rest
             factor = taken / np.maximum(total, 1)
-            self.loads |= {pod: _as_load(factor * load) for pod, load in reservations.items()}
+            self.loads |= {pod: _as_load(factor * load) for pod, load in loads.items()}
             rest = rest - taken
         self.own_loads[name] = _as_load(rest)
 

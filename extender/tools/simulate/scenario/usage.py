@@ -21,14 +21,14 @@ from extender.tools.simulate.scenario.traces import Traces, read_traces
 _WAVES = 256
 
 
-class Profile(NamedTuple):
+class UsageProfile(NamedTuple):
     curve: int
     fixed: tuple[float, float]
     scale: tuple[float, float]
     ceiling: tuple[float, float] = (math.inf, math.inf)
 
 
-Profiler = Callable[[PodResources, Random, str], Profile]  # with the pod's dice, and a seed for its whole workload
+Profiler = Callable[[PodResources, Random, str], UsageProfile]  # with the pod's dice, and a seed for its whole workload
 
 
 def _waves(period: float) -> Callable[[float], Floats]:
@@ -78,7 +78,7 @@ class Curves:
         curves = sorted(curve for family in choices for curve in family)
         stated = amounts({str(name): quantity for name, quantity in usage.of.items()}, "usage.of")
 
-        def profile(resources: PodResources, random: Random, workload_seed: str) -> Profile:
+        def profile(resources: PodResources, random: Random, workload_seed: str) -> UsageProfile:
             cpu_limit, memory_limit = (resources.limits.get(resource) for resource in RESOURCES)
             whole = (
                 float(stated.get("cpu", cpu_limit or resources.assumed[0])),
@@ -87,13 +87,12 @@ class Curves:
             ceiling = cpu_limit or math.inf, memory_limit or math.inf
             common = Random(f"{workload_seed} usage") if usage.shared else random
             if usage.traces:
-                return Profile(
-                    random.choice(common.choice(choices) if usage.shared else curves), (0, 0), whole, ceiling
-                )
+                curve = random.choice(common.choice(choices) if usage.shared else curves)
+                return UsageProfile(curve, (0, 0), whole, ceiling)
             sigma = usage.spread / 100
             cpu = whole[0] * usage.cpu / 100 * common.lognormvariate(-(sigma**2) / 2, sigma)
             fixed = cpu, whole[1] * usage.memory / 100
-            return Profile(common.choice(curves), fixed, (cpu * usage.swing / 100, 0), ceiling)
+            return UsageProfile(common.choice(curves), fixed, (cpu * usage.swing / 100, 0), ceiling)
 
         return profile
 
@@ -122,7 +121,7 @@ class Meter:
         self._numbers: dict[Workload | None, int] = {}
         self.of_pods = np.zeros((0, 2))  # as last measured; NaN for a pod that started since
 
-    def start(self, column: int, profile: Profile, pod: Pod | None = None) -> int:
+    def start(self, column: int, profile: UsageProfile, pod: Pod | None = None) -> int:
         slot = self._slots.take()
         self._columns[slot], self._curves[slot], self._terms[slot] = column, profile.curve, profile[1:]
         self.of_pods[slot] = math.nan

@@ -34,19 +34,16 @@ def _group(cluster: Cluster, rule: str, reason: str, remedy: str, figures: dict[
 
 
 def _fit_figures(cluster: Cluster, pod: Pod, reason: str, row: int) -> str:
-    nodes = cluster.nodes
+    nodes, node = cluster.nodes, cluster.nodes.details[row]
     if reason == fit.TAINTED:
-        taints = (
-            Taint(key.partition(" ")[2], value, key.partition(" ")[0])
-            for key, value in nodes.details[row].taints.items()
-        )
+        taints = (Taint(key.partition(" ")[2], value, key.partition(" ")[0]) for key, value in node.taints.items())
         barring = (one for one in taints if not any(own.tolerates(one) for own in pod.spec.tolerations))
         return ", ".join(f"{one.key}={one.value}:{one.effect}" for one in barring if one.effect != "PreferNoSchedule")
     if reason.startswith(fit.INSUFFICIENT):
         resource = reason.removeprefix(fit.INSUFFICIENT)
         free = max(nodes.allocatable[resource][row] - nodes.requested[resource][row], 0)
         return f"{spelled(resource, free)} free, {spelled(resource, pod.resources.requests[resource])} requested"
-    labels = nodes.details[row].labels
+    labels = node.labels
     if reason == fit.SKEWED:
         unmet = (one.topology_key for one in pod.spec.hard_spread)
     else:
