@@ -58,6 +58,7 @@ Context = Annotated[str | None, _named("NAME", "A context of the kubeconfig. Def
 ClusterFiles = Annotated[list[Path] | None, _named("FILE...", "Read the cluster from manifests.", "--cluster")]
 Demo = Annotated[bool, typer.Option("--demo", help="Use the bundled demo.")]
 ConfigFile = Annotated[Path | None, _file("An ExtenderConfiguration.", "--config")]
+Output = Annotated[Path | None, _file("YAML, or JSON if it ends in .json. Default: print YAML.", "--output", "-o")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
@@ -202,14 +203,7 @@ def print_scheduler_config(
     tls_files = {key: path for key, path in files.items() if path}
     if tls_files and not ca_file:
         raise InputError("--ca-file is required with a client certificate, or kube-scheduler would trust any server")
-    wiring = scheduler_config(
-        url,
-        scheduler_name,
-        lease_namespace=lease_namespace,
-        ignorable=ignorable,
-        kubeconfig=kubeconfig,
-        tls_files=tls_files,
-    )
+    wiring = scheduler_config(url, scheduler_name, lease_namespace, ignorable, kubeconfig, tls_files)
     print(yaml.safe_dump(wiring, sort_keys=False), end="")
 
 
@@ -326,9 +320,7 @@ def save_snapshot(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     config: ConfigFile = None,
-    output: Annotated[
-        Path | None, _file("YAML, or JSON if it ends in .json. Default: print YAML.", "--output", "-o")
-    ] = None,
+    output: Output = None,
 ) -> None:
     """Save what --cluster reads from a live cluster, with no environment values or secrets."""
     from extender.tools.explain.snapshot import snapshot

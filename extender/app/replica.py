@@ -161,11 +161,9 @@ class LiveReplica(WatchingReplica):
         log.info("controllers start")
         # Without the policies, these would take every pod to have none.
         features = partial(run_while, lambda: POLICIES not in cluster.unread, partial(keep_all_running, by_policy))
-        retries, clean_up = Retries(self._placer, writes).run, partial(keep_clean, cluster, client, writes)
+        jobs: dict[str, Job] = {"writes": writes.run, "clean-up": partial(keep_clean, cluster, client, writes)}
         try:
-            await keep_all_running(
-                {"writes": writes.run, "clean-up": clean_up, "retries": retries, "policies": features}
-            )
+            await keep_all_running(jobs | {"retries": Retries(self._placer, writes).run, "policies": features})
         finally:
             log.info("controllers stop")
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from extender.kube.resources import (
     BUDGETS,
+    DEVICE_CLASSES,
     EVENTS,
     NAMESPACES,
     NODES,
@@ -15,7 +16,6 @@ from extender.kube.resources import (
     Resource,
 )
 from extender.state.config import CoreConfig
-from extender.state.device_classes import DEVICE_CLASSES
 
 _READS = {"get", "list", "watch"}
 SHADOW, WEBHOOK = "serve.shadow=true", "serve.webhook=true"  # facts beside the config's

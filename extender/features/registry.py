@@ -47,11 +47,7 @@ RANKING = (
     "load",
 )
 PERMISSIONS = [*CORE_PERMISSIONS, *(one for feature in FEATURES for one in feature.permissions)]
-_SECTION_OF_BORROWED_KEY = {
-    "loadAwareThreshold": "load",
-    "loadAwareResourceWeight": "load",
-    "pluginsProfile": "cache",
-}
+_SECTION_OF_BORROWED_KEY = {"loadAwareThreshold": "load", "loadAwareResourceWeight": "load", "pluginsProfile": "cache"}
 
 
 class Config(CoreConfig):

@@ -144,7 +144,7 @@ class Client:
     async def pages(self, address: Address, **query: str) -> AsyncIterator[Page]:
         query = {"limit": str(PAGE_SIZE)} | query
         while True:
-            read_page = partial(self._call, "list", address, query=query, timeout=_LIST_TIMEOUT)
+            read_page = partial(self._call, "list", address.asking(**query), timeout=_LIST_TIMEOUT)
             page = decode(await _patiently(read_page, _THROTTLED_LIST_SECONDS), Page)
             yield page
             if not page.metadata.next_page:
@@ -172,14 +172,9 @@ class Client:
 
     async def watch(self, address: Address, version: str, seconds: int) -> AsyncGenerator[list[bytes], None]:
         """Batches of event lines. The server should end the stream in time, so longer silence is a fault."""
-        query = {
-            "watch": "true",
-            "resourceVersion": version,
-            "allowWatchBookmarks": "true",
-            "timeoutSeconds": str(seconds),
-        }
+        address = address.asking(watch="true", resourceVersion=version, allowWatchBookmarks="true")
         timeout = aiohttp.ClientTimeout(connect=8, sock_read=seconds + SILENCE_GRACE)
-        async with self._open("watch", address, query=query, timeout=timeout) as response:
+        async with self._open("watch", address.asking(timeoutSeconds=str(seconds)), timeout=timeout) as response:
             unfinished = b""
             async for chunk in response.content.iter_any():  # an object can exceed aiohttp's line limit
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
@@ -210,21 +205,14 @@ class Client:
 
     @asynccontextmanager
     async def _open(
-        self,
-        verb: str,
-        address: Address,
-        *,
-        query: Mapping[str, str] | None = None,
-        body: bytes | None = None,
-        timeout: aiohttp.ClientTimeout = _CALL_TIMEOUT,
+        self, verb: str, address: Address, body: bytes | None = None, timeout: aiohttp.ClientTimeout = _CALL_TIMEOUT
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         async def request(*, is_second: bool = False) -> aiohttp.ClientResponse:
             async with asyncio.timeout(timeout.total if body else None):  # a write must not be sent long after
                 await self._renew_credentials(were_rejected=is_second)
-            url = URL(self._credentials.host + address.path, encoded=True)
             return await self._session.request(
                 _METHODS.get(verb, "GET"),
-                url.with_query([*address.query, *(query or {}).items()]),
+                URL(self._credentials.host + address.path, encoded=True).with_query(address.query),
                 data=body,
                 headers=self._credentials.headers | {"Content-Type": _content_type(verb, address)},
                 timeout=timeout,

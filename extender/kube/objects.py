@@ -310,12 +310,8 @@ class Pod(Object):
         return self.metadata.uid or self.key
 
 
-class PodTemplate(Struct):
-    spec: PodSpec = msgspec.field(default_factory=PodSpec)
-
-
 class DaemonSetSpec(Struct):
-    template: PodTemplate = msgspec.field(default_factory=PodTemplate)
+    template: Pod = msgspec.field(default_factory=Pod)
 
 
 class DaemonSet(Object):
@@ -431,6 +427,18 @@ class TopologyTerm(Frozen, frozen=True):
 class StorageClass(Object):
     provisioner: str = ""
     allowed_topologies: tuple[TopologyTerm, ...] = ()
+
+
+class DeviceClassSpec(Struct):
+    extended_resource_name: str = ""
+
+
+class DeviceClass(Object):
+    spec: DeviceClassSpec = msgspec.field(default_factory=DeviceClassSpec)
+
+    def supplied(self) -> set[str]:
+        """The extended resources that DRA supplies, which no node need list. A class can be requested by name too."""
+        return {f"deviceclass.resource.kubernetes.io/{self.metadata.name}", self.spec.extended_resource_name} - {""}
 
 
 class StorageCapacity(Object):

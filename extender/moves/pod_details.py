@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from extender.kube import objects
-from extender.kube.client import ApiError, Client, decode, ignoring
+from extender.kube.client import Client, decode, ignoring
 from extender.kube.resources import POD_METRICS, PODS, VOLUMES
 from extender.moves.candidate import Candidate
 from extender.runtime.pacing import in_slices
@@ -43,12 +43,11 @@ class PodDetails:
 
     async def candidate(self, pod: Pod, load: Load) -> Candidate | None:
         """None if it is gone, or if its template names the node, so that a replacement would land there too."""
-        try:
+        raw = None
+        with ignoring(404):
             raw = await self._client.get(PODS.at(pod.namespace, pod.name), msgspec.Raw)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        if raw is None:
+            return None
         source = decode(raw, objects.Pod)
         is_pinned = any(
             author.manager == "kube-controller-manager" and "f:nodeName" in author.fields_v1.get("f:spec", ())

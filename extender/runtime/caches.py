@@ -55,10 +55,8 @@ async def read_once(
                 raise
             losses.append(f"{error}, so {handler.optional.loss}")
             log.log(logging.INFO if informer.is_excused else logging.WARNING, "%s", losses[-1])
-            handler.optional.set_readable(False)
-        else:
-            if handler.optional:
-                handler.optional.set_readable(True)
+        if handler.optional:
+            handler.optional.set_readable(informer.error is None)
     for poller in pollers:
         await poller.poll()
     return losses

@@ -12,6 +12,7 @@ from extender.kube.resources import Address, Resource
 
 T = TypeVar("T", bound=objects.Object)
 V = TypeVar("V")
+Put = Callable[[T, float], None]
 
 
 class Optional(NamedTuple):
@@ -28,7 +29,7 @@ class Optional(NamedTuple):
 class EventHandler(Generic[T]):
     resource: Resource
     kind: type[T]
-    put: Callable[[T, float], None]  # raises ValueError for an object that cannot be used
+    put: Put[T]  # raises ValueError for an object that cannot be used
     drop: Callable[[str, float], object]
     held: Callable[[], Collection[str]]
     key: Callable[[T], str] = lambda item: item.key

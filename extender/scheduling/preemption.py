@@ -65,9 +65,7 @@ class Preemption:
                 yield offered_with(count), False
             yield {name: victims for its_count, name, victims in extended if its_count == count}, True
 
-    def _serving(
-        self, pod: Pod, offer: Victims, rejection: Rejection | None, now: float, only_one: bool = False
-    ) -> Victims:
+    def _serving(self, pod: Pod, offer: Victims, rejection: Rejection | None, now: float, only_one: bool) -> Victims:
         names = list(offer)
         rows = np.array([self._cluster.nodes.row_of.get(name, UNKNOWN) for name in names], np.int64)
         evaluation = self._once_gone(pod, rows, (uid for on_node in offer.values() for uid in on_node), now)

@@ -28,9 +28,8 @@ def rules_out(spec: PodSpec, unit: Unit) -> bool:
 
     if contradicts(spec.node_selector, labels):
         return True
-    return required is not None and not any(
-        allows(one.match_expressions, labels) for one in required.node_selector_terms
-    )
+    terms = (term.match_expressions for term in required.node_selector_terms) if required else [()]
+    return not any(allows(term, labels) for term in terms)
 
 
 def _passing_tolerations(nodes: Nodes) -> tuple[Toleration, ...]:

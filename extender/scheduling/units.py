@@ -128,9 +128,8 @@ def walk(context: SchedulingContext, policy: Policy, statuses: Bytes, *, surge: 
             choice.outcomes.append(Outcome.PREEMPTING)
             break
         np.minimum(choice.statuses, local.statuses, out=choice.statuses)
-        is_kept = outcome in (Outcome.FULL, Outcome.NO_FIT) and waits.must_wait(
-            context.pod, unit, has_room, context.now
-        )
+        is_passed_over = outcome in (Outcome.FULL, Outcome.NO_FIT)
+        is_kept = is_passed_over and waits.must_wait(context.pod, unit, has_room, context.now)
         if is_kept and waits.is_worth_waiting(context, unit, members):
             outcome = Outcome.WAITING
         elif outcome is Outcome.NO_FIT and waits.needs_probe(context, members):

@@ -5,7 +5,6 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Protocol
 
 import msgspec
 
@@ -32,18 +31,6 @@ _TRIES = 3
 
 class NotBound(Exception):
     pass
-
-
-class Binder(Protocol):
-    async def bind(self, binding: Binding) -> None:
-        """Raises NotBound."""
-
-
-@dataclass(slots=True)
-class _Named:
-    namespace: str
-    name: str
-    uid: str
 
 
 def _is_bound_already(cluster: Cluster, binding: Binding) -> bool:
@@ -122,7 +109,7 @@ class ApiBinder:
         reservation = self._cluster.reservations.open.get(binding.pod_uid)
         if reservation and reservation.stage is not Stage.NOMINATED:
             return reservation.pod
-        found = await read_pod(self._client, _Named(binding.pod_namespace, binding.pod_name, binding.pod_uid))
+        found = await read_pod(self._client, objects.Subject(binding.pod_namespace, binding.pod_name, binding.pod_uid))
         await self._confirm(term)
         return reduce_pod(found, to_place=True) if found else None
 
@@ -208,6 +195,9 @@ class ApiBinder:
         if (left := call.deadline - time.monotonic()) <= 0:
             raise NotBound("the API server is too slow for the binding to be sent in time")
         return left
+
+
+Binder = MemoryBinder | ApiBinder  # `bind` raises NotBound
 
 
 def _annotations(pod: Pod, unit: PolicyUnit, previous: Mapping[str, str | None]) -> dict[str, str]:

@@ -10,7 +10,6 @@ from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 def scheduler_config(
     url: str,
     scheduler_name: str,
-    *,
     lease_namespace: str = "kube-system",
     ignorable: bool = False,
     kubeconfig: Path | None = None,

@@ -20,6 +20,7 @@ from extender.server.shape import shape_of
 from extender.state.pods.pods import Pod, reduce_pod
 
 T = TypeVar("T")
+_MeetNode = Callable[[str, msgspec.Raw], None]
 
 MAX_BODY_BYTES = 256 * 2**20
 MAX_OBJECT_BYTES = 8 * 2**20  # the API server stores nothing above 3 MiB
@@ -146,11 +147,7 @@ def _split_off_names(body: bytes, table: NameTable) -> tuple[dict[str, msgspec.R
 
 
 def read_args(
-    body: bytes,
-    table: NameTable,
-    on_whole_node: Callable[[str, msgspec.Raw], None],
-    now: float,
-    watched: Mapping[str, Pod] = {},
+    body: bytes, table: NameTable, on_whole_node: _MeetNode, now: float, watched: Mapping[str, Pod] = {}
 ) -> ExtenderArgs:
     """`watched` has the pending pods by UID, whose records need not be made again."""
     _check_width(body)

@@ -6,20 +6,11 @@ from typing import Any
 import msgspec
 
 from extender.kube import objects, resources
-from extender.kube.objects import (
-    Node,
-    Object,
-    PersistentVolumeClaim,
-    Pod,
-    ResourcePolicy,
-    StorageCapacity,
-    StorageClass,
-)
-from extender.kube.resources import BUDGETS, NAMESPACES, NODES, PODS, POLICIES, PVCS, Resource
+from extender.kube.objects import DeviceClass, Node, Object, PersistentVolumeClaim, Pod, ResourcePolicy, StorageClass
+from extender.kube.resources import BUDGETS, DEVICE_CLASSES, NAMESPACES, NODES, PODS, POLICIES, PVCS, Resource
 from extender.runtime.handler import EventHandler, Optional, by_name, kept_in
 from extender.state.budgets import Budget
 from extender.state.cluster import Cluster
-from extender.state.device_classes import DEVICE_CLASSES, DeviceClass
 from extender.state.pods.pods import reduce_pod
 from extender.state.volumes.storage import capacity_of
 
@@ -63,7 +54,7 @@ def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
         if not (known and known.version and known.version == pod.metadata.resource_version):
             cluster.set_pod(reduce_pod(pod), now)
 
-    storage, budgets, devices = cluster.storage, cluster.budgets, cluster.device_classes
+    classes, capacities, devices = cluster.storage.classes, cluster.storage.capacities, cluster.device_classes
     no_labels = Optional("a namespaceSelector in pod affinity is taken to match")
     no_class = Optional("a pod whose volume is still to be made gets no stand-in")
     no_capacities = Optional("a pod that waits for disk space may get no stand-in")
@@ -71,7 +62,7 @@ def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
     no_policies = depended_on(cluster, POLICIES)._replace(patience=15)
     no_pvcs = depended_on(cluster, PVCS)
     no_budgets = depended_on(cluster, BUDGETS)._replace(loss="no pod is preempted for its IP")
-    policies, pvcs = cluster.policies.sources.keys, cluster.pvcs.orders.keys
+    policies, pvcs, budgets = cluster.policies.sources.keys, cluster.pvcs.orders.keys, cluster.budgets
     return [
         EventHandler(
             NODES, Node, cluster.set_node, cluster.remove_node, cluster.nodes.existing, by_name, _node_outline
@@ -82,10 +73,8 @@ def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
         EventHandler(PVCS, PersistentVolumeClaim, cluster.set_pvc, cluster.remove_pvc, pvcs, optional=no_pvcs),
         EventHandler(PODS, Pod, put_pod, cluster.remove_pod, cluster.pods.keys, lambda pod: pod.uid, _pod_outline),
         kept_in(cluster.namespaces, NAMESPACES, Object, attrgetter("metadata.labels"), key=by_name, optional=no_labels),
-        kept_in(
-            storage.classes, resources.STORAGE_CLASSES, StorageClass, lambda one: one, key=by_name, optional=no_class
-        ),
-        kept_in(storage.capacities, resources.STORAGE_CAPACITIES, StorageCapacity, capacity_of, optional=no_capacities),
+        kept_in(classes, resources.STORAGE_CLASSES, StorageClass, lambda one: one, key=by_name, optional=no_class),
+        kept_in(capacities, resources.STORAGE_CAPACITIES, objects.StorageCapacity, capacity_of, optional=no_capacities),
         kept_in(devices, DEVICE_CLASSES, DeviceClass, DeviceClass.supplied, key=by_name, optional=no_devices),
         EventHandler(BUDGETS, Budget, budgets.put, budgets.remove, budgets.keys, optional=no_budgets, is_saved=False),
     ]

@@ -11,12 +11,13 @@ import msgspec
 from extender.features.autoscaling.autoscalers import Autoscalers, Running, Sign
 from extender.kube import objects
 from extender.kube.resources import CONFIG_MAPS, EVENTS, LEASES, NODE_POOLS, Address, Resource
-from extender.runtime.handler import EventHandler, Optional, T
+from extender.runtime.handler import EventHandler, Optional, Put, T
 from extender.state.cluster import Cluster
 
 CLUSTER_AUTOSCALER, KARPENTER, GOATSCALER = "Cluster Autoscaler", "Karpenter", "ACK GOATScaler"
 FINDING = Resource("DetectedAutoscalers", "scheduler-extender/v1alpha1", "detectedautoscalers")  # only in snapshots
 
+_Read = Callable[[T], Sign | None]
 _LOSS = "an autoscaler may go unnoticed"
 _LAST_UPDATED = "cluster-autoscaler.kubernetes.io/last-updated"
 _GO_TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d)(?:\.\d+)? ([-+]\d{4})(?: |$)")  # a zone's name may follow
@@ -96,9 +97,7 @@ def _of_ack_settings(settings: objects.ConfigMap) -> Sign | None:
     return Sign(GOATSCALER, f"the ConfigMap {settings.key} selects it", 0, lapses=False)
 
 
-def _signs(
-    cluster: Cluster, resource: Resource, kind: type[T], read: Callable[[T], Sign | None], name: str = ""
-) -> EventHandler[T]:
+def _signs(cluster: Cluster, resource: Resource, kind: type[T], read: _Read[T], name: str = "") -> EventHandler[T]:
     """Of the objects with that name, in any namespace, or else of all."""
     autoscalers, source = cluster[Autoscalers], name or resource.plural
 
@@ -113,16 +112,12 @@ def _signs(
     return _handler(cluster, source, part, kind, put)
 
 
-def _handler(
-    cluster: Cluster, source: str, part: Address, kind: type[T], put: Callable[[T, float], None]
-) -> EventHandler[T]:
-    autoscalers = cluster[Autoscalers]
+def _handler(cluster: Cluster, source: str, part: Address, kind: type[T], put: Put[T]) -> EventHandler[T]:
+    autoscalers, resource = cluster[Autoscalers], part.resource
     autoscalers.expect(source)
     lose, held = partial(autoscalers.lose, source), partial(autoscalers.held, source)
     optional = Optional(_LOSS, partial(autoscalers.set_readable, source), is_probe=True)
-    return EventHandler(
-        part.resource, kind, put, lose, held, part=part, optional=optional, is_saved=False, label=source
-    )
+    return EventHandler(resource, kind, put, lose, held, part=part, optional=optional, is_saved=False, label=source)
 
 
 def _events(cluster: Cluster) -> EventHandler[objects.Event]:

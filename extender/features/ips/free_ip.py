@@ -22,6 +22,7 @@ IP_SHORTAGE = status(Severity.HARD, "ip", "node(s) reported insufficient IPs")
 RESERVED_IP = status(Severity.RESERVED, "ip", NO_IP.reason)
 MAYBE_NO_IP = status(Severity.MAYBE_HARD, "ip", "node(s) had their last IPs held for pods being placed")
 CROWDED = status(Severity.MAYBE_SOFT, "ip", MAYBE_NO_IP.reason)
+Codes = tuple[int, int, int, int, int]
 _CODES = IP_SHORTAGE.code, NO_IP.code, RESERVED_IP.code, MAYBE_NO_IP.code, CROWDED.code
 
 
@@ -33,14 +34,7 @@ def _is_crowded(free: int, certain: int, possible: int) -> bool:
 
 @kernel
 def _filter(
-    rows: Ints,
-    shortage: Mask,
-    capacity: Ints,
-    used: Ints,
-    cooling: Ints,
-    reserved: IntTable,
-    codes: tuple[int, int, int, int, int],
-    statuses: Bytes,
+    rows: Ints, shortage: Mask, capacity: Ints, used: Ints, cooling: Ints, held: IntTable, codes: Codes, statuses: Bytes
 ) -> None:
     short, exhausted, taken, maybe_taken, crowded = codes
     for index in range(len(rows)):
@@ -50,9 +44,9 @@ def _filter(
             statuses[index],
             shortage[row] * short,
             (free <= 0) * exhausted,
-            (free <= reserved[row, LIKELY]) * taken,
-            (free <= reserved[row, POSSIBLE]) * maybe_taken,
-            _is_crowded(free, reserved[row, LIKELY], reserved[row, POSSIBLE]) * crowded,
+            (free <= held[row, LIKELY]) * taken,
+            (free <= held[row, POSSIBLE]) * maybe_taken,
+            _is_crowded(free, held[row, LIKELY], held[row, POSSIBLE]) * crowded,
         )
 
 

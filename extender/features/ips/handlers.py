@@ -11,8 +11,8 @@ from extender.features.ips import events
 from extender.features.ips.cni import aws, azure, cilium
 from extender.features.ips.config import IpConfig, IpSource
 from extender.features.ips.limits import IpLimits
-from extender.kube import objects, resources
-from extender.kube.resources import Resource
+from extender.kube import objects
+from extender.kube.resources import CILIUM_NODES, CONFIG_MAPS, EVENTS, NETWORK_CONFIGS, PODS, Resource
 from extender.runtime.handler import EventHandler, Optional, T, V, by_name
 from extender.state.cluster import Cluster
 
@@ -45,8 +45,8 @@ def failure_reports_handler(hear: Callable[[events.Report, float], None]) -> Eve
             first = objects.epoch(event.first_timestamp, last)
             hear(events.Report(event.involved_object.uid, event.namespace, event.source.host, pool, first, last), now)
 
-    failures = resources.EVENTS.at().asking(fieldSelector=f"reason={events.REASON}")
-    return EventHandler(resources.EVENTS, objects.Event, put, lambda *_: None, tuple, part=failures, is_saved=False)
+    failures = EVENTS.at().asking(fieldSelector=f"reason={events.REASON}")
+    return EventHandler(EVENTS, objects.Event, put, lambda *_: None, tuple, part=failures, is_saved=False)
 
 
 def sandbox_failures_handler(record: Callable[[str, float, float, float], None]) -> EventHandler[Any]:
@@ -60,18 +60,15 @@ def _cilium_supply(node: cilium.CiliumNode) -> cilium.Supply | None:
 
 def _cilium_configs(ips: IpLimits) -> EventHandler[cilium.ConfigMap]:
     change = ips.change_cilium_configs
+    loss = "Cilium's mode is unknown, and it sets a limit only where the pods' IPs show its range in use"
     return EventHandler(
-        resources.CONFIG_MAPS,
+        CONFIG_MAPS,
         cilium.ConfigMap,
         lambda config, _: change(lambda configs: configs.put(config)),
         lambda key, _: change(lambda configs: configs.known.pop(key, None)),
         ips.detector.cilium_configs.known.keys,
-        part=resources.CONFIG_MAPS.at().asking(fieldSelector=f"metadata.name={cilium.CONFIG_MAP}"),
-        optional=Optional(
-            "Cilium's mode is unknown, and it sets a limit only where the pods' IPs show its range in use",
-            lambda is_readable: change(lambda configs: configs.set_readable(is_readable)),
-            is_probe=True,
-        ),
+        part=CONFIG_MAPS.at().asking(fieldSelector=f"metadata.name={cilium.CONFIG_MAP}"),
+        optional=Optional(loss, lambda is_read: change(lambda configs: configs.set_readable(is_read)), is_probe=True),
         is_saved=False,
         label=cilium.CONFIG_MAP,
     )
@@ -79,12 +76,12 @@ def _cilium_configs(ips: IpLimits) -> EventHandler[cilium.ConfigMap]:
 
 def _aws_agents(ips: IpLimits) -> EventHandler[aws.AgentPod]:
     return EventHandler(
-        resources.PODS,
+        PODS,
         aws.AgentPod,
         lambda pod, now: ips.set_agent(pod.key, pod, now),
         lambda key, now: ips.set_agent(key, None, now),
         ips.detector.agents.node_of.keys,
-        part=resources.PODS.at(aws.NAMESPACE).asking(labelSelector=f"{aws.LABEL}={aws.AGENT}"),
+        part=PODS.at(aws.NAMESPACE).asking(labelSelector=f"{aws.LABEL}={aws.AGENT}"),
         label=aws.AGENT,
     )
 
@@ -92,10 +89,8 @@ def _aws_agents(ips: IpLimits) -> EventHandler[aws.AgentPod]:
 def ip_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
     ips, config = cluster[IpLimits], cluster.config[IpConfig]
     by_source: dict[IpSource, EventHandler[Any]] = {
-        "cilium": _supplies(ips, ips.detector.cilium, resources.CILIUM_NODES, cilium.CiliumNode, _cilium_supply),
-        "azure": _supplies(
-            ips, ips.detector.azure, resources.NETWORK_CONFIGS, azure.NodeNetworkConfig, azure.supply_of
-        ),
+        "cilium": _supplies(ips, ips.detector.cilium, CILIUM_NODES, cilium.CiliumNode, _cilium_supply),
+        "azure": _supplies(ips, ips.detector.azure, NETWORK_CONFIGS, azure.NodeNetworkConfig, azure.supply_of),
         "aws": _aws_agents(ips),
         "events": failure_reports_handler(ips.events.hear),
     }

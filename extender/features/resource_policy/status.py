@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from cachetools import TTLCache
 
+from extender.features.feature import Json
 from extender.features.resource_policy.occupancy import cap_of, pods_in
 from extender.kube import objects
 from extender.kube.client import Write
@@ -25,7 +26,7 @@ _LONGEST_MESSAGE = 4096
 _COUNTS_A_ROUND = 2  # a write costs the API server as much as several bindings, and only people read the counts
 
 
-def _unit_status(policy: Policy, index: int) -> dict[str, Any]:
+def _unit_status(policy: Policy, index: int) -> Json:
     has_share = policy.spec.units[index].share is not None
     return {"pods": pods_in(policy, index)} | ({"max": cap_of(policy, index)} if has_share else {})
 
@@ -39,9 +40,7 @@ def _likely_typos(cluster: Cluster, policy: Policy) -> Iterator[str]:
         yield f"scaleIn.balanceBy: no node has the label {label}"
 
 
-def status_of(
-    cluster: Cluster, source: objects.ResourcePolicy, more: Mapping[PolicyUnit, dict[str, Any]]
-) -> dict[str, Any]:
+def status_of(cluster: Cluster, source: objects.ResourcePolicy, more: Mapping[PolicyUnit, Json]) -> Json:
     policy, error = cluster.policies.valid.get(source.key), cluster.problems.get(("ResourcePolicy", source.key))
     if policy and time.time() < policy.complaint[1] + _COMPLAINT_SECONDS:
         error = "; ".join(filter(None, (error, policy.complaint[0])))
@@ -67,7 +66,7 @@ def status_of(
     }
 
 
-def _dated(status: dict[str, Any], stored: Any) -> dict[str, Any]:
+def _dated(status: Json, stored: Any) -> Json:
     """A condition keeps its transition time for as long as its status is the same."""
     ready = status["conditions"][0]
     since = objects.timestamp(time.time())
@@ -79,7 +78,7 @@ def _dated(status: dict[str, Any], stored: Any) -> dict[str, Any]:
 
 async def keep_statuses(cluster: Cluster, writes: WriteQueue) -> None:
     # Where ACK owns the CRD, the server drops our fields; without this we would write them for ever.
-    sent: TTLCache[str, dict[str, Any]] = TTLCache(100_000, 3600)
+    sent: TTLCache[str, Json] = TTLCache(100_000, 3600)
     recounted: dict[str, None] = {}  # the policies whose counts alone have changed, the longest waiting first
     while True:
         due = list(recounted)[:_COUNTS_A_ROUND]

@@ -29,7 +29,7 @@ HOSTNAME_LABEL = "kubernetes.io/hostname"
 VIRTUAL_TAINT = objects.Taint("virtual-kubelet.io/provider", "alibabacloud", "NoSchedule")
 _CORDON = objects.Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 # What Cluster Autoscaler, Karpenter and `kubectl drain` put on a node before they evict its pods.
-_DRAIN_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", _CORDON.key)
+DRAIN_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", _CORDON.key)
 # Network interfaces and host files, which many ordinary nodes have and no large pod waits for.
 _NO_DEVICES = (
     "vpc.amazonaws.com/*",
@@ -105,9 +105,9 @@ class Nodes:
         """Being drained, or gone."""
 
         def tainted() -> Mask:
-            return np.asarray(np.any([self.taints.having(f"NoSchedule {key}") for key in _DRAIN_TAINTS], axis=0))
+            return np.asarray(np.any([self.taints.having(f"NoSchedule {key}") for key in DRAIN_TAINTS], axis=0))
 
-        return self.taints.memo(_DRAIN_TAINTS, tainted) | ~self.present
+        return self.taints.memo(DRAIN_TAINTS, tainted) | ~self.present
 
     def fullness(self) -> Floats:
         """By requests, as autoscalers see it."""

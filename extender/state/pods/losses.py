@@ -2,18 +2,12 @@
 
 from cachetools import LRUCache
 
-from extender.state.nodes.nodes import Nodes
+from extender.state.nodes.nodes import DRAIN_TAINTS, Nodes
 from extender.state.pods.pods import Pod, Workload
 
 _REPLACED_WITHIN = 30  # seconds
-_GOING = (
-    "NoSchedule node.kubernetes.io/unschedulable",
-    "NoSchedule node.kubernetes.io/not-ready",
-    "NoSchedule node.kubernetes.io/unreachable",
-    "NoSchedule ToBeDeletedByClusterAutoscaler",
-    "NoSchedule karpenter.sh/disrupted",
-    "NoSchedule cloud.google.com/impending-node-termination",
-)
+_DOWN_TAINTS = "node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"
+_GOING = [f"NoSchedule {key}" for key in (*DRAIN_TAINTS, *_DOWN_TAINTS, "cloud.google.com/impending-node-termination")]
 
 
 class Losses:

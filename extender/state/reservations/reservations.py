@@ -149,6 +149,5 @@ class Reservations:
         made_at, landed_at = self._last_landing
         queued_from = made_at if now - landed_at < expiry else np.inf
         late = (one for one in self.open.values() if one.made_at < min(now - expiry, queued_from))
-        return [
-            one for one in late if one.stage in (Stage.OFFERED, Stage.CHOSEN, Stage.BOUND) and one.lasts_until < now
-        ]
+        lapsing = Stage.OFFERED, Stage.CHOSEN, Stage.BOUND
+        return [one for one in late if one.stage in lapsing and one.lasts_until < now]

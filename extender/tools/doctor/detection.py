@@ -70,10 +70,8 @@ def check_load(
     """With `hides_prometheus`, the service has a Prometheus that we may not ask from here."""
     config, usage, nodes = cluster.config[LoadConfig], cluster.usage, cluster.nodes
     is_fresh = usage.fresh(now)
-    read, unread = (
-        nodes.named(is_fresh & nodes.present),
-        sorted(nodes.named(~is_fresh & nodes.present & ~nodes.virtual)),
-    )
+    read = nodes.named(is_fresh & nodes.present)
+    unread = sorted(nodes.named(~is_fresh & nodes.present & ~nodes.virtual))
     if config.source == "none":
         yield Finding("load", Level.OK, "load.source is none, so nodes are ranked by their requests")
     elif hides_prometheus:

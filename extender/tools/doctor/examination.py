@@ -61,11 +61,8 @@ async def _of_a_live_cluster(client: Client, given: Config | None, shell: Shell)
     if main is None:
         yield _not_installed(refusal, shell)
     for one in installations:
-        for finding in [
-            *check_replicas(one, shell),
-            *check_version(one, shell),
-            *await check_lease(client, one, shell),
-        ]:
+        of_lease = await check_lease(client, one, shell)
+        for finding in (*check_replicas(one, shell), *check_version(one, shell), *of_lease):
             yield finding
         own = given if one is main else None
         try:

@@ -146,14 +146,10 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
         without_ip[uid].setdefault("annotations", {})[NO_IP_ANNOTATION] = "true"
     cluster.advance(time.time())
     manifests.append(_manifest(FINDING, Finding.of(cluster)))
-    _note_ip_limits(cluster, manifests)
-    return {"apiVersion": "v1", "kind": "List", "items": manifests + _readings(cluster) + pod_usage}
-
-
-def _note_ip_limits(cluster: Cluster, manifests: list[dict[str, Any]]) -> None:
     for metadata in (one["metadata"] for one in manifests if one["kind"] == "Node"):
         if noted := cluster[IpLimits].annotations_for(metadata["name"]):
             metadata.setdefault("annotations", {}).update(noted)
+    return {"apiVersion": "v1", "kind": "List", "items": manifests + _readings(cluster) + pod_usage}
 
 
 def _readings(cluster: Cluster) -> list[dict[str, Any]]:

@@ -112,7 +112,7 @@ def test_only_real_choices_on_a_known_state_are_counted_and_a_cron_job_is_one_wo
 
 
 @pytest.mark.parametrize(
-    ("scheduler", "is_stamped", "refused"),
+    ("scheduler", "has_unit_id", "refused"),
     [("default-scheduler", False, 1), ("default-scheduler", True, 0), ("scheduler-extender-sampled", False, 0)],
 )
 def test_a_binding_of_a_live_extender_that_overtakes_another_is_not_refused(scheduler, has_unit_id, refused):

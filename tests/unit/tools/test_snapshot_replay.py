@@ -228,7 +228,7 @@ def test_a_loss_within_the_noise_is_told_from_a_real_one(simulate, ours, mark):
     result = simulate(*uneven())
     for way, minutes in {"stock": (60, 120, 60), "koordinator": (60, 120, 60), "extender": ours}.items():
         result.table.runs[way] = [result.results[way].figures | {"hotNodeMinutes": one} for one in minutes]
-    assert next(row.unit_annotations for row in result.rows() if "Node-minutes" in row.label) == ["", "", mark]
+    assert next(row.marks for row in result.rows() if "Node-minutes" in row.label) == ["", "", mark]
     for topic in ("Hot nodes", "Where the extender does worse"):
         assert ("within the noise" in said(result)[topic]) == (mark == "~")
 

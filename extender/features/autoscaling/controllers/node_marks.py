@@ -2,13 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any
 
 import msgspec
 from cachetools import TTLCache
 
 from extender.features.autoscaling import metrics
 from extender.features.autoscaling.marks import KEPT_BY, NodeMarks
+from extender.features.feature import Json
 from extender.kube.client import Client, Write
 from extender.kube.resources import NODES
 from extender.runtime.writes import WriteQueue
@@ -18,8 +18,6 @@ IP_TAINTS, KEPT = "ip-taint", "kept"
 _AGAIN_SECONDS = 2
 _KEEPING = "cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"
 _KEPT_WITH = "scheduler-extender/kept-with"  # those of the two that are ours, and not the user's own
-
-Json = dict[str, Any]
 
 
 async def _change(client: Client, name: str, patch_for: Callable[[Json], Json | None]) -> Write | None:

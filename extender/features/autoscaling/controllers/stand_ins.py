@@ -1,7 +1,6 @@
 """Keeps the stand-ins in the cluster as the planner wants them, and tells the pods that they stand for."""
 
 import asyncio
-import logging
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -27,14 +26,12 @@ from extender.runtime.events import Events
 from extender.runtime.handler import EventHandler
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
-from extender.runtime.tasks import keep_all_running
+from extender.runtime.tasks import Job, keep_all_running
 from extender.runtime.writes import WriteQueue
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 from extender.state.reservations.reservations import Reservation
 from extender.state.volumes.pvcs import pvcs_of
-
-log = logging.getLogger(__name__)
 
 _INTERVAL = 0.25
 _VOLUME_SECONDS = 60
@@ -69,11 +66,9 @@ class StandInController:
         cluster = self._cluster
         handler = _events_handler(self._planner.answers.times, self._pods.namespace)
         answers = Informer(self._client, handler, cluster.problems, cluster.config.api.watch_timeout)
-        rounds = partial(paced, self._round, _INTERVAL)
+        jobs: dict[str, Job] = {"stand-ins": partial(paced, self._round, _INTERVAL), "status-webhook": self._hiding.run}
         try:
-            await keep_all_running(
-                {"stand-ins": rounds, "status-webhook": self._hiding.run, "autoscaler-events": answers.run}
-            )
+            await keep_all_running(jobs | {"autoscaler-events": answers.run})
         finally:
             self._publish([])
             cluster[Autoscalers].will_not_grow.clear()

@@ -13,7 +13,7 @@ from extender.features.autoscaling.marks import IP_TAINT, NodeMarks, past_ip_tai
 from extender.features.autoscaling.scale_up.stand_ins import SCHEDULER
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.limits import IpLimits
-from extender.kube import objects
+from extender.kube.objects import DaemonSet, PodSpec
 from extender.scheduling import fit
 from extender.scheduling.context import SchedulingContext
 from extender.state.cluster import Cluster
@@ -27,7 +27,7 @@ _LIFT_SECONDS, _LIFT_EVERY = 30, 600  # for a DaemonSet, which may be unable to 
 _POD_GENERATION, _SET_GENERATION = "pod-template-generation", "deprecated.daemonset.template.generation"
 
 
-def is_barred(spec: objects.PodSpec) -> bool:
+def is_barred(spec: PodSpec) -> bool:
     return not any(toleration.tolerates(IP_TAINT) for toleration in spec.tolerations)
 
 
@@ -40,7 +40,7 @@ def must_pass(cluster: Cluster, pod: Pod) -> bool:
     return bool((cluster[NodeMarks].tainted & _admitting(cluster.nodes, pod.spec)).any())
 
 
-def _admitting(nodes: Nodes, spec: objects.PodSpec) -> Mask:
+def _admitting(nodes: Nodes, spec: PodSpec) -> Mask:
     """By selectors and taints, were it not for ours."""
     return ~fit.unselected(nodes, spec) & ~fit.barred(nodes, past_ip_taint(spec))
 
@@ -108,7 +108,7 @@ class IpTaints:
         self._lifted_at: LRUCache[tuple[object, ...], float] = LRUCache(50_000)
 
     def wanted(
-        self, daemon_sets: Mapping[str, objects.DaemonSet], now: float, pending: Iterable[Pod] | None = None
+        self, daemon_sets: Mapping[str, DaemonSet], now: float, pending: Iterable[Pod] | None = None
     ) -> set[str]:
         """Of the pending pods, one for each `need_of` is enough."""
         nodes, delay = self._nodes, self._cluster.config[AutoscalingConfig].ip_taint_after
@@ -146,7 +146,7 @@ class IpTaints:
         oldest = {details[row].labels.get(ZONE_LABEL): row for row in newest_first}
         return {row for row in oldest.values() if now > details[row].created + _FRESH_SECONDS}
 
-    def _awaited_by(self, daemon_set: objects.DaemonSet, exhausted: Mask, now: float) -> Mask:
+    def _awaited_by(self, daemon_set: DaemonSet, exhausted: Mask, now: float) -> Mask:
         """The controller makes no pod for a node whose taint its template does not tolerate, so the taint is lifted."""
         nodes, spec = self._nodes, daemon_set.spec.template.spec
         lacking = exhausted & is_barred(spec) & _admitting(nodes, spec)

@@ -10,10 +10,9 @@ from extender.features.autoscaling.scale_up.answers import Answers
 from extender.features.autoscaling.scale_up.disks import Volumes
 from extender.features.autoscaling.scale_up.obstacles import Inexpressible, NotYet
 from extender.features.autoscaling.scale_up.request import START_OVER_SECONDS, Request
-from extender.features.autoscaling.scale_up.room import seeming_room
 from extender.features.autoscaling.scale_up.stand_ins import StandIn, StandIns, Target
 from extender.features.autoscaling.scale_up.template import StandInTemplate
-from extender.features.autoscaling.scale_up.waiting import equivalence_group, still_waiting
+from extender.features.autoscaling.scale_up.waiting import equivalence_group, seeming_room, still_waiting
 from extender.features.autoscaling.scale_up.walk import Assigned, ScaleUpFailure
 from extender.scheduling import fit
 from extender.state.cluster import Cluster

@@ -3,13 +3,17 @@
 import hashlib
 
 import msgspec
+import numpy as np
 
+from extender.base.jit import Ints
 from extender.features.autoscaling.scale_up.obstacles import lasting_obstacle
 from extender.features.autoscaling.scale_up.stand_ins import StandIns
 from extender.features.cache import locality
 from extender.features.cache.config import CacheConfig
+from extender.kube.selectors import selects
 from extender.scheduling.neighbours import shunning
 from extender.state.cluster import Cluster
+from extender.state.nodes.nodes import HOSTNAME_LABEL, Nodes
 from extender.state.pods.pods import Pod
 from extender.state.volumes.pvcs import pvcs_of
 
@@ -71,3 +75,13 @@ def stays_hidden(cluster: Cluster, pod: Pod, was: Pod, now: float) -> bool:
     if any(one.is_unschedulable for one in cluster[StandIns].by_group.get(equivalence_group(cluster, pod), ())):
         return True
     return was.pending is not None and now < was.pending.unscheduled_since + _LONGEST_LEAD
+
+
+def seeming_room(nodes: Nodes, pod: Pod, fitting: Ints) -> int:
+    """How many such pods an autoscaler takes to fit on these rows, which each have room for one."""
+    for term in pod.anti_affinity:
+        if term.topology_key == HOSTNAME_LABEL and term.label_selector and selects(term.label_selector, pod.labels):
+            return len(fitting)
+    asked = ((name, amount) for name, amount in pod.resources.requests.items() if amount)
+    room = [(nodes.allocatable[name] - nodes.requested[name])[fitting] // amount for name, amount in asked]
+    return int(np.maximum(np.min(room, axis=0), 1).sum())

@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from extender.features.ips.cni import aws, azure, cilium
-from extender.features.ips.cni.ranges import RangeUse
+from extender.features.ips.cni.pod_cidr import RangeUse
 from extender.features.ips.config import IpConfig
 from extender.kube import objects
 from extender.state.nodes.nodes import Node, Nodes

@@ -11,9 +11,9 @@ import msgspec
 from extender.features.load.config import LoadConfig
 from extender.features.load.sources import prometheus
 from extender.features.load.sources.koordinator import NodeMetric, reading_of
-from extender.kube import objects, resources
+from extender.kube import objects
 from extender.kube.client import ApiError, Client
-from extender.kube.resources import Resource
+from extender.kube.resources import KOORDINATOR_METRICS, NODE_METRICS, Resource
 from extender.runtime.caches import Poller
 from extender.runtime.pacing import in_slices
 from extender.state.cluster import Cluster
@@ -22,6 +22,7 @@ from extender.state.usage.usage import NoReadings
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_Read = Callable[[T, float], Reading | None]
 
 CLOCK_PROBLEM = "Load", "readings"
 _MAX_CLOCK_SKEW = 60
@@ -121,16 +122,12 @@ class LoadPoller(Poller):
     async def _fetch(self, source: str) -> list[Reading]:
         config = self._config
         if source == "metrics-server":
-            return await self._list(resources.NODE_METRICS, objects.NodeMetrics, from_node_metrics)
+            return await self._list(NODE_METRICS, objects.NodeMetrics, from_node_metrics)
         if source == "koordinator":
-            return await self._list(
-                resources.KOORDINATOR_METRICS, NodeMetric, lambda one, now: reading_of(one, config, now)
-            )
+            return await self._list(KOORDINATOR_METRICS, NodeMetric, lambda one, now: reading_of(one, config, now))
         return await prometheus.read(config.prometheus, self._cluster.nodes)
 
-    async def _list(
-        self, resource: Resource, kind: type[T], read: Callable[[T, float], Reading | None]
-    ) -> list[Reading]:
+    async def _list(self, resource: Resource, kind: type[T], read: _Read[T]) -> list[Reading]:
         readings, errors = [], []
         decoder = msgspec.json.Decoder(kind)
         async for raw in in_slices(await self._client.items(resource.at())):

@@ -3,7 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from extender.base.jit import Ints
 from extender.kube.objects import LabelSelector, PodAffinityTerm, PodSpec, Requirement
 from extender.kube.selectors import satisfies, selects
 from extender.state.pods.pods import Pod
+from extender.state.pods.spread import count_row
 
-K = TypeVar("K")
 Label = tuple[str, str]
 
 _REQUIRED_AFFINITY_WEIGHT = 1  # kube-scheduler's hardPodAffinityWeight
@@ -72,15 +72,6 @@ def looks_at_other_pods(spec: PodSpec) -> bool:
     return bool(has_soft_spread or weighted_terms(spec) or spec.affinity.pod_affinity.required or host_ports(spec))
 
 
-def _count(rows: "dict[K, array[int]]", key: K, row: int, sign: int) -> None:
-    if sign > 0:
-        rows.setdefault(key, array("i")).append(row)
-    else:
-        rows[key].remove(row)
-        if not rows[key]:
-            del rows[key]
-
-
 class Census:
     """Indexed by label, so that a placement costs as much as the pods that concern it, and not as the cluster."""
 
@@ -108,14 +99,14 @@ class Census:
     def count(self, pod: Pod, spec: PodSpec, sign: int) -> None:
         """Add a bound pod, or with a `sign` of -1 take it out."""
         likeness = Likeness.of(pod)
-        _count(self._pods, likeness, pod.row, sign)
+        count_row(self._pods, likeness, pod.row, sign)
         for label in likeness.labels:
             (self._with_label[label].add if likeness in self._pods else self._with_label[label].remove)(likeness)
         required = ((term, _REQUIRED_AFFINITY_WEIGHT) for term in spec.affinity.pod_affinity.required)
         for wish in self.wishes_of(pod.namespace, (*weighted_terms(spec), *required)):
-            _count(self._wishes[next(iter(wish.query.needed_labels), None)], wish, pod.row, sign)
+            count_row(self._wishes[next(iter(wish.query.needed_labels), None)], wish, pod.row, sign)
         for port in host_ports(spec):
-            _count(self._ports, port, pod.row, sign)
+            count_row(self._ports, port, pod.row, sign)
 
     def matching(self, *queries: Query) -> Ints:
         """The row of each pod that matches them all."""

@@ -34,6 +34,9 @@ def held_pods(
         cluster.set_pod(pod := msgspec.structs.replace(original), now)
         census.count(pod, source.spec, 1)
 
+    def fits(pod: Pod) -> bool:
+        return len(plugins.feasible_rows(cluster, census, pod)) > 0
+
     def reason(found: Found) -> str | None:
         pod = found.pod
         if pod.spec.scheduling_gates:
@@ -44,12 +47,8 @@ def held_pods(
             return HAS_NO_SCHEDULER  # a pod with no UID is hand-written, and no scheduler has seen it
         # One that lacks room today may get it from a scenario's new nodes. Room that a replay frees could be anywhere.
         if tie := tie_of(cluster, found):
-            return tie if reschedules or _fits(cluster, census, pod) else None
+            return tie if reschedules or fits(pod) else None
         is_theirs = pod.is_unschedulable and not is_rejected_by_us(pod)
-        return IS_UNEXPLAINED if is_theirs and _fits(cluster, census, pod) else None
+        return IS_UNEXPLAINED if is_theirs and fits(pod) else None
 
     return {found.pod: why for found in waiting if (why := reason(found))}
-
-
-def _fits(cluster: Cluster, census: Census, pod: Pod) -> bool:
-    return len(plugins.feasible_rows(cluster, census, pod)) > 0

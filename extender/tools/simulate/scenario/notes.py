@@ -7,9 +7,8 @@ from extender.base.terminal import counted
 from extender.scheduling import fit
 from extender.state.cluster import Cluster
 from extender.tools.simulate.model.census import weighted_terms
-from extender.tools.simulate.scenario.setting import Group, Setting
+from extender.tools.simulate.scenario.setting import WORKLOAD_KINDS, Group, Setting
 
-_WORKLOAD_KINDS = "Deployment", "ReplicaSet", "StatefulSet", "Job"
 _MOST_NAMES = 3
 
 
@@ -48,7 +47,7 @@ def _left_out(setting: Setting, cluster: Cluster) -> Iterator[str]:
     governing = {cluster.policies.governing(one.blueprint.pod) for one in setting.groups}
     for policy in set(cluster.policies.valid.values()) - governing:
         yield f"ResourcePolicy {policy.key} governs no workload"
-    skipped = (count for count in setting.other_kinds.items() if count[0] not in _WORKLOAD_KINDS)
+    skipped = (count for count in setting.other_kinds.items() if count[0] not in WORKLOAD_KINDS)
     yield from (f"Not modelled: {count} of kind {kind}" for kind, count in skipped)
     yield from (f"{kind} {key}: {error}" for (kind, key), error in cluster.problems.items())
 

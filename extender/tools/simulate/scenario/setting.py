@@ -29,6 +29,7 @@ from extender.tools.simulate.scenario.usage import Curves, Profiler, UsageProfil
 
 _EARLIEST_START = 1e9
 _MODEL_AUTOSCALER = Running("The simulator's autoscaler", "a pool has a maxSize")
+WORKLOAD_KINDS = "Deployment", "ReplicaSet", "StatefulSet", "Job"
 _ROLLING_KINDS = "Deployment", "StatefulSet"
 
 
@@ -195,11 +196,8 @@ class Setting:
 
     def _read_workloads(self, manifests: list[Manifest]) -> None:
         # A ReplicaSet or Job that another workload owns would count twice.
-        found: list[tuple[Manifest, Behaviour]] = [
-            (manifest, Behaviour())
-            for manifest in manifests
-            if manifest.kind in ("Deployment", "ReplicaSet", "StatefulSet", "Job") and not _is_owned(manifest)
-        ]
+        workloads = (one for one in manifests if one.kind in WORKLOAD_KINDS and not _is_owned(one))
+        found = [(manifest, Behaviour()) for manifest in workloads]
         for index, workload in enumerate(self.scenario.workloads):
             found.append((short.workload_of(workload, f"{self._file}: workloads[{index}]"), workload))
         for manifest, behaviour in found:
@@ -224,9 +222,7 @@ class Setting:
     def _group_existing(self, cluster: Cluster) -> list[Pod]:
         """Returns the pods that are to be placed."""
         moving = []
-        groups: dict[Workload | str, Group] = {
-            group.blueprint.pod.workload: group for group in self.groups if group.blueprint.pod.workload
-        }
+        groups: dict[Workload | str, Group] = {key: one for one in self.groups if (key := one.blueprint.pod.workload)}
         for found in self.snapshot.pods:
             source, pod = found
             blueprint, load = Blueprint(source, reduce_pod(source, to_place=True)), self.snapshot.loads.get(pod)

@@ -32,11 +32,8 @@ class Snapshot:
             if found.pod.node in cluster.nodes.row_of:
                 self.on_node[found.pod.node].append(found)
         self.without_ip = {pod for name in self.on_node for pod in self._without_ip(name, cluster)}
-        self.readings: dict[str, Load] = {
-            one.node: (one.cpu, one.memory)
-            for one in readings_in(manifests, 0, cluster.config[LoadConfig])
-            if one.node in cluster.nodes.row_of
-        }
+        readings = readings_in(manifests, 0, cluster.config[LoadConfig])
+        self.readings = {one.node: (one.cpu, one.memory) for one in readings if one.node in cluster.nodes.row_of}
         self.measured = _pod_readings(manifests, [found.pod for found in self.pods])
         self._means = self._workload_means()
         self.loads: dict[Pod, Load] = {}  # for each pod of which the files give any idea
