@@ -159,18 +159,11 @@ class LiveReplica(WatchingReplica):
         runtime = Runtime(client, writes, events, mover, cluster.schedulers, self._has_webhook)
         by_policy = _together(one.controllers(runtime) | one.move_strategies(runtime) for one in cluster[Features])
         log.info("controllers start")
+        # Without the policies, these would take every pod to have none.
+        features = partial(run_while, lambda: POLICIES not in cluster.unread, partial(keep_all_running, by_policy))
+        jobs: dict[str, Job] = {"writes": writes.run, "clean-up": partial(keep_clean, cluster, client, writes)}
         try:
-            await keep_all_running(
-                {
-                    "writes": writes.run,
-                    "clean-up": partial(keep_clean, cluster, client, writes),
-                    "retries": Retries(self._placer, writes).run,
-                    # Without the policies, these would take every pod to have none.
-                    "policies": partial(
-                        run_while, lambda: POLICIES not in cluster.unread, partial(keep_all_running, by_policy)
-                    ),
-                }
-            )
+            await keep_all_running(jobs | {"retries": Retries(self._placer, writes).run, "policies": features})
         finally:
             log.info("controllers stop")
 

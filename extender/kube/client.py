@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager, closing, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeVar
@@ -38,12 +38,7 @@ _CALL_SECONDS = 8
 _THROTTLED_LIST_SECONDS = 120  # to start again would only add to the load, but a list's token does not last
 _CALL_TIMEOUT = aiohttp.ClientTimeout(total=_CALL_SECONDS)
 _LIST_TIMEOUT = aiohttp.ClientTimeout(connect=8, sock_read=30)
-_METHODS = dict.fromkeys(("get", "list", "watch"), "GET") | {
-    "create": "POST",
-    "patch": "PATCH",
-    "update": "PUT",
-    "delete": "DELETE",
-}
+_METHODS = {"create": "POST", "patch": "PATCH", "update": "PUT", "delete": "DELETE"}  # any other verb reads
 
 WriteVerb = Literal["create", "update", "patch", "delete"]
 
@@ -66,6 +61,15 @@ class ApiError(Exception):
     def is_definite(self) -> bool:
         """The server turned the call down, so it had no effect."""
         return 400 <= self.status < 500
+
+
+@contextmanager
+def ignoring(*statuses: int) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 class ListMetadata(Struct):
@@ -140,7 +144,7 @@ class Client:
     async def pages(self, address: Address, **query: str) -> AsyncIterator[Page]:
         query = {"limit": str(PAGE_SIZE)} | query
         while True:
-            read_page = partial(self._call, "list", address, query=query, timeout=_LIST_TIMEOUT)
+            read_page = partial(self._call, "list", address.asking(**query), timeout=_LIST_TIMEOUT)
             page = decode(await _patiently(read_page, _THROTTLED_LIST_SECONDS), Page)
             yield page
             if not page.metadata.next_page:
@@ -168,14 +172,9 @@ class Client:
 
     async def watch(self, address: Address, version: str, seconds: int) -> AsyncGenerator[list[bytes], None]:
         """Batches of event lines. The server should end the stream in time, so longer silence is a fault."""
-        query = {
-            "watch": "true",
-            "resourceVersion": version,
-            "allowWatchBookmarks": "true",
-            "timeoutSeconds": str(seconds),
-        }
+        address = address.asking(watch="true", resourceVersion=version, allowWatchBookmarks="true")
         timeout = aiohttp.ClientTimeout(connect=8, sock_read=seconds + SILENCE_GRACE)
-        async with self._open("watch", address, query=query, timeout=timeout) as response:
+        async with self._open("watch", address.asking(timeoutSeconds=str(seconds)), timeout=timeout) as response:
             unfinished = b""
             async for chunk in response.content.iter_any():  # an object can exceed aiohttp's line limit
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
@@ -206,22 +205,14 @@ class Client:
 
     @asynccontextmanager
     async def _open(
-        self,
-        verb: str,
-        address: Address,
-        *,
-        query: Mapping[str, str] | None = None,
-        body: bytes | None = None,
-        timeout: aiohttp.ClientTimeout = _CALL_TIMEOUT,
+        self, verb: str, address: Address, body: bytes | None = None, timeout: aiohttp.ClientTimeout = _CALL_TIMEOUT
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         async def request(*, is_second: bool = False) -> aiohttp.ClientResponse:
             async with asyncio.timeout(timeout.total if body else None):  # a write must not be sent long after
                 await self._renew_credentials(were_rejected=is_second)
             return await self._session.request(
-                _METHODS[verb],
-                URL(self._credentials.host + address.path, encoded=True).with_query(
-                    [*address.query, *(query or {}).items()]
-                ),
+                _METHODS.get(verb, "GET"),
+                URL(self._credentials.host + address.path, encoded=True).with_query(address.query),
                 data=body,
                 headers=self._credentials.headers | {"Content-Type": _content_type(verb, address)},
                 timeout=timeout,
@@ -236,14 +227,12 @@ class Client:
                 response = await request(is_second=True)
             async with response:
                 if response.status >= 300:
-                    raise _refusal(
-                        response.status, await response.read(), response.headers.get("Retry-After"), verb, address
-                    )
+                    retry_after = response.headers.get("Retry-After")
+                    raise _refusal(response.status, await response.read(), retry_after, verb, address)
                 yield response
         except aiohttp.ClientConnectorError as error:
-            raise ApiError(
-                0, f"{verb} {address.resource}: cannot reach {self._credentials.host}: {error.os_error}"
-            ) from None
+            cause = f"cannot reach {self._credentials.host}: {error.os_error}"
+            raise ApiError(0, f"{verb} {address.resource}: {cause}") from None
         except (aiohttp.ClientError, OSError) as error:
             raise ApiError(0, f"{verb} {address.resource}: {str(error) or type(error).__name__}") from None
 
@@ -281,9 +270,8 @@ async def _patiently(call: Callable[[], Awaitable[T]], seconds: float) -> T:
 async def connect(kubeconfig: Path | None, context: str | None = None) -> AsyncIterator[Client]:
     credentials = await load_credentials(kubeconfig, context)
     connector = aiohttp.TCPConnector(limit=0)  # or slow bindings could keep the watches and the Lease waiting
-    session = aiohttp.ClientSession(
-        connector=connector, headers=_HEADERS, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**18
-    )
+    cookies = aiohttp.DummyCookieJar()
+    session = aiohttp.ClientSession(connector=connector, headers=_HEADERS, cookie_jar=cookies, read_bufsize=2**18)
     async with session:
         with closing(Client(session, kubeconfig, credentials)) as client:
             yield client

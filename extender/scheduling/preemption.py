@@ -65,9 +65,7 @@ class Preemption:
                 yield offered_with(count), False
             yield {name: victims for its_count, name, victims in extended if its_count == count}, True
 
-    def _serving(
-        self, pod: Pod, offer: Victims, rejection: Rejection | None, now: float, only_one: bool = False
-    ) -> Victims:
+    def _serving(self, pod: Pod, offer: Victims, rejection: Rejection | None, now: float, only_one: bool) -> Victims:
         names = list(offer)
         rows = np.array([self._cluster.nodes.row_of.get(name, UNKNOWN) for name in names], np.int64)
         evaluation = self._once_gone(pod, rows, (uid for on_node in offer.values() for uid in on_node), now)
@@ -104,7 +102,7 @@ class Preemption:
         return [(violations, name, uids) for violations, _, name, uids in sorted(found)]
 
     def review_hold(self, rejection: Rejection, offer: Ints) -> None:
-        """For a refused pod: the room that is held for it is on its way, or is held for nothing."""
+        """For a rejected pod: the room that is held for it is on its way, or is held for nothing."""
         reservation = self._cluster.reservations.nominated.get(rejection.pod.uid)
         if reservation is None or len(held := np.intersect1d(reservation.rows, offer)) == 0:
             self._drop_idle_hold(rejection.pod, rejection.at)
@@ -151,10 +149,8 @@ class Preemption:
         return evaluate(SchedulingContext(cluster, pod, rows, now, limits_only=True, victims=by_position))
 
     def _hold(self, evaluation: Evaluation, rows: Ints, until: float) -> Reservation:
-        context = evaluation.context
-        reservation = Reservation(
-            context.pod, rows.copy(), evaluation.choice.unit, context.load, context.now, Stage.NOMINATED, until
-        )
+        context, unit = evaluation.context, evaluation.choice.unit
+        reservation = Reservation(context.pod, rows.copy(), unit, context.load, context.now, Stage.NOMINATED, until)
         self._cluster.reservations.put(reservation)
         return reservation
 

@@ -1,16 +1,17 @@
 """Nodes as rows of columns. Load columns come in pairs: CPU in millicores, memory in bytes."""
 
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import msgspec
 import numpy as np
 
 from extender.base.jit import Floats, Mask
 from extender.kube import objects
+from extender.kube.objects import Taint
 from extender.kube.quantity import Quantity, amounts
 from extender.state.config import RESOURCES, CoreConfig
 from extender.state.nodes.columns import ByResource
@@ -28,7 +29,7 @@ HOSTNAME_LABEL = "kubernetes.io/hostname"
 VIRTUAL_TAINT = objects.Taint("virtual-kubelet.io/provider", "alibabacloud", "NoSchedule")
 _CORDON = objects.Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 # What Cluster Autoscaler, Karpenter and `kubectl drain` put on a node before they evict its pods.
-_DRAIN_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", _CORDON.key)
+DRAIN_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", _CORDON.key)
 # Network interfaces and host files, which many ordinary nodes have and no large pod waits for.
 _NO_DEVICES = (
     "vpc.amazonaws.com/*",
@@ -104,9 +105,9 @@ class Nodes:
         """Being drained, or gone."""
 
         def tainted() -> Mask:
-            return np.asarray(np.any([self.taints.having(f"NoSchedule {key}") for key in _DRAIN_TAINTS], axis=0))
+            return np.asarray(np.any([self.taints.having(f"NoSchedule {key}") for key in DRAIN_TAINTS], axis=0))
 
-        return self.taints.memo(_DRAIN_TAINTS, tainted) | ~self.present
+        return self.taints.memo(DRAIN_TAINTS, tainted) | ~self.present
 
     def fullness(self) -> Floats:
         """By requests, as autoscalers see it."""
@@ -210,18 +211,15 @@ class Nodes:
     def untolerated(self, tolerations: tuple[objects.Toleration, ...], *effects: str) -> Mask:
         """The rows with a taint of one of these effects that none of the tolerations covers."""
 
-        def bars(effect: str, key: str) -> Callable[[str | None], bool]:
-            return lambda value: (
-                value is not None
-                and not any(toleration.tolerates(objects.Taint(key, value, effect)) for toleration in tolerations)
-            )
+        def bars(effect: str, key: str, value: str | None) -> bool:
+            return value is not None and not any(one.tolerates(Taint(key, value, effect)) for one in tolerations)
 
         def build() -> Mask:
             mask = np.zeros(self.capacity, np.bool_)
             for taint in self.taints.values:
                 effect, _, key = taint.partition(" ")
                 if effect in effects:
-                    mask |= self.taints.where(taint, bars(effect, key))
+                    mask |= self.taints.where(taint, partial(bars, effect, key))
             return mask
 
         return self.taints.memo((tolerations, effects), build)

@@ -1,7 +1,6 @@
 """Keeps the stand-ins in the cluster as the planner wants them, and tells the pods that they stand for."""
 
 import asyncio
-import logging
 import time
 from collections import defaultdict
 from contextlib import suppress
@@ -13,29 +12,42 @@ from extender.features.autoscaling import metrics
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.controllers.hiding import Hiding
 from extender.features.autoscaling.controllers.stand_in_pods import StandInPods
-from extender.features.autoscaling.handlers import events_handler
 from extender.features.autoscaling.scale_up.disks import Volumes
 from extender.features.autoscaling.scale_up.growth import growth_of, name_of
 from extender.features.autoscaling.scale_up.planner import Outcome, Planner
 from extender.features.autoscaling.scale_up.request import Request
 from extender.features.autoscaling.scale_up.stand_ins import StandIn, StandIns
 from extender.features.autoscaling.scale_up.waiting import equivalence_group, is_stranded, is_waiting, still_waiting
+from extender.kube import objects
 from extender.kube.client import ApiError, Client
+from extender.kube.resources import EVENTS
 from extender.moves.pod_details import volumes_behind
 from extender.runtime.events import Events
+from extender.runtime.handler import EventHandler
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
-from extender.runtime.tasks import keep_all_running
+from extender.runtime.tasks import Job, keep_all_running
 from extender.runtime.writes import WriteQueue
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import Pod
 from extender.state.reservations.reservations import Reservation
 from extender.state.volumes.pvcs import pvcs_of
 
-log = logging.getLogger(__name__)
-
 _INTERVAL = 0.25
 _VOLUME_SECONDS = 60
+
+
+def _events_handler(times: dict[str, float], namespace: str) -> EventHandler[objects.Event]:
+    """Keeps the time of the latest event for each "<pod name>/<reason>"."""
+
+    def key(event: objects.Event) -> str:
+        return f"{event.involved_object.name}/{event.reason}"
+
+    def put(event: objects.Event, now: float) -> None:
+        times[key(event)] = max(objects.epoch(event.last_timestamp, now), times.get(key(event), 0))
+
+    part = EVENTS.at(namespace).asking(fieldSelector="involvedObject.kind=Pod")
+    return EventHandler(EVENTS, objects.Event, put, lambda key, _: times.pop(key, None), times.keys, key, part=part)
 
 
 class StandInController:
@@ -52,16 +64,11 @@ class StandInController:
 
     async def run(self) -> None:
         cluster = self._cluster
-        handler = events_handler(self._planner.answers.times, self._pods.namespace)
+        handler = _events_handler(self._planner.answers.times, self._pods.namespace)
         answers = Informer(self._client, handler, cluster.problems, cluster.config.api.watch_timeout)
+        jobs: dict[str, Job] = {"stand-ins": partial(paced, self._round, _INTERVAL), "status-webhook": self._hiding.run}
         try:
-            await keep_all_running(
-                {
-                    "stand-ins": partial(paced, self._round, _INTERVAL),
-                    "status-webhook": self._hiding.run,
-                    "autoscaler-events": answers.run,
-                }
-            )
+            await keep_all_running(jobs | {"autoscaler-events": answers.run})
         finally:
             self._publish([])
             cluster[Autoscalers].will_not_grow.clear()

@@ -13,12 +13,13 @@ from extender.features.autoscaling.marks import IP_TAINT, NodeMarks, past_ip_tai
 from extender.features.autoscaling.scale_up.stand_ins import SCHEDULER
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.limits import IpLimits
-from extender.kube import objects
+from extender.kube.objects import DaemonSet, PodSpec
 from extender.scheduling import fit
 from extender.scheduling.context import SchedulingContext
 from extender.state.cluster import Cluster
 from extender.state.nodes.nodes import ZONE_LABEL, Nodes
 from extender.state.pods.pods import Pod, Workload
+from extender.state.units.policy import requested_by
 
 _UNTAINT_SECONDS = 10
 _FRESH_SECONDS = 1800
@@ -26,7 +27,7 @@ _LIFT_SECONDS, _LIFT_EVERY = 30, 600  # for a DaemonSet, which may be unable to 
 _POD_GENERATION, _SET_GENERATION = "pod-template-generation", "deprecated.daemonset.template.generation"
 
 
-def is_barred(spec: objects.PodSpec) -> bool:
+def is_barred(spec: PodSpec) -> bool:
     return not any(toleration.tolerates(IP_TAINT) for toleration in spec.tolerations)
 
 
@@ -39,7 +40,7 @@ def must_pass(cluster: Cluster, pod: Pod) -> bool:
     return bool((cluster[NodeMarks].tainted & _admitting(cluster.nodes, pod.spec)).any())
 
 
-def _admitting(nodes: Nodes, spec: objects.PodSpec) -> Mask:
+def _admitting(nodes: Nodes, spec: PodSpec) -> Mask:
     """By selectors and taints, were it not for ours."""
     return ~fit.unselected(nodes, spec) & ~fit.barred(nodes, past_ip_taint(spec))
 
@@ -50,12 +51,7 @@ def need_of(cluster: Cluster, pod: Pod) -> Hashable | None:
     # Autoscalers see a hidden pod only through its stand-in, which keeps to one unit.
     if not (is_ours and pod.is_unschedulable and pod.needs_ip) or pod.terminating or pod.is_daemon:
         return None
-    return (
-        id(pod.resources),
-        frozenset(spec.node_selector.items()),
-        spec.affinity.node_affinity.required,
-        spec.tolerations,
-    )
+    return id(pod.resources), spec.reach
 
 
 def _seeming_to_fit(nodes: Nodes, pod: Pod) -> Mask:
@@ -84,13 +80,9 @@ def _could_preempt(cluster: Cluster, pod: Pod) -> bool:
     worth_a_look &= _admitting(nodes, pod.spec)
     for row in np.flatnonzero(worth_a_look).tolist():
         victims = [other for other in nodes.details[row].pods if other.priority < pod.priority]
-        lacking = {
-            name: amount - nodes.allocatable[name][row] + nodes.requested[name][row]
-            for name, amount in pod.resources.requests.items()
-        }
-        is_enough = all(
-            sum(one.resources.requests.get(name, 0) for one in victims) >= lacking[name] for name in lacking
-        )
+        asked = pod.resources.requests
+        lacking = {name: asked[name] - nodes.allocatable[name][row] + nodes.requested[name][row] for name in asked}
+        is_enough = all(requested_by(victims, name) >= lacking[name] for name in lacking)
         if max(lacking.values()) > 0 and is_enough and any(victim.needs_ip for victim in victims):
             return True
     return False
@@ -116,7 +108,7 @@ class IpTaints:
         self._lifted_at: LRUCache[tuple[object, ...], float] = LRUCache(50_000)
 
     def wanted(
-        self, daemon_sets: Mapping[str, objects.DaemonSet], now: float, pending: Iterable[Pod] | None = None
+        self, daemon_sets: Mapping[str, DaemonSet], now: float, pending: Iterable[Pod] | None = None
     ) -> set[str]:
         """Of the pending pods, one for each `need_of` is enough."""
         nodes, delay = self._nodes, self._cluster.config[AutoscalingConfig].ip_taint_after
@@ -127,11 +119,8 @@ class IpTaints:
             exhausted &= self._misleading(self._cluster.pending.values() if pending is None else pending)
         for daemon_set in daemon_sets.values() if exhausted.any() else ():
             exhausted &= ~self._awaited_by(daemon_set, exhausted, now)
-        due = [
-            row
-            for row in np.flatnonzero(exhausted).tolist()
-            if self._marks.tainted[row] or now >= self._exhausted_since[nodes.names[row]] + delay
-        ]
+        is_late = nodes.mask_of(name for name, since in self._exhausted_since.items() if now >= since + delay)
+        due = np.flatnonzero(exhausted & (self._marks.tainted | is_late)).tolist()
         barren = set(filter(self._is_barren, due))
         return {nodes.names[row] for row in (set(due) - barren) | self._worth_replacing(barren, now)}
 
@@ -157,16 +146,15 @@ class IpTaints:
         oldest = {details[row].labels.get(ZONE_LABEL): row for row in newest_first}
         return {row for row in oldest.values() if now > details[row].created + _FRESH_SECONDS}
 
-    def _awaited_by(self, daemon_set: objects.DaemonSet, exhausted: Mask, now: float) -> Mask:
+    def _awaited_by(self, daemon_set: DaemonSet, exhausted: Mask, now: float) -> Mask:
         """The controller makes no pod for a node whose taint its template does not tolerate, so the taint is lifted."""
         nodes, spec = self._nodes, daemon_set.spec.template.spec
         lacking = exhausted & is_barred(spec) & _admitting(nodes, spec)
         if not lacking.any():
             return lacking
         generation, outdated = daemon_set.metadata.annotations.get(_SET_GENERATION), set[int]()
-        for pod in self._cluster.replicas.get(
-            Workload(daemon_set.namespace, "DaemonSet", daemon_set.metadata.name), ()
-        ):
+        workload = Workload(daemon_set.namespace, "DaemonSet", daemon_set.metadata.name)
+        for pod in self._cluster.replicas.get(workload, ()):
             if not pod.node:
                 lacking &= fit.unselected(nodes, pod.spec)
             elif pod.labels.get(_POD_GENERATION) == generation:

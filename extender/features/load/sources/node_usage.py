@@ -9,10 +9,11 @@ from typing import TypeVar
 import msgspec
 
 from extender.features.load.config import LoadConfig
-from extender.features.load.sources import koordinator, prometheus
-from extender.kube import objects, resources
+from extender.features.load.sources import prometheus
+from extender.features.load.sources.koordinator import NodeMetric, reading_of
+from extender.kube import objects
 from extender.kube.client import ApiError, Client
-from extender.kube.resources import Resource
+from extender.kube.resources import KOORDINATOR_METRICS, NODE_METRICS, Resource
 from extender.runtime.caches import Poller
 from extender.runtime.pacing import in_slices
 from extender.state.cluster import Cluster
@@ -21,6 +22,7 @@ from extender.state.usage.usage import NoReadings
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+_Read = Callable[[T, float], Reading | None]
 
 CLOCK_PROBLEM = "Load", "readings"
 _MAX_CLOCK_SKEW = 60
@@ -120,23 +122,17 @@ class LoadPoller(Poller):
     async def _fetch(self, source: str) -> list[Reading]:
         config = self._config
         if source == "metrics-server":
-            return await self._list(
-                resources.NODE_METRICS, objects.NodeMetrics, lambda item: from_node_metrics(item, time.time())
-            )
+            return await self._list(NODE_METRICS, objects.NodeMetrics, from_node_metrics)
         if source == "koordinator":
-            return await self._list(
-                resources.KOORDINATOR_METRICS,
-                koordinator.NodeMetric,
-                lambda item: koordinator.reading_of(item, config, time.time()),
-            )
+            return await self._list(KOORDINATOR_METRICS, NodeMetric, lambda one, now: reading_of(one, config, now))
         return await prometheus.read(config.prometheus, self._cluster.nodes)
 
-    async def _list(self, resource: Resource, kind: type[T], read: Callable[[T], Reading | None]) -> list[Reading]:
+    async def _list(self, resource: Resource, kind: type[T], read: _Read[T]) -> list[Reading]:
         readings, errors = [], []
         decoder = msgspec.json.Decoder(kind)
         async for raw in in_slices(await self._client.items(resource.at())):
             try:
-                if reading := read(decoder.decode(raw)):
+                if reading := read(decoder.decode(raw), time.time()):
                     readings.append(reading)
             except ValueError as error:
                 errors.append(str(error))

@@ -23,13 +23,13 @@ from extender.tools.simulate.scenario import manifests as short
 from extender.tools.simulate.scenario.held import held_pods
 from extender.tools.simulate.scenario.history import History, reason_to_stay
 from extender.tools.simulate.scenario.ip_supply import supplies_in
-from extender.tools.simulate.scenario.notes import notes_on
 from extender.tools.simulate.scenario.scenario import MAX_NAME_LENGTH, MAX_PODS, Behaviour, Scenario, SomeNodes
 from extender.tools.simulate.scenario.snapshot import Found, Snapshot, live_pods
-from extender.tools.simulate.scenario.usage import Curves, Profile, Profiler
+from extender.tools.simulate.scenario.usage import Curves, Profiler, UsageProfile
 
 _EARLIEST_START = 1e9
 _MODEL_AUTOSCALER = Running("The simulator's autoscaler", "a pool has a maxSize")
+WORKLOAD_KINDS = "Deployment", "ReplicaSet", "StatefulSet", "Job"
 _ROLLING_KINDS = "Deployment", "StatefulSet"
 
 
@@ -43,7 +43,7 @@ class Existing(NamedTuple):
 
     blueprint: Blueprint
     bound: Pod | None  # if it starts where it is
-    profile: Profile | None  # if the files tell what it uses
+    profile: UsageProfile | None  # if the files tell what it uses
     original: Pod  # as the files have it
 
 
@@ -100,7 +100,6 @@ class Setting:
         sources = [*(one.blueprint.source for one in self.groups), *(one.source for one in self.snapshot.pods)]
         self.needs_a_census = any(looks_at_other_pods(source.spec) for source in sources)
         self._check()
-        self.notes = notes_on(self)
 
     @property
     def reschedules(self) -> bool:
@@ -109,10 +108,8 @@ class Setting:
     @property
     def is_replay(self) -> bool:
         """Whether a run only places the files' pods afresh, so that its figures can be held against today's."""
-        adds = (
-            self.scenario.pools or self.scenario.events or any(one.replicas > len(one.existing) for one in self.groups)
-        )
-        return self.reschedules and not adds
+        adds_pods = any(one.replicas > len(one.existing) for one in self.groups)
+        return self.reschedules and not (self.scenario.pools or self.scenario.events or adds_pods)
 
     @property
     def tells_heat(self) -> bool:
@@ -199,11 +196,8 @@ class Setting:
 
     def _read_workloads(self, manifests: list[Manifest]) -> None:
         # A ReplicaSet or Job that another workload owns would count twice.
-        found: list[tuple[Manifest, Behaviour]] = [
-            (manifest, Behaviour())
-            for manifest in manifests
-            if manifest.kind in ("Deployment", "ReplicaSet", "StatefulSet", "Job") and not _is_owned(manifest)
-        ]
+        workloads = (one for one in manifests if one.kind in WORKLOAD_KINDS and not _is_owned(one))
+        found = [(manifest, Behaviour()) for manifest in workloads]
         for index, workload in enumerate(self.scenario.workloads):
             found.append((short.workload_of(workload, f"{self._file}: workloads[{index}]"), workload))
         for manifest, behaviour in found:
@@ -228,9 +222,7 @@ class Setting:
     def _group_existing(self, cluster: Cluster) -> list[Pod]:
         """Returns the pods that are to be placed."""
         moving = []
-        groups: dict[Workload | str, Group] = {
-            group.blueprint.pod.workload: group for group in self.groups if group.blueprint.pod.workload
-        }
+        groups: dict[Workload | str, Group] = {key: one for one in self.groups if (key := one.blueprint.pod.workload)}
         for found in self.snapshot.pods:
             source, pod = found
             blueprint, load = Blueprint(source, reduce_pod(source, to_place=True)), self.snapshot.loads.get(pod)
@@ -243,7 +235,7 @@ class Setting:
             if pod in self.held:
                 groups[owner].existing.append(Existing(blueprint, None, None, pod))
             elif stays or not pod.is_tied_to_its_node:
-                profile = Profile(0, load, (0, 0)) if load else None
+                profile = UsageProfile(0, load, (0, 0)) if load else None
                 groups[owner].existing.append(Existing(blueprint, pod if stays else None, profile, pod))
                 moving += [] if stays else [pod]
         self.opening = max([self.opening, *(policy.created + 1 for policy in cluster.policies.valid.values())])

@@ -32,11 +32,8 @@ class Snapshot:
             if found.pod.node in cluster.nodes.row_of:
                 self.on_node[found.pod.node].append(found)
         self.without_ip = {pod for name in self.on_node for pod in self._without_ip(name, cluster)}
-        self.readings: dict[str, Load] = {
-            one.node: (one.cpu, one.memory)
-            for one in readings_in(manifests, 0, cluster.config[LoadConfig])
-            if one.node in cluster.nodes.row_of
-        }
+        readings = readings_in(manifests, 0, cluster.config[LoadConfig])
+        self.readings = {one.node: (one.cpu, one.memory) for one in readings if one.node in cluster.nodes.row_of}
         self.measured = _pod_readings(manifests, [found.pod for found in self.pods])
         self._means = self._workload_means()
         self.loads: dict[Pod, Load] = {}  # for each pod of which the files give any idea
@@ -70,12 +67,12 @@ class Snapshot:
         rest, pods = np.array(self.readings[name], np.float64), self.running_on(name)
         measured = {pod: self.measured[pod] for pod in pods if pod in self.measured}
         guessed = {pod: self._means.get(pod.workload, pod.resources.assumed) for pod in pods if pod not in measured}
-        for reservations in filter(None, (measured, guessed)):
-            total = np.sum(list(reservations.values()), axis=0)
+        for loads in filter(None, (measured, guessed)):
+            total = np.sum(list(loads.values()), axis=0)
             # With no pod's reading in the files, nothing tells the pods' part from the node's own.
             taken = np.minimum(total, rest) if self.measured else rest
             factor = taken / np.maximum(total, 1)
-            self.loads |= {pod: _as_load(factor * load) for pod, load in reservations.items()}
+            self.loads |= {pod: _as_load(factor * load) for pod, load in loads.items()}
             rest = rest - taken
         self.own_loads[name] = _as_load(rest)
 
