@@ -11,7 +11,7 @@ from extender.kube.client import ApiError, Client, decode, ignoring
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import paced
 from extender.runtime.writes import Work, WriteQueue
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 _INTERVAL = 1
 _AGAIN_SECONDS = 3

@@ -17,14 +17,14 @@ from extender.runtime.events import Events
 from extender.runtime.leadership import Elector, Follower
 from extender.runtime.tasks import TICK, Job, keep_all_running, run_while
 from extender.runtime.writes import WriteQueue
-from extender.scheduling.placer import Placer
+from extender.scheduling import Placer
 from extender.server import metrics as gauges
 from extender.server.binder import ApiBinder, MemoryBinder
 from extender.server.leader_term import LeaderTerm
 from extender.server.reservation_expiry import ReservationExpiry
 from extender.server.retry import Retries
 from extender.server.verbs import Verbs
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 from extender.state.schedulers import AnyScheduler
 from extender.tools.shadow.observer import CountedEvents, Observer
 

@@ -24,7 +24,7 @@ from extender.server import metrics
 from extender.server.admission import admission_app
 from extender.server.listeners import Address, Tls, listening
 from extender.server.routes import status_app, verbs_app
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 from extender.tools.manifests import DEMO_CLUSTER, load_manifests, read_manifests
 from extender.tools.shadow.port import summary_app
 from extender.tools.shadow.store import Store

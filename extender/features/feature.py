@@ -16,10 +16,8 @@ from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
 from extender.runtime.writes import Work, WriteQueue
 from extender.scheduling.plugin import Plugin
-from extender.state.cluster import Cluster
+from extender.state import Cluster, Pod, Reservation
 from extender.state.handlers import core_handlers
-from extender.state.pods.pods import Pod
-from extender.state.reservations.reservations import Reservation
 
 Json = dict[str, Any]
 

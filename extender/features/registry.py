@@ -20,9 +20,9 @@ from extender.features.rebalance.config import RebalanceConfig
 from extender.features.rebalance.feature import RebalanceFeature
 from extender.features.resource_policy.feature import ResourcePolicyFeature
 from extender.moves.recent import MovesPlugin
+from extender.scheduling import Profile
 from extender.scheduling.core import CorePlugin
-from extender.scheduling.plugin import Profile
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 from extender.state.config import CoreConfig
 
 FEATURES: tuple[type[Feature], ...] = (

@@ -8,12 +8,11 @@ import msgspec
 
 from extender.base.jit import Mask
 from extender.kube import objects
-from extender.scheduling import unit_affinity
+from extender.scheduling import NoPlace, Placement, Terms, WhatIf, unit_affinity
 from extender.scheduling.context import Replaced
-from extender.scheduling.what_if import NoPlace, Placement, Terms, WhatIf
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import PREVIOUS_LABELS, Pod, UnitAnnotations, noted_labels, reduce_pod
-from extender.state.units.policy import PolicyUnit, wanted_annotations
+from extender.state import Cluster, Pod, PolicyUnit, reduce_pod
+from extender.state.pods.pods import PREVIOUS_LABELS, UnitAnnotations, noted_labels
+from extender.state.units.policy import wanted_annotations
 from extender.state.volumes.pvcs import reach_of
 
 

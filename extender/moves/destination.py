@@ -3,8 +3,7 @@
 from typing import Self
 
 from extender.base.jit import Floats, Ints
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.plugin import Scorer
+from extender.scheduling import SchedulingContext, Scorer
 
 _NO_ROW = -1
 

@@ -19,8 +19,7 @@ from extender.moves.recent import Move, Moves
 from extender.runtime.events import Events
 from extender.runtime.pacing import backoff, in_slices
 from extender.runtime.writes import WriteQueue
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 
 log = logging.getLogger(__name__)
 

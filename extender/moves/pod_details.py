@@ -12,9 +12,8 @@ from extender.kube.client import Client, decode, ignoring
 from extender.kube.resources import POD_METRICS, PODS, VOLUMES
 from extender.moves.candidate import Candidate
 from extender.runtime.pacing import in_slices
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import REVISION_LABEL, Pod
-from extender.state.pods.resources import Load
+from extender.state import Cluster, Load, Pod
+from extender.state.pods.pods import REVISION_LABEL
 from extender.state.usage.readings import load_of_pod
 from extender.state.volumes.pvcs import Pvcs
 

@@ -7,10 +7,7 @@ from extender.moves.config import MovesConfig
 from extender.moves.destination import PlannedDestination
 from extender.moves.machine import AWAITING, Action, Phase, Seen, step
 from extender.scheduling.plugin import Plugin
-from extender.state.cluster import Cluster
-from extender.state.config import UsageConfig
-from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.pods import Pod, Workload
+from extender.state import UNKNOWN, Cluster, Pod, UsageConfig, Workload
 
 AWAIT_SECONDS = 600  # a StatefulSet makes the replacement only once the old pod has shut down
 _CLOCK_SLACK = 5  # creation times come from the API server, in whole seconds

@@ -9,10 +9,8 @@ from extender.scheduling import fit
 from extender.scheduling.evaluation import Evaluation
 from extender.scheduling.neighbours import Neighbours
 from extender.scheduling.units import Outcome, unit_nodes
-from extender.state.cluster import Cluster
+from extender.state import Cluster, Pod, Policy
 from extender.state.config import SAMPLED_SUFFIX
-from extender.state.pods.pods import Pod
-from extender.state.units.policy import Policy
 
 INVALID_POLICY = "InvalidResourcePolicy"
 

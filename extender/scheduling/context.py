@@ -7,12 +7,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from extender.base.jit import Ints
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import ZONE_LABEL
-from extender.state.pods.pods import Pod
-from extender.state.pods.resources import Load
-from extender.state.reservations.reservations import Reservation, Reserved, Stage
-from extender.state.units.policy import PolicyUnit
+from extender.state import ZONE_LABEL, Cluster, Load, Pod, PolicyUnit, Reservation
+from extender.state.reservations.reservations import Reserved, Stage
 
 
 class History(NamedTuple):

@@ -11,8 +11,7 @@ from extender.scheduling.plugin import Profile, Rule
 from extender.scheduling.ranking import Ranking, rank
 from extender.scheduling.status import Detail, Severity, Status, waive
 from extender.scheduling.units import Choice, Contest, Outcome
-from extender.state.reservations.reservations import Reservation
-from extender.state.units.policy import Policy, PolicyUnit
+from extender.state import Policy, PolicyUnit, Reservation
 
 
 @dataclass(slots=True)

@@ -7,10 +7,7 @@ import numpy as np
 from extender.base.jit import Ints, Mask
 from extender.kube.objects import PodSpec
 from extender.scheduling.neighbours import Neighbours
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import Nodes
-from extender.state.pods.pods import Pod
-from extender.state.reservations.reservations import Reservation
+from extender.state import Cluster, Nodes, Pod, Reservation
 
 TAINTED = "node(s) had an untolerated taint, or were cordoned"
 UNSELECTED = "node(s) did not match the pod's node selector or affinity"

@@ -7,9 +7,7 @@ import numpy as np
 from extender.base.jit import Floats, Ints, Mask
 from extender.kube.objects import LabelSelector, PodAffinityTerm, SpreadConstraint
 from extender.kube.selectors import satisfies, selects
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
-from extender.state.reservations.reservations import Reservation
+from extender.state import Cluster, Pod, Reservation
 
 _NAME_LABEL = "kubernetes.io/metadata.name"  # the API server puts it on each namespace
 

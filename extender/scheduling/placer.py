@@ -14,11 +14,8 @@ from extender.scheduling.preemption import Preemption
 from extender.scheduling.rejections import MOST_REMEMBERED, NO_HISTORY, Rejections
 from extender.scheduling.status import STATUSES
 from extender.scheduling.units import Outcome
-from extender.state.cluster import Cluster
-from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.pods import Pod
-from extender.state.reservations.reservations import Reservation, Stage
-from extender.state.units.policy import PolicyUnit
+from extender.state import UNKNOWN, Cluster, Pod, PolicyUnit, Reservation
+from extender.state.reservations.reservations import Stage
 
 _TRIES_KEPT = 16
 

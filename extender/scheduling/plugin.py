@@ -8,8 +8,7 @@ import msgspec
 from extender.base.jit import Bytes, Floats, Ints, Mask
 from extender.scheduling.context import Replaced, SchedulingContext
 from extender.scheduling.status import Detail, Status
-from extender.state.pods.pods import Pod
-from extender.state.units.policy import PolicyUnit
+from extender.state import Pod, PolicyUnit
 
 
 class Rule(msgspec.Struct, frozen=True):

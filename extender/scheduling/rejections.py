@@ -10,10 +10,8 @@ from extender.base.jit import Ints
 from extender.scheduling import fit
 from extender.scheduling.context import History
 from extender.scheduling.status import STATUSES
-from extender.state.cluster import Cluster
+from extender.state import UNKNOWN, Cluster, Pod
 from extender.state.config import SAMPLED_SUFFIX
-from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.pods import Pod
 
 MOST_REMEMBERED = 20_000
 NO_HISTORY = History()

@@ -12,7 +12,7 @@ from extender.base.jit import Floats, Ints, kernel
 from extender.scheduling.evaluation import Evaluation
 from extender.scheduling.ranking import Ranking
 from extender.scheduling.scorers.spread import ReplicaSpread
-from extender.state.config import UsageConfig
+from extender.state import UsageConfig
 
 MAX_SCORE = 10
 WEIGHT = 5  # in the scheduler's config; one of our points is then worth 50 of kube-scheduler's

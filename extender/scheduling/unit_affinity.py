@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from extender.kube import objects
 from extender.kube.objects import NodeSelector, NodeSelectorTerm, Requirement
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 
 Selectors = tuple[dict[str, str], ...]  # none stands for any node
 

@@ -11,9 +11,7 @@ from extender.scheduling import waits
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile
 from extender.scheduling.status import OK, Detail, Severity, Status, mildest, severity_of, status, waive
-from extender.state.nodes.nodes import Nodes
-from extender.state.pods.pods import Pod
-from extender.state.units.policy import Policy, PolicyUnit
+from extender.state import Nodes, Pod, Policy, PolicyUnit
 from extender.state.units.policy_spec import Unit
 
 OUT_OF_STOCK = status(Severity.HARD, "policy", "node(s) were out of stock for the compute class")

@@ -5,9 +5,7 @@ from collections.abc import Collection
 from extender.base.jit import Mask
 from extender.scheduling import prospects
 from extender.scheduling.context import SchedulingContext
-from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.pods import Pod
-from extender.state.units.policy import PolicyUnit
+from extender.state import UNKNOWN, Pod, PolicyUnit
 
 PREEMPTION_GRACE = 1.5  # for kube-scheduler to nominate a node before the pod moves on
 PROBE_SECONDS = 5

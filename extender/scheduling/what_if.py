@@ -11,12 +11,7 @@ from extender.base.jit import Ints, Mask
 from extender.scheduling import fit
 from extender.scheduling.context import Replaced, SchedulingContext
 from extender.scheduling.evaluation import evaluate
-from extender.state.cluster import Cluster
-from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.pods import Pod
-from extender.state.pods.resources import Load
-from extender.state.reservations.reservations import Reservation
-from extender.state.units.policy import PolicyUnit
+from extender.state import UNKNOWN, Cluster, Load, Pod, PolicyUnit, Reservation
 
 
 class Terms(NamedTuple):

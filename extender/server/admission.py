@@ -15,7 +15,7 @@ from extender.kube import objects
 from extender.server import metrics, wire
 from extender.server.new_pods import patch_for
 from extender.server.routes import NotReadyReason
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 from extender.state.pods.pods import PROBE
 
 log = logging.getLogger(__name__)

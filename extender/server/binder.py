@@ -14,14 +14,15 @@ from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
 from extender.kube.pods import pod_binding, pod_patch, read_pod
 from extender.runtime.events import Events
-from extender.scheduling.placer import NoRoom, Placer
+from extender.scheduling import Placer
+from extender.scheduling.placer import NoRoom
 from extender.server.leader_term import LeaderTerm
 from extender.server.reservation_expiry import record_node
 from extender.server.wire import Binding
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import PREVIOUS_LABELS, Pod, noted_labels, reduce_pod
-from extender.state.reservations.reservations import Reservation, Stage
-from extender.state.units.policy import PolicyUnit, as_bound, wanted_annotations
+from extender.state import Cluster, Pod, PolicyUnit, Reservation, reduce_pod
+from extender.state.pods.pods import PREVIOUS_LABELS, noted_labels
+from extender.state.reservations.reservations import Stage
+from extender.state.units.policy import as_bound, wanted_annotations
 
 _MOST_AT_ONCE = 256
 _SEND_SECONDS = 9  # after its httpTimeout, kube-scheduler gives the pod's room to others

@@ -11,7 +11,7 @@ from extender.runtime.metrics import SCRAPED, Sample
 from extender.runtime.pacing import in_slices
 from extender.scheduling.rejections import is_rejected_by_us
 from extender.server.metrics import LONGEST_REFUSAL, REFUSED_PODS
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 

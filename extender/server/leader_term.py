@@ -11,8 +11,7 @@ from extender.runtime.caches import Caches
 from extender.runtime.leadership import Follower
 from extender.scheduling.rules.binding import limits_on
 from extender.server.takeover import take_over
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 
 log = logging.getLogger(__name__)
 

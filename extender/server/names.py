@@ -11,7 +11,8 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from extender.base.jit import Bytes, Ints, kernel, unsigned
-from extender.state.nodes.rows import UNKNOWN, Rows
+from extender.state import UNKNOWN
+from extender.state.nodes.rows import Rows
 
 MAX_NAMES = 100_000
 

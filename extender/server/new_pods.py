@@ -9,9 +9,9 @@ from extender.features.autoscaling.scale_up.template import Json
 from extender.features.feature import Features, NewPod
 from extender.kube import objects
 from extender.kube.convert import convert
-from extender.state.cluster import Cluster
+from extender.state import Cluster, Pod, reduce_pod
 from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
-from extender.state.pods.pods import IGNORE_LABEL, Pod, reduce_pod
+from extender.state.pods.pods import IGNORE_LABEL
 from extender.state.schedulers import profiles_of
 
 

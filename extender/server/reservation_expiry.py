@@ -8,9 +8,8 @@ import numpy as np
 
 from extender.kube.client import ApiError, Client
 from extender.kube.pods import fence, read_pod
-from extender.state.cluster import Cluster
-from extender.state.nodes.rows import UNKNOWN
-from extender.state.reservations.reservations import Reservation, Stage
+from extender.state import UNKNOWN, Cluster, Reservation
+from extender.state.reservations.reservations import Stage
 
 log = logging.getLogger(__name__)
 

@@ -18,13 +18,9 @@ from extender.kube.client import Write
 from extender.kube.pods import pod_touch
 from extender.runtime.pacing import in_slices
 from extender.runtime.writes import WriteQueue
-from extender.scheduling import fit
-from extender.scheduling.placer import Placer
-from extender.scheduling.plugin import Profile
+from extender.scheduling import NoPlace, Placer, Profile, Terms, WhatIf, fit
 from extender.scheduling.rejections import MOST_REMEMBERED, Rejection, is_rejected_by_us
-from extender.scheduling.what_if import NoPlace, Terms, WhatIf
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 from extender.state.units.inventory import compute_class
 
 _INTERVAL = 0.5

@@ -12,7 +12,7 @@ from aiohttp import web
 from extender.server import metrics, wire
 from extender.server.gauges import gauge_text
 from extender.server.names import PADDING
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 NotReadyReason = Callable[[], str | None]  # why we cannot answer now, if we cannot
 Verb = Callable[[bytes], Awaitable[bytes]]

@@ -13,8 +13,7 @@ from extender.runtime.caches import Caches
 from extender.runtime.pacing import backoff
 from extender.scheduling.rules.binding import limits_on
 from extender.server.metrics import TAKEOVERS
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 
 log = logging.getLogger(__name__)
 

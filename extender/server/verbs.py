@@ -12,10 +12,9 @@ import orjson
 from extender.base.jit import Ints
 from extender.kube import objects
 from extender.runtime.events import Events
+from extender.scheduling import STATUSES, Evaluation, Placer
 from extender.scheduling.advice import warnings_about
-from extender.scheduling.evaluation import Evaluation
-from extender.scheduling.placer import Placer
-from extender.scheduling.status import CODES, STATUSES
+from extender.scheduling.status import CODES
 from extender.server import metrics, wire
 from extender.server.binder import Binder, NotBound
 from extender.server.names import NameTable

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.cache.datasets import requires_a_cache
-from extender.state.pods.pods import Pod
+from extender.state import Pod
 
 log = logging.getLogger(__name__)
 

@@ -40,12 +40,10 @@ from extender.kube.resources import (
 from extender.runtime.handler import EventHandler
 from extender.runtime.tasks import Job, keep_all_running, run_while
 from extender.runtime.writes import Work
-from extender.scheduling.context import SchedulingContext
-from extender.state.cluster import Cluster
+from extender.scheduling import SchedulingContext
+from extender.state import Cluster, Pod, PolicyUnit, Reservation
 from extender.state.config import SAMPLED_SUFFIX
-from extender.state.pods.pods import STEERED, UNSCHEDULABLE, Pod
-from extender.state.reservations.reservations import Reservation
-from extender.state.units.policy import PolicyUnit
+from extender.state.pods.pods import STEERED, UNSCHEDULABLE
 
 _OFF = ("autoscaling.enabled=false",)
 _SIGNS = "Detecting an autoscaler"

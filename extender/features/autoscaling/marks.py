@@ -5,8 +5,7 @@ import numpy as np
 
 from extender.kube import objects
 from extender.kube.objects import PodSpec
-from extender.state.cluster import Cluster
-from extender.state.nodes.rows import UNKNOWN
+from extender.state import UNKNOWN, Cluster
 
 KEPT_BY = "scheduler-extender/kept-by"
 # Cluster Autoscaler leaves a taint with this prefix off the template for new nodes. Its value names the installation.

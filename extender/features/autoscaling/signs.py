@@ -12,7 +12,7 @@ from extender.features.autoscaling.autoscalers import Autoscalers, Running, Sign
 from extender.kube import objects
 from extender.kube.resources import CONFIG_MAPS, EVENTS, LEASES, NODE_POOLS, Address, Resource
 from extender.runtime.handler import EventHandler, Optional, Put, T
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 CLUSTER_AUTOSCALER, KARPENTER, GOATSCALER = "Cluster Autoscaler", "Karpenter", "ACK GOATScaler"
 FINDING = Resource("DetectedAutoscalers", "scheduler-extender/v1alpha1", "detectedautoscalers")  # only in snapshots

@@ -7,8 +7,7 @@ from extender.features.cache.config import CacheConfig
 from extender.features.cache.datasets import Dataset
 from extender.kube.objects import NodeAffinity, NodeSelectorTerm, PreferredNodes, Requirement
 from extender.scheduling.unit_affinity import also_requiring
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 
 
 def with_cache_affinity(cluster: Cluster, needs: locality.Needs, own: NodeAffinity) -> NodeAffinity:

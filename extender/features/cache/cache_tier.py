@@ -7,10 +7,9 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.features.cache import locality
 from extender.features.cache.datasets import Dataset
-from extender.scheduling.context import SchedulingContext
+from extender.scheduling import SchedulingContext, Scorer
 from extender.scheduling.load_shares import MOST_BUSYNESS
-from extender.scheduling.plugin import Scorer
-from extender.state.config import UsageConfig
+from extender.state import UsageConfig
 
 
 class CacheTier(Scorer, frozen=True):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.kube import objects
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 WORKER_PREFIX = "fluid.io/s-"
 FUSE_PREFIX = "fluid.io/f-"

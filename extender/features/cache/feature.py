@@ -13,9 +13,8 @@ from extender.features.permissions import Permission
 from extender.kube import objects
 from extender.kube.resources import DATASETS, PVCS
 from extender.runtime.handler import EventHandler, kept_in
-from extender.state.cluster import Cluster
+from extender.state import Cluster, Pod
 from extender.state.handlers import depended_on
-from extender.state.pods.pods import Pod
 
 
 class CacheFeature(Feature):

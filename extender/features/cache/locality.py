@@ -8,10 +8,7 @@ from extender.base.jit import Floats, Mask
 from extender.features.cache.config import CacheConfig
 from extender.features.cache.datasets import FUSE_PREFIX, WORKER_PREFIX, Dataset, Datasets
 from extender.kube.objects import Requirement
-from extender.state.cluster import Cluster
-from extender.state.config import UsageConfig
-from extender.state.nodes.nodes import Nodes
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Nodes, Pod, UsageConfig
 
 NODE_TIER = "fluid.io/node"
 FUSE_TIER = "fluid.io/fuse"

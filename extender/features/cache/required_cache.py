@@ -9,10 +9,9 @@ from extender.features.cache import locality
 from extender.features.cache.config import CacheConfig
 from extender.features.cache.datasets import Dataset
 from extender.kube.resources import DATASETS, PVCS
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.plugin import Rule
-from extender.scheduling.status import Detail, Severity, Status, status
-from extender.state.cluster import Cluster
+from extender.scheduling import Detail, Rule, SchedulingContext, Severity, Status
+from extender.scheduling.status import status
+from extender.state import Cluster
 
 NO_CACHE = status(Severity.HARD, "cache", "node(s) lacked the required dataset cache")
 NO_DATASETS = status(Severity.HARD, "source", "node(s) were withheld while Datasets or PVCs cannot be read")

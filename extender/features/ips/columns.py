@@ -3,10 +3,7 @@
 import numpy as np
 
 from extender.base.jit import Mask
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import NO_LIMIT
-from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.pods import Pod
+from extender.state import NO_LIMIT, UNKNOWN, Cluster, Pod
 
 
 class NodeIps:

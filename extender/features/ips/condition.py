@@ -12,7 +12,7 @@ from extender.kube.client import Client, Write
 from extender.kube.resources import NODES
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.writes import WriteQueue
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 SUFFICIENT_IP = "SufficientIP"
 _INTERVAL = 1

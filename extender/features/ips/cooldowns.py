@@ -5,8 +5,7 @@ import heapq
 import numpy as np
 
 from extender.features.ips.limits import IpLimits
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 
 
 class Cooldowns:

@@ -13,9 +13,7 @@ from extender.features.ips.columns import NodeIps
 from extender.features.ips.config import IpConfig
 from extender.features.ips.limit import Limit, State, code_of
 from extender.features.ips.subnets import Subnets
-from extender.state.cluster import Cluster
-from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.pods import Pod
+from extender.state import UNKNOWN, Cluster, Pod
 
 REASON = "FailedCreatePodSandBox"
 NO_IP_ANNOTATION = "scheduler-extender/no-ip"  # on a pod in a snapshot, which holds no events

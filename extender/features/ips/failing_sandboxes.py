@@ -9,8 +9,7 @@ from extender.base.jit import Floats, Ints
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.limit import ANYONE, code_of
 from extender.features.ips.limits import IpLimits
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.plugin import Scorer
+from extender.scheduling import SchedulingContext, Scorer
 from extender.state.reservations.reservations import POSSIBLE
 
 

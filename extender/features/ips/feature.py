@@ -27,10 +27,8 @@ from extender.runtime.handler import EventHandler
 from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
 from extender.runtime.writes import Work
-from extender.scheduling.context import SchedulingContext
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import NO_LIMIT
-from extender.state.pods.pods import Pod
+from extender.scheduling import SchedulingContext
+from extender.state import NO_LIMIT, Cluster, Pod
 
 _RESCUES = ("ip.sources=auto|ip.evictStuckPods=true",), ("ip.evictStuckPods=false",)
 

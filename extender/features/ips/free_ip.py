@@ -9,13 +9,10 @@ from extender.features.ips.columns import NodeIps
 from extender.features.ips.cooldowns import Cooldowns
 from extender.features.ips.limit import Limit
 from extender.features.ips.limits import IpLimits
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.plugin import Rule
-from extender.scheduling.status import Detail, Severity, Status, status
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import NO_LIMIT
-from extender.state.pods.pods import Pod
-from extender.state.reservations.reservations import LIKELY, POSSIBLE
+from extender.scheduling import Detail, Rule, SchedulingContext, Severity, Status
+from extender.scheduling.status import status
+from extender.state import LIKELY, NO_LIMIT, Cluster, Pod
+from extender.state.reservations.reservations import POSSIBLE
 
 NO_IP = status(Severity.HARD, "ip", "node(s) had no free pod IP")
 IP_SHORTAGE = status(Severity.HARD, "ip", "node(s) reported insufficient IPs")

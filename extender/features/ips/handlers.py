@@ -14,7 +14,7 @@ from extender.features.ips.limits import IpLimits
 from extender.kube import objects
 from extender.kube.resources import CILIUM_NODES, CONFIG_MAPS, EVENTS, NETWORK_CONFIGS, PODS, Resource
 from extender.runtime.handler import EventHandler, Optional, T, V, by_name
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 
 def _supplies(

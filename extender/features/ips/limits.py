@@ -13,9 +13,7 @@ from extender.features.ips.config import IpConfig
 from extender.features.ips.events import SandboxFailures
 from extender.features.ips.limit import Limit
 from extender.kube import objects
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import NO_LIMIT
-from extender.state.pods.pods import Pod
+from extender.state import NO_LIMIT, Cluster, Pod
 
 _SNAPSHOT = "snapshot"
 

@@ -9,9 +9,8 @@ from extender.features.ips.limits import IpLimits
 from extender.moves.candidate import Candidate
 from extender.moves.gate import LEAVING, Gate, Proposal, Strategy, propose
 from extender.moves.recent import Moves
-from extender.scheduling.what_if import NoPlace, Terms, WhatIf
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod, Workload
+from extender.scheduling import NoPlace, Terms, WhatIf
+from extender.state import Cluster, Pod, Workload
 
 EVICTED = "EvictedForIp"
 _LATELY = 30  # seconds; the kubelet tries about every 15

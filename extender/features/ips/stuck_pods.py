@@ -13,7 +13,7 @@ from extender.features.ips.rescue import EVICTED, Rescue
 from extender.kube.client import ApiError
 from extender.moves.pod_details import PodDetails
 from extender.runtime.pacing import in_slices, paced
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 log = logging.getLogger(__name__)
 

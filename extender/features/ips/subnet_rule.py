@@ -6,10 +6,9 @@ from extender.base.jit import Bytes
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.limit import ANYONE, code_of
 from extender.features.ips.limits import IpLimits
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.plugin import Rule
-from extender.scheduling.status import Detail, Severity, Status, status
-from extender.state.reservations.reservations import LIKELY
+from extender.scheduling import Detail, Rule, SchedulingContext, Severity, Status
+from extender.scheduling.status import status
+from extender.state import LIKELY
 
 EMPTY_SUBNET = status(Severity.SOFT, "ip", "node(s) were in a subnet that seems to have run out")
 

@@ -8,7 +8,7 @@ import numpy as np
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.config import IpConfig
 from extender.features.ips.limit import code_of
-from extender.state.nodes.nodes import Nodes
+from extender.state import Nodes
 
 _ENOUGH = 3
 

@@ -6,7 +6,8 @@ from pydantic import Field, model_validator
 
 from extender.base.documents import Model
 from extender.base.values import Duration, Name, Period, Threshold, Weight
-from extender.state.config import Measured, UsageConfig
+from extender.state import UsageConfig
+from extender.state.config import Measured
 
 
 def _respell(data: Any, theirs: str, ours: str, value_key: str) -> Any:

@@ -16,7 +16,7 @@ from extender.kube.client import Client
 from extender.kube.resources import KOORDINATOR_METRICS, NODE_METRICS, POD_METRICS
 from extender.runtime.caches import Poller
 from extender.runtime.metrics import Sample
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 
 class LoadFeature(Feature):

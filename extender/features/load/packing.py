@@ -7,10 +7,9 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.features.load.config import LoadConfig
 from extender.features.load.real_load import fill
-from extender.scheduling.context import SchedulingContext
+from extender.scheduling import SchedulingContext, Scorer
 from extender.scheduling.load_shares import shares_in_use
-from extender.scheduling.plugin import Scorer
-from extender.state.reservations.reservations import LIKELY
+from extender.state import LIKELY
 
 _WELL_FILLED, _LIGHT, _EMPTY, _OVER_TARGET = range(4)  # the best first
 _WELL_FILLED_FROM = 0.5  # of the target; a node below it is one that we hope to see emptied

@@ -4,11 +4,9 @@ import numpy as np
 
 from extender.base.jit import Floats, FloatTable, Ints, kernel
 from extender.features.load.config import LoadConfig
-from extender.scheduling.context import SchedulingContext
+from extender.scheduling import SchedulingContext, Scorer
 from extender.scheduling.load_shares import MOST_BUSYNESS, shares_in_use
-from extender.scheduling.plugin import Scorer
-from extender.state.config import RESOURCES
-from extender.state.pods.resources import Load
+from extender.state import RESOURCES, Load
 
 # CPU use swings and memory use creeps, so CPU needs more headroom. These are Koordinator's default thresholds.
 _TROUBLE_AT = {"cpu": 0.65, "memory": 0.95}

@@ -8,14 +8,10 @@ import numpy as np
 from extender.base.jit import Bytes, FloatCube, FloatTable, Ints, kernel, unsigned
 from extender.features.load.config import LoadConfig
 from extender.kube import objects
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.plugin import Rule
-from extender.scheduling.status import Detail, Severity, Status, status
-from extender.state.cluster import Cluster
-from extender.state.config import RESOURCES
-from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.resources import Load
-from extender.state.reservations.reservations import LIKELY, POSSIBLE
+from extender.scheduling import Detail, Rule, SchedulingContext, Severity, Status
+from extender.scheduling.status import status
+from extender.state import LIKELY, RESOURCES, UNKNOWN, Cluster, Load
+from extender.state.reservations.reservations import POSSIBLE
 from extender.state.usage.usage import UsageColumns
 
 HOT = status(Severity.SOFT, "load", "node(s) were above the load threshold")

@@ -14,7 +14,7 @@ from extender.kube.client import ApiError
 from extender.moves.candidate import Candidate
 from extender.moves.pod_details import PodDetails
 from extender.runtime.pacing import in_slices
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ import numpy as np
 from extender.base.jit import Floats
 from extender.features.rebalance.config import RebalanceConfig
 from extender.features.rebalance.stays_cool import high_marks
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 
 class Heat:

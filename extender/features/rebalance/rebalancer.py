@@ -12,11 +12,8 @@ from extender.kube.quantity import spelled
 from extender.moves.candidate import Candidate, importance
 from extender.moves.gate import Gate, Proposal, Strategy, propose
 from extender.moves.recent import AWAIT_SECONDS, Move
-from extender.scheduling.what_if import Placement, Terms, WhatIf
-from extender.state.cluster import Cluster
-from extender.state.config import RESOURCES
-from extender.state.pods.pods import Pod, Workload
-from extender.state.units.policy import Policy
+from extender.scheduling import Placement, Terms, WhatIf
+from extender.state import RESOURCES, Cluster, Pod, Policy, Workload
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator
 
 from extender.base.jit import Floats
 from extender.moves.candidate import Candidate, importance
-from extender.scheduling.what_if import Placement
+from extender.scheduling import Placement
 
 Plan = tuple[Candidate, Placement]
 Finder = Callable[[Candidate, list[Plan]], Placement | None]  # a destination, given other moves to be made first

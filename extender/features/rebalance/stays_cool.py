@@ -7,13 +7,11 @@ import numpy as np
 from extender.base.jit import Bytes, FloatTable, Mask
 from extender.features.load.thresholds import HOT
 from extender.features.rebalance.config import RebalanceConfig
-from extender.scheduling.context import Replaced, SchedulingContext
-from extender.scheduling.plugin import Rule
-from extender.scheduling.status import Detail, Severity, Status, status
-from extender.state.cluster import Cluster
-from extender.state.config import RESOURCES
-from extender.state.pods.resources import Load
-from extender.state.reservations.reservations import LIKELY, Reserved
+from extender.scheduling import Detail, Rule, SchedulingContext, Severity, Status
+from extender.scheduling.context import Replaced
+from extender.scheduling.status import status
+from extender.state import LIKELY, RESOURCES, Cluster, Load
+from extender.state.reservations.reservations import Reserved
 
 WOULD_BE_HOT = status(Severity.SOFT, "load", HOT.reason)
 EVICTED_FROM = status(Severity.SOFT, "load", "node(s) were just relieved of this workload")

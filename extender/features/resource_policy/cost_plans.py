@@ -9,9 +9,8 @@ from extender.features.resource_policy.scale_in import ScaleInGroup, cells_of, c
 from extender.features.resource_policy.scale_in_order import Cell
 from extender.features.resource_policy.surplus import surplus_of
 from extender.runtime.pacing import in_slices
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
-from extender.state.units.policy import SURPLUS_COST, Policy
+from extender.state import Cluster, Pod, Policy
+from extender.state.units.policy import SURPLUS_COST
 
 _INTERVAL = 0.25
 _QUIET_SECONDS = 1  # a lost pod's replacement is usually bound by then, and takes its place with one write

@@ -10,8 +10,8 @@ from extender.kube.pods import RETRY_ANNOTATION, pod_patch
 from extender.runtime.pacing import in_slices
 from extender.runtime.tasks import keep_all_running
 from extender.runtime.writes import WriteQueue
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import PREVIOUS_LABELS, Pod, UnitAnnotations
+from extender.state import Cluster, Pod
+from extender.state.pods.pods import PREVIOUS_LABELS, UnitAnnotations
 from extender.state.units.policy import wanted_annotations
 
 

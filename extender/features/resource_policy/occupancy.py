@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from extender.state.units.policy import Policy
+from extender.state import Policy
 
 
 class Waiting(NamedTuple):

@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from extender.features.resource_policy.scale_in_order import Cell, evenly_over, order_of
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
-from extender.state.units.policy import FIRST_PLACE_COST, Policy
+from extender.state import Cluster, Pod, Policy
+from extender.state.units.policy import FIRST_PLACE_COST
 from extender.state.units.shares import ShareGroup
 
 

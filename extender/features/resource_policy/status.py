@@ -15,10 +15,9 @@ from extender.kube.client import Write
 from extender.kube.resources import POLICIES
 from extender.runtime.pacing import in_slices
 from extender.runtime.writes import WriteQueue
-from extender.scheduling.plugin import Profile
+from extender.scheduling import Profile
 from extender.scheduling.units import unit_nodes
-from extender.state.cluster import Cluster
-from extender.state.units.policy import Policy, PolicyUnit
+from extender.state import Cluster, Policy, PolicyUnit
 
 _INTERVAL = 1
 _COMPLAINT_SECONDS = 3600  # as long as the event on the pod lasts

@@ -7,12 +7,10 @@ from extender.base.jit import Ints
 from extender.kube import objects
 from extender.moves.gate import HARMLESS_OWNERS
 from extender.moves.opt_outs import has_opted_out
-from extender.scheduling import fit, unit_affinity
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.evaluation import evaluate
+from extender.scheduling import SchedulingContext, evaluate, fit, unit_affinity
 from extender.scheduling.prospects import may_grow
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import IGNORE_LABEL, Pod
+from extender.state import Cluster, Pod
+from extender.state.pods.pods import IGNORE_LABEL
 
 _SETTLED_AFTER = 5  # seconds, for the replica that serves the webhook to hear of the edit too
 

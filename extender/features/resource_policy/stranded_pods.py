@@ -13,8 +13,7 @@ from extender.moves.config import MovesConfig
 from extender.moves.gate import Strategy, propose
 from extender.runtime.pacing import in_slices, paced
 from extender.scheduling import unit_affinity
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod, Workload
+from extender.state import Cluster, Pod, Workload
 
 _INTERVAL = 2
 _MOST_PER_WORKLOAD = 20  # in a round

@@ -4,9 +4,8 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from extender.state.nodes.nodes import ZONE_LABEL, Nodes
-from extender.state.pods.pods import Pod
-from extender.state.units.policy import Policy, Tally, has_its_cost_read
+from extender.state import ZONE_LABEL, Nodes, Pod, Policy
+from extender.state.units.policy import Tally, has_its_cost_read
 from extender.state.units.policy_spec import Unit
 
 

@@ -12,8 +12,8 @@ from extender.kube.client import ApiError, Client
 from extender.kube.resources import Address, Resource
 from extender.kube.selectors import selects
 from extender.runtime.events import Events
-from extender.state.pods.pods import OWNERS_OF_REPLICA_SETS, Pod
-from extender.state.units.policy import PolicyUnit
+from extender.state import Pod, PolicyUnit
+from extender.state.pods.pods import OWNERS_OF_REPLICA_SETS
 from extender.state.units.policy_spec import CLASS_DEFAULTS
 
 OWNERS = {

@@ -9,8 +9,7 @@ from extender.base.jit import Bytes
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile, Rule
 from extender.scheduling.status import Severity, Status, status
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 
 IN_DOUBT = status(Severity.HARD, "binding", "node(s) were withheld while the pod's last binding is in doubt")
 TAKING_OVER = status(Severity.HARD, "binding", "node(s) were withheld while the last leader's bindings are in doubt")

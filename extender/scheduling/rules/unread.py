@@ -7,8 +7,7 @@ from extender.kube.resources import POLICIES
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Rule
 from extender.scheduling.status import Severity, status
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 
 NO_POLICIES = status(Severity.HARD, "source", "node(s) were withheld while ResourcePolicies cannot be read")
 

@@ -7,7 +7,7 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Scorer
-from extender.state.nodes.nodes import ZONE_LABEL
+from extender.state import ZONE_LABEL
 
 
 class FailedTries(Scorer, frozen=True):

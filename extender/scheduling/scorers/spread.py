@@ -8,8 +8,7 @@ import numpy as np
 from extender.base.jit import Floats, Ints, kernel, unsigned
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Scorer
-from extender.state.config import UsageConfig
-from extender.state.nodes.nodes import ZONE_LABEL
+from extender.state import ZONE_LABEL, UsageConfig
 
 
 @kernel

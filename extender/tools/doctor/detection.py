@@ -7,7 +7,7 @@ from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.ips.config import IpConfig
 from extender.features.ips.limits import IpLimits
 from extender.features.load.config import LoadConfig
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 from extender.tools.doctor.findings import Finding, Level, Shell, some
 from extender.tools.doctor.installations import Installation
 

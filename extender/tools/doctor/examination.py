@@ -10,7 +10,7 @@ from extender.features.load.config import LoadConfig
 from extender.features.registry import Config, new_cluster
 from extender.kube.client import ApiError, Client, connect
 from extender.runtime.caches import read_once
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 from extender.state.schedulers import Schedulers
 from extender.tools.doctor import detection, workloads
 from extender.tools.doctor.findings import CHART, Finding, Level, Report, Shell

@@ -17,15 +17,11 @@ from extender.features.load.sources.node_usage import CLOCK_PROBLEM
 from extender.kube import objects
 from extender.kube.objects import Struct, timestamp
 from extender.kube.quantity import spelled
-from extender.scheduling import fit, scoring, unit_affinity
+from extender.scheduling import Evaluation, SchedulingContext, evaluate, fit, scoring, unit_affinity
 from extender.scheduling.advice import INVALID_POLICY, warnings_about
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.evaluation import Evaluation, evaluate
 from extender.scheduling.status import OK
 from extender.scheduling.units import LATER_UNIT, Outcome, unit_nodes
-from extender.state.cluster import Cluster
-from extender.state.config import RESOURCES
-from extender.state.pods.pods import Pod, reduce_pod
+from extender.state import RESOURCES, Cluster, Pod, reduce_pod
 from extender.tools.explain.obstacles import Obstacle, missing_pvcs, obstacles_to
 from extender.tools.explain.rejections import SCHEDULER, Refused, by_extender, by_scheduler
 

@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from extender.features.cache.datasets import Datasets
 from extender.kube.resources import PVCS
-from extender.state.cluster import Cluster
+from extender.state import Cluster, Pod
 from extender.state.config import DEFAULT_SCHEDULER
-from extender.state.pods.pods import Pod
 from extender.state.schedulers import CHARTS_SCHEDULER, profiles_of
 
 

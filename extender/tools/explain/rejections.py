@@ -6,11 +6,9 @@ import numpy as np
 
 from extender.kube.objects import Struct, Taint
 from extender.kube.quantity import spelled
-from extender.scheduling import fit
-from extender.scheduling.evaluation import Evaluation
-from extender.scheduling.status import OK, STATUSES
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.scheduling import STATUSES, Evaluation, fit
+from extender.scheduling.status import OK
+from extender.state import Cluster, Pod
 
 SCHEDULER = "kube-scheduler"
 

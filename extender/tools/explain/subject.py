@@ -10,8 +10,7 @@ from extender.kube import objects
 from extender.kube.client import connect, ignoring
 from extender.kube.resources import PODS, POLICIES
 from extender.runtime.caches import read_once
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import reduce_pod
+from extender.state import Cluster, reduce_pod
 from extender.tools import templates
 from extender.tools.manifests import Manifest, load_manifests, pvcs_in, read_each, read_manifests
 

@@ -4,12 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from extender.scheduling import fit
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.evaluation import evaluate
-from extender.scheduling.status import STATUSES
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.scheduling import STATUSES, SchedulingContext, evaluate, fit
+from extender.state import Cluster, Pod
 
 AGREED, ALLOWED, REFUSED = "agreed", "allowed", "refused"
 UNCOMPARED = "uncompared"

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 import msgspec
 
 from extender.kube.objects import timestamp
-from extender.state.pods.pods import Pod
+from extender.state import Pod
 from extender.tools.shadow.judgement import AGREED, REFUSED, Judgement
 
 MOST_WORKLOADS = 5000

@@ -22,10 +22,9 @@ from extender.runtime.events import Events
 from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import keep_all_running
-from extender.scheduling.status import STATUSES
-from extender.state.cluster import Cluster
+from extender.scheduling import STATUSES
+from extender.state import Cluster, Pod
 from extender.state.config import DEFAULT_SCHEDULER
-from extender.state.pods.pods import Pod
 from extender.state.schedulers import CHARTS_SCHEDULER, profiles_of
 from extender.tools.shadow import metrics
 from extender.tools.shadow.judgement import AGREED, ALLOWED, REFUSED, Judgement, judge

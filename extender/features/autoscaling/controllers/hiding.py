@@ -15,8 +15,8 @@ from extender.kube.client import ApiError, Client, Write, decode
 from extender.kube.convert import convert
 from extender.kube.pods import FIELD_MANAGER, pod_reason, pod_status_patch
 from extender.runtime.writes import WriteQueue
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import AWAITING_NODE, UNSCHEDULABLE, Pod, reduce_pod
+from extender.state import Cluster, Pod, reduce_pod
+from extender.state.pods.pods import AWAITING_NODE, UNSCHEDULABLE
 from extender.state.reservations.reservations import Stage
 
 _PROBE_SECONDS = 2

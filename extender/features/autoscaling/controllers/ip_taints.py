@@ -20,8 +20,7 @@ from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import keep_all_running
 from extender.runtime.writes import WriteQueue
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 
 _INTERVAL = 0.25
 

@@ -12,7 +12,7 @@ from extender.features.feature import Json
 from extender.kube.client import Client, Write
 from extender.kube.resources import NODES
 from extender.runtime.writes import WriteQueue
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 IP_TAINTS, KEPT = "ip-taint", "kept"
 _AGAIN_SECONDS = 2

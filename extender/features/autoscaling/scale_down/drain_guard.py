@@ -8,10 +8,7 @@ from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.marks import NodeMarks
 from extender.features.autoscaling.scale_down.simulation import ScaleDownSimulation, is_our_concern
 from extender.features.ips.columns import NodeIps
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import NO_LIMIT
-from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.pods import Pod, Workload
+from extender.state import NO_LIMIT, UNKNOWN, Cluster, Pod, Workload
 
 _SETTLING_SECONDS = 900  # a pod that replaces a drained one is left in peace for this long
 _DRAIN_SECONDS = 300  # for a drain that began while its node was unneeded

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from extender.base.jit import Ints
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.moves.candidate import Candidate
-from extender.scheduling.what_if import NoPlace, Placement, Terms, WhatIf
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.scheduling import NoPlace, Placement, Terms, WhatIf
+from extender.state import Cluster, Pod
 
 _MOST_MOVES = 300  # supposed in one simulation; further nodes are looked at once those have gone
 

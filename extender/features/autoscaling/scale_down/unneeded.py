@@ -5,8 +5,7 @@ from typing import Self
 from extender.base.jit import Floats, Ints
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.marks import NodeMarks
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.plugin import Scorer
+from extender.scheduling import SchedulingContext, Scorer
 
 
 class UnneededNodes(Scorer, frozen=True):

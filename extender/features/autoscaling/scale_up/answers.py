@@ -7,7 +7,7 @@ from cachetools import LRUCache
 
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.config import AutoscalingConfig
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 
 
 class _Voice(NamedTuple):

@@ -11,9 +11,8 @@ from extender.features.autoscaling.scale_up.stand_ins import labels_of
 from extender.kube.objects import LabelSelector, PodAffinityTerm, Requirement
 from extender.kube.selectors import selects
 from extender.scheduling.neighbours import covers, shunning
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import HOSTNAME_LABEL
-from extender.state.pods.pods import STAND_IN, Pod
+from extender.state import HOSTNAME_LABEL, Cluster, Pod
+from extender.state.pods.pods import STAND_IN
 
 
 class Apart:

@@ -2,8 +2,8 @@
 
 import re
 
-from extender.scheduling.status import STATUSES
-from extender.state.pods.pods import Pod
+from extender.scheduling import STATUSES
+from extender.state import Pod
 
 # As in "0/3 nodes are available: 1 Insufficient cpu, 2 Too many pods. preemption: ...".
 _SUMMARY = re.compile(r"nodes are available: (.*?)\.?(?:(?<=\.) |$)")

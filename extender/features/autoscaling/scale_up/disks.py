@@ -11,9 +11,7 @@ from extender.features.autoscaling.scale_up.obstacles import MOST_TERMS, Inexpre
 from extender.kube import objects
 from extender.kube.objects import NodeSelector, NodeSelectorTerm, Requirement
 from extender.scheduling import fit
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import HOSTNAME_LABEL
-from extender.state.pods.pods import Pod
+from extender.state import HOSTNAME_LABEL, Cluster, Pod
 from extender.state.volumes.pvcs import Order, pvcs_of, reach_of
 
 Volumes = Mapping[str, objects.PersistentVolume]  # by PVC name

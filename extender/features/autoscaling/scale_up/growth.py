@@ -7,8 +7,7 @@ from typing import NamedTuple
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_up.stand_ins import StandIn
 from extender.kube.objects import timestamp
-from extender.state.cluster import Cluster
-from extender.state.units.policy import PolicyUnit
+from extender.state import Cluster, PolicyUnit
 
 
 def name_of(unit: PolicyUnit | None) -> str:

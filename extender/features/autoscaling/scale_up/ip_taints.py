@@ -14,11 +14,8 @@ from extender.features.autoscaling.scale_up.stand_ins import SCHEDULER
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.limits import IpLimits
 from extender.kube.objects import DaemonSet, PodSpec
-from extender.scheduling import fit
-from extender.scheduling.context import SchedulingContext
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import ZONE_LABEL, Nodes
-from extender.state.pods.pods import Pod, Workload
+from extender.scheduling import SchedulingContext, fit
+from extender.state import ZONE_LABEL, Cluster, Nodes, Pod, Workload
 from extender.state.units.policy import requested_by
 
 _UNTAINT_SECONDS = 10

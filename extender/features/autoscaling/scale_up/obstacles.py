@@ -2,9 +2,7 @@
 
 from extender.features.autoscaling.scale_up import causes
 from extender.scheduling import fit
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import HOSTNAME_LABEL
-from extender.state.pods.pods import Pod
+from extender.state import HOSTNAME_LABEL, Cluster, Pod
 
 EXPENDABLE_BELOW = -10  # Cluster Autoscaler buys no node for such a priority
 MOST_TERMS = 256

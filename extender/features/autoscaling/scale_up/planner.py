@@ -15,9 +15,7 @@ from extender.features.autoscaling.scale_up.template import StandInTemplate
 from extender.features.autoscaling.scale_up.waiting import equivalence_group, seeming_room, still_waiting
 from extender.features.autoscaling.scale_up.walk import Assigned, ScaleUpFailure
 from extender.scheduling import fit
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
-from extender.state.reservations.reservations import Reservation
+from extender.state import Cluster, Pod, Reservation
 
 Waiting = Mapping[str, list[Pod]]  # by group
 

@@ -18,11 +18,8 @@ from extender.features.autoscaling.scale_up.waiting import seeming_room
 from extender.features.autoscaling.scale_up.walk import Assigned, ScaleUpFailure, SpecFor, Walk
 from extender.features.ips.limits import IpLimits
 from extender.kube.objects import Affinity
-from extender.scheduling import fit
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.evaluation import evaluate
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.scheduling import SchedulingContext, evaluate, fit
+from extender.state import Cluster, Pod
 
 log = logging.getLogger(__name__)
 

@@ -8,13 +8,9 @@ import numpy as np
 from extender.base.jit import Mask
 from extender.kube.objects import SpreadConstraint
 from extender.kube.selectors import selects
-from extender.scheduling import fit
-from extender.scheduling.context import SchedulingContext
-from extender.scheduling.evaluation import evaluate
+from extender.scheduling import SchedulingContext, evaluate, fit
 from extender.scheduling.neighbours import Neighbours
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import HOSTNAME_LABEL
-from extender.state.pods.pods import Pod
+from extender.state import HOSTNAME_LABEL, Cluster, Pod
 
 
 def _counts(cluster: Cluster, pod: Pod, constraint: SpreadConstraint) -> dict[str, int]:

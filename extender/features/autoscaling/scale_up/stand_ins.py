@@ -7,7 +7,8 @@ from typing import NamedTuple
 import msgspec
 
 from extender.kube.objects import Frozen
-from extender.state.pods.pods import IGNORE_LABEL, STAND_IN, Pod
+from extender.state import Pod
+from extender.state.pods.pods import IGNORE_LABEL, STAND_IN
 
 SCHEDULER = "scheduler-extender-stand-in"  # which nobody runs
 

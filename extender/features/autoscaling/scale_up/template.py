@@ -20,9 +20,8 @@ from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.objects import LabelSelector, PodAffinityTerm, Requirement, SpreadConstraint
 from extender.kube.selectors import allows, contradicts
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import HOSTNAME_LABEL
-from extender.state.pods.pods import STAND_IN, Pod, reduce_pod
+from extender.state import HOSTNAME_LABEL, Cluster, Pod, reduce_pod
+from extender.state.pods.pods import STAND_IN
 from extender.state.units.policy_spec import Unit
 
 Json = dict[str, Any]

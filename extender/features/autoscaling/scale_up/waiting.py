@@ -12,9 +12,7 @@ from extender.features.cache import locality
 from extender.features.cache.config import CacheConfig
 from extender.kube.selectors import selects
 from extender.scheduling.neighbours import shunning
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import HOSTNAME_LABEL, Nodes
-from extender.state.pods.pods import Pod
+from extender.state import HOSTNAME_LABEL, Cluster, Nodes, Pod
 from extender.state.volumes.pvcs import pvcs_of
 
 _LONGEST_LEAD = 30  # seconds for which a pod may stay hidden while its stand-in is being made

@@ -10,10 +10,8 @@ from enum import Enum
 from extender.features.autoscaling.scale_up.spread import Domains
 from extender.features.autoscaling.scale_up.stand_ins import StandIn, Target
 from extender.features.autoscaling.scale_up.template import Json
-from extender.scheduling import waits
-from extender.scheduling.context import SchedulingContext
-from extender.state.pods.pods import Pod
-from extender.state.units.policy import PolicyUnit
+from extender.scheduling import SchedulingContext, waits
+from extender.state import Pod, PolicyUnit
 
 SpecFor = Callable[[Target], Json | None]
 Assigned = dict[PolicyUnit, list[Pod]]  # the waiting pods that stand-ins have been given places for

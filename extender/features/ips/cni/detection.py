@@ -12,8 +12,9 @@ from extender.features.ips.cni import aws, azure, cilium
 from extender.features.ips.cni.pod_cidr import RangeUse
 from extender.features.ips.config import IpConfig
 from extender.kube import objects
-from extender.state.nodes.nodes import Node, Nodes
-from extender.state.pods.pods import BRANCH_ENI, Pod
+from extender.state import Nodes, Pod
+from extender.state.nodes.nodes import Node
+from extender.state.pods.pods import BRANCH_ENI
 
 _AZURE_LABEL = "kubernetes.azure.com/podnetwork-type"
 _FLANNEL_ANNOTATION = "flannel.alpha.coreos.com/kube-subnet-manager"

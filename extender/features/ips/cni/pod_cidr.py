@@ -6,7 +6,7 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 
 from extender.features.ips.limit import Limit, addresses_in
-from extender.state.pods.pods import Pod
+from extender.state import Pod
 
 _UNUSABLE = 3  # host-local hands out all but the network, gateway and broadcast addresses
 

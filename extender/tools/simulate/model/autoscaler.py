@@ -5,10 +5,8 @@ from typing import NamedTuple
 
 from extender.base.jit import Mask
 from extender.kube import objects
-from extender.scheduling.what_if import Placement, Terms, WhatIf
-from extender.state.cluster import Cluster
-from extender.state.config import RESOURCES
-from extender.state.pods.pods import Pod
+from extender.scheduling import Placement, Terms, WhatIf
+from extender.state import RESOURCES, Cluster, Pod
 
 _BY_REQUESTS = Terms(our_rules=False)
 _DRAINED_BELOW = 0.5  # of a node's CPU and memory, by requests

@@ -10,7 +10,7 @@ import numpy as np
 from extender.base.jit import Ints
 from extender.kube.objects import LabelSelector, PodAffinityTerm, PodSpec, Requirement
 from extender.kube.selectors import satisfies, selects
-from extender.state.pods.pods import Pod
+from extender.state import Pod
 from extender.state.pods.spread import count_row
 
 Label = tuple[str, str]

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from extender.state.pods.pods import Workload
+from extender.state import Workload
 
 
 class Concentration:

@@ -10,7 +10,8 @@ import msgspec
 
 from extender.features.resource_policy.scale_in import cells_of, costs_of, scale_in_group_of
 from extender.moves.candidate import importance
-from extender.state.pods.pods import REVISION_LABEL, Peers, Pod, UnitAnnotations
+from extender.state import Pod
+from extender.state.pods.pods import REVISION_LABEL, Peers, UnitAnnotations
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.site import Replica, Site
 from extender.tools.simulate.scenario.setting import Blueprint, Group

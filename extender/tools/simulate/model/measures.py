@@ -11,10 +11,7 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.features.cache import locality
 from extender.features.cache.config import CacheConfig
-from extender.state.cluster import Cluster
-from extender.state.config import RESOURCES
-from extender.state.nodes.nodes import ZONE_LABEL
-from extender.state.pods.pods import Pod
+from extender.state import RESOURCES, ZONE_LABEL, Cluster, Pod
 from extender.tools.simulate.model.concentration import Concentration
 from extender.tools.simulate.report.rounding import rounded
 from extender.tools.simulate.scenario.setting import Setting

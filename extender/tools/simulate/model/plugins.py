@@ -6,9 +6,7 @@ import numpy as np
 
 from extender.base.jit import Ints, Mask
 from extender.scheduling import fit
-from extender.state.cluster import Cluster
-from extender.state.nodes.nodes import HOSTNAME_LABEL, Nodes
-from extender.state.pods.pods import Pod
+from extender.state import HOSTNAME_LABEL, Cluster, Nodes, Pod
 from extender.tools.simulate.model.census import Census, Query, host_ports, weighted_terms
 
 PORT_TAKEN = "node(s) had no free host port for the pod"

@@ -10,15 +10,9 @@ from extender.base.jit import Floats, FloatTable, Ints, kernel
 from extender.features.load.config import LoadConfig
 from extender.features.load.thresholds import NodeThresholds
 from extender.kube.objects import NodeSelector
-from extender.scheduling import fit, scoring, unit_affinity
-from extender.scheduling.placer import Placer
-from extender.scheduling.status import STATUSES
-from extender.state.cluster import Cluster
-from extender.state.config import RESOURCES
-from extender.state.nodes.nodes import ZONE_LABEL
-from extender.state.pods.pods import REPLICATING_KINDS, Pod
-from extender.state.pods.resources import Load
-from extender.state.units.policy import PolicyUnit
+from extender.scheduling import STATUSES, Placer, fit, scoring, unit_affinity
+from extender.state import RESOURCES, ZONE_LABEL, Cluster, Load, Pod, PolicyUnit
+from extender.state.pods.pods import REPLICATING_KINDS
 from extender.tools.simulate.model import plugins
 from extender.tools.simulate.model.census import Census
 from extender.tools.simulate.model.site import Site

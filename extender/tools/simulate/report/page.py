@@ -8,7 +8,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from extender.state.config import RESOURCES
+from extender.state import RESOURCES
 from extender.tools.simulate.compare import Comparison
 from extender.tools.simulate.report import plots
 from extender.tools.simulate.report.rounding import plain

@@ -4,8 +4,7 @@ import numpy as np
 
 from extender.kube import objects
 from extender.scheduling import fit
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod
+from extender.state import Cluster, Pod
 from extender.tools.simulate.scenario.scenario import Readings
 from extender.tools.simulate.scenario.snapshot import Found, Snapshot
 

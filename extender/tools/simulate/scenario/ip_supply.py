@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from extender.features.ips.limits import IpLimits
 from extender.features.ips.noted import LIMIT_ANNOTATION
 from extender.kube import objects
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 from extender.tools.simulate.scenario.snapshot import Snapshot
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from extender.base.terminal import counted
 from extender.scheduling import fit
-from extender.state.cluster import Cluster
+from extender.state import Cluster
 from extender.tools.simulate.model.census import weighted_terms
 from extender.tools.simulate.scenario.setting import WORKLOAD_KINDS, Group, Setting
 

@@ -13,8 +13,7 @@ from extender.features.ips.events import NO_IP_ANNOTATION
 from extender.features.ips.limits import IpLimits
 from extender.features.registry import Config, new_cluster
 from extender.kube import objects, resources
-from extender.state.cluster import Cluster
-from extender.state.pods.pods import Pod, Workload, reduce_pod
+from extender.state import Cluster, Pod, Workload, reduce_pod
 from extender.state.units.policies import parse_policy
 from extender.tools import templates
 from extender.tools.manifests import Manifest, load_objects, unused_kinds

@@ -10,10 +10,8 @@ import numpy as np
 
 from extender.base.jit import FloatCube, Floats, FloatTable, Ints, kernel
 from extender.kube.quantity import amounts
-from extender.state.cluster import Cluster
-from extender.state.config import RESOURCES
+from extender.state import RESOURCES, Cluster, Pod, Workload
 from extender.state.nodes.columns import Slots
-from extender.state.pods.pods import Pod, Workload
 from extender.state.pods.resources import PodResources
 from extender.tools.simulate.scenario.scenario import Usage
 from extender.tools.simulate.scenario.traces import Traces, read_traces
