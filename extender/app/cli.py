@@ -59,7 +59,7 @@ ClusterFiles = Annotated[list[Path] | None, _named("FILE...", "Read the cluster 
 Demo = Annotated[bool, typer.Option("--demo", help="Use the bundled demo.")]
 ConfigFile = Annotated[Path | None, _file("An ExtenderConfiguration.", "--config")]
 Output = Annotated[Path | None, _file("YAML, or JSON if it ends in .json. Default: print YAML.", "--output", "-o")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
 def _config(path: Path | None) -> Config:
@@ -245,7 +245,7 @@ def _save(path: Path, content: bytes) -> None:
 @app.command("shadow-summary")
 def print_shadow_summary(
     url: Annotated[str, typer.Option(help="The --listen address of `serve --shadow`.")] = "http://127.0.0.1:8888",
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print what shadow mode has seen, by rule and by workload."""
     from extender.tools.shadow.port import fetch_summary
@@ -272,7 +272,7 @@ def explain(
     files: ClusterFiles = None,
     demo: Demo = False,
     config: ConfigFile = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Say where a pod would go and why, or what keeps it Pending. Writes nothing."""
     from extender.tools.explain import explanation, subject
@@ -294,7 +294,7 @@ def doctor(
     files: ClusterFiles = None,
     demo: Demo = False,
     config: ConfigFile = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Say what is detected and why, what is missing, and how to fix it. Writes nothing. Exits with 1 on a problem."""
     from extender.tools.doctor.examination import examine_files, examine_live
@@ -343,7 +343,7 @@ def simulate(
     files: ClusterFiles = None,
     config: ConfigFile = None,
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, help="One seed gives one result.")] = 1,
-    as_json: Json = False,
+    as_json: AsJson = False,
     report: Annotated[Path | None, _file("Also write an HTML report.")] = None,
 ) -> None:
     """Run a workload under stock scheduling, Koordinator's load formula and this extender."""

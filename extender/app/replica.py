@@ -54,7 +54,7 @@ class Replica:
 
     def not_ready_reason(self) -> str | None:
         """Why no calls should be sent here, if they should not."""
-        return None
+        return self.stale_reason()
 
     async def admit(self) -> str | None:
         """Why a call cannot be answered, if it cannot."""
@@ -93,9 +93,6 @@ class WatchingReplica(Replica):
 
     def stale_reason(self) -> str | None:
         return self._sources.not_ready_reason()
-
-    def not_ready_reason(self) -> str | None:
-        return self.stale_reason()
 
     def export_gauges(self) -> None:
         super().export_gauges()

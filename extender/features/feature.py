@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from extender.features.permissions import Permission
 from extender.kube import objects
 from extender.kube.client import Client
+from extender.kube.objects import Json
 from extender.moves.mover import Mover
 from extender.runtime.caches import Caches, Poller
 from extender.runtime.events import Events
@@ -18,8 +19,6 @@ from extender.runtime.writes import Work, WriteQueue
 from extender.scheduling.plugin import Plugin
 from extender.state import Cluster, Pod, Reservation
 from extender.state.handlers import core_handlers
-
-Json = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,7 @@
 
 from typing import NamedTuple
 
-from extender.kube.resources import (
-    BUDGETS,
-    DEVICE_CLASSES,
-    EVENTS,
-    NAMESPACES,
-    NODES,
-    PODS,
-    POLICIES,
-    PVCS,
-    STORAGE_CAPACITIES,
-    STORAGE_CLASSES,
-    Resource,
-)
+from extender.kube import resources
 from extender.state.config import CoreConfig
 
 _READS = {"get", "list", "watch"}
@@ -25,7 +13,7 @@ class Permission(NamedTuple):
     """It goes by facts, such as `ip.sources=auto`: a key of the config, and its value or one of them."""
 
     verbs: str
-    resource: Resource
+    resource: resources.Resource
     purpose: str
     subresource: str = ""
     names: tuple[str, ...] = ()
@@ -52,17 +40,25 @@ def facts_of(config: CoreConfig) -> set[str]:
 
 
 def to_evict(purpose: str, when: tuple[str, ...], unless: tuple[str, ...] = ()) -> Permission:
-    return Permission("create", PODS, purpose, "eviction", when=when, unless=(*unless, "rebalance.dryRun=true"))
+    return Permission(
+        "create", resources.PODS, purpose, "eviction", when=when, unless=(*unless, "rebalance.dryRun=true")
+    )
 
 
 CORE_PERMISSIONS = (
-    Permission("get list watch", PODS, "Placing pods"),
-    *(Permission("list watch", one, "Placing pods") for one in (NODES, PVCS, POLICIES)),
-    *(Permission("list watch", one, "Where a pod could go") for one in (NAMESPACES, DEVICE_CLASSES)),
-    *(Permission("list watch", one, "Where a pod could go") for one in (STORAGE_CLASSES, STORAGE_CAPACITIES)),
-    Permission("list watch", BUDGETS, "Preemption"),
-    Permission("patch", PODS, "Retries, and a unit's marks"),
-    Permission("create", PODS, "Placing pods", "binding"),
-    Permission("create", EVENTS, "Events"),
-    Permission("list watch", EVENTS, "Shadow mode", when=(SHADOW,)),
+    Permission("get list watch", resources.PODS, "Placing pods"),
+    *(Permission("list watch", one, "Placing pods") for one in (resources.NODES, resources.PVCS, resources.POLICIES)),
+    *(
+        Permission("list watch", one, "Where a pod could go")
+        for one in (resources.NAMESPACES, resources.DEVICE_CLASSES)
+    ),
+    *(
+        Permission("list watch", one, "Where a pod could go")
+        for one in (resources.STORAGE_CLASSES, resources.STORAGE_CAPACITIES)
+    ),
+    Permission("list watch", resources.BUDGETS, "Preemption"),
+    Permission("patch", resources.PODS, "Retries, and a unit's marks"),
+    Permission("create", resources.PODS, "Placing pods", "binding"),
+    Permission("create", resources.EVENTS, "Events"),
+    Permission("list watch", resources.EVENTS, "Shadow mode", when=(SHADOW,)),
 )

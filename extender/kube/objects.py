@@ -9,6 +9,8 @@ import msgspec
 
 from extender.kube.quantity import Quantity
 
+Json = dict[str, Any]  # an object, or a part of one, as it is written
+
 
 class Struct(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
     pass

@@ -1,10 +1,8 @@
 """The rules and scorers that belong to no feature."""
 
 from extender.scheduling.plugin import Plugin
-from extender.scheduling.rules.binding import NoBindingInDoubt
 from extender.scheduling.rules.nominated import HeldRoom
-from extender.scheduling.rules.unread import ReadPolicies
-from extender.scheduling.rules.unseen import SeenNode
+from extender.scheduling.rules.unknown import NoBindingInDoubt, ReadPolicies, SeenNode
 from extender.scheduling.scorers.devices import StrandedDevices
 from extender.scheduling.scorers.retries import FailedTries
 from extender.scheduling.scorers.spread import ReplicaSpread

@@ -9,9 +9,9 @@ import msgspec
 import orjson
 from aiohttp import web
 
-from extender.features.autoscaling.scale_up.template import Json
 from extender.features.feature import AdmissionRequest, Features
 from extender.kube import objects
+from extender.kube.objects import Json
 from extender.server import metrics, wire
 from extender.server.new_pods import patch_for
 from extender.server.routes import NotReadyReason

@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 
-from extender.features.autoscaling.scale_up.template import Json
 from extender.features.feature import Features, NewPod
 from extender.kube import objects
 from extender.kube.convert import convert
+from extender.kube.objects import Json
 from extender.state import Cluster, Pod, reduce_pod
 from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 from extender.state.pods.pods import IGNORE_LABEL

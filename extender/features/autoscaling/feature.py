@@ -18,25 +18,14 @@ from extender.features.autoscaling.scale_down.unneeded import UnneededNodes
 from extender.features.autoscaling.scale_up.growth import growth_of
 from extender.features.autoscaling.scale_up.ip_taints import awaits_untainting
 from extender.features.autoscaling.scale_up.stand_ins import StandIns
-from extender.features.autoscaling.scale_up.template import Json
 from extender.features.autoscaling.scale_up.waiting import is_narrowed
 from extender.features.autoscaling.signs import SIGN_CONFIG_MAPS, SIGN_LEASES, sign_handlers
 from extender.features.feature import AdmissionRequest, Feature, NewPod, Runtime
 from extender.features.permissions import SHADOW, Permission
-from extender.kube import objects
+from extender.kube import objects, resources
 from extender.kube.client import Client
+from extender.kube.objects import Json
 from extender.kube.pods import pod_deletion, pod_reason
-from extender.kube.resources import (
-    CONFIG_MAPS,
-    DAEMON_SETS,
-    EVENTS,
-    LEASES,
-    NODE_CLAIMS,
-    NODE_POOLS,
-    NODES,
-    PODS,
-    VOLUMES,
-)
 from extender.runtime.handler import EventHandler
 from extender.runtime.tasks import Job, keep_all_running, run_while
 from extender.runtime.writes import Work
@@ -52,17 +41,19 @@ _SIGNS = "Detecting an autoscaler"
 class AutoscalingFeature(Feature):
     scorers = (UnneededNodes,)
     permissions = (
-        Permission("list watch", CONFIG_MAPS, _SIGNS, names=SIGN_CONFIG_MAPS, unless=_OFF),
-        Permission("list watch", LEASES, _SIGNS, names=SIGN_LEASES, unless=_OFF),
-        Permission("list watch", NODE_POOLS, _SIGNS, unless=_OFF),
-        Permission("list watch", EVENTS, _SIGNS, when=("autoscaling.enabled=auto",)),
-        Permission("create delete", PODS, "Stand-ins", unless=_OFF, is_namespaced=True),
-        Permission("list watch", EVENTS, "Stand-ins", unless=(*_OFF, SHADOW), is_namespaced=True),
-        Permission("get", VOLUMES, "Stand-ins", unless=_OFF),
-        Permission("patch", PODS, "Stand-ins, and hiding pods", "status", unless=_OFF),
-        Permission("get patch", NODES, "Tainting and keeping nodes", unless=_OFF),
-        Permission("list watch", DAEMON_SETS, "Lifting the taint; without it, no node is tainted", unless=_OFF),
-        Permission("list watch", NODE_CLAIMS, "Letting a drifted node go", unless=_OFF),
+        Permission("list watch", resources.CONFIG_MAPS, _SIGNS, names=SIGN_CONFIG_MAPS, unless=_OFF),
+        Permission("list watch", resources.LEASES, _SIGNS, names=SIGN_LEASES, unless=_OFF),
+        Permission("list watch", resources.NODE_POOLS, _SIGNS, unless=_OFF),
+        Permission("list watch", resources.EVENTS, _SIGNS, when=("autoscaling.enabled=auto",)),
+        Permission("create delete", resources.PODS, "Stand-ins", unless=_OFF, is_namespaced=True),
+        Permission("list watch", resources.EVENTS, "Stand-ins", unless=(*_OFF, SHADOW), is_namespaced=True),
+        Permission("get", resources.VOLUMES, "Stand-ins", unless=_OFF),
+        Permission("patch", resources.PODS, "Stand-ins, and hiding pods", "status", unless=_OFF),
+        Permission("get patch", resources.NODES, "Tainting and keeping nodes", unless=_OFF),
+        Permission(
+            "list watch", resources.DAEMON_SETS, "Lifting the taint; without it, no node is tainted", unless=_OFF
+        ),
+        Permission("list watch", resources.NODE_CLAIMS, "Letting a drifted node go", unless=_OFF),
     )
 
     def __init__(self, cluster: Cluster) -> None:

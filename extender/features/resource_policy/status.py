@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from cachetools import TTLCache
 
-from extender.features.feature import Json
 from extender.features.resource_policy.occupancy import cap_of, pods_in
 from extender.kube import objects
 from extender.kube.client import Write
+from extender.kube.objects import Json
 from extender.kube.resources import POLICIES
 from extender.runtime.pacing import in_slices
 from extender.runtime.writes import WriteQueue

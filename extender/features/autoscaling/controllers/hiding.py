@@ -7,12 +7,12 @@ from functools import partial
 from cachetools import TTLCache
 
 from extender.features.autoscaling import metrics
-from extender.features.autoscaling.scale_up.template import Json
 from extender.features.autoscaling.scale_up.waiting import stays_hidden
 from extender.features.feature import AdmissionRequest
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
 from extender.kube.convert import convert
+from extender.kube.objects import Json
 from extender.kube.pods import FIELD_MANAGER, pod_reason, pod_status_patch
 from extender.runtime.writes import WriteQueue
 from extender.state import Cluster, Pod, reduce_pod

@@ -8,8 +8,8 @@ from cachetools import TTLCache
 
 from extender.features.autoscaling import metrics
 from extender.features.autoscaling.marks import KEPT_BY, NodeMarks
-from extender.features.feature import Json
 from extender.kube.client import Client, Write
+from extender.kube.objects import Json
 from extender.kube.resources import NODES
 from extender.runtime.writes import WriteQueue
 from extender.state import Cluster

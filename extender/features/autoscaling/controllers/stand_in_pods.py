@@ -13,9 +13,10 @@ from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_up.planner import Planner
 from extender.features.autoscaling.scale_up.request import Request
 from extender.features.autoscaling.scale_up.stand_ins import StandIn, StandIns
-from extender.features.autoscaling.scale_up.template import Json, alteration, manifest_of, record_of
+from extender.features.autoscaling.scale_up.template import alteration, manifest_of, record_of
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, Write, decode
+from extender.kube.objects import Json
 from extender.kube.pods import pod_deletion, pod_reason
 from extender.kube.resources import CONFIG_MAPS, PODS
 from extender.runtime.pacing import in_slices

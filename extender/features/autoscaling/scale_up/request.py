@@ -13,11 +13,11 @@ from extender.features.autoscaling import metrics
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.scale_up.answers import Answers
 from extender.features.autoscaling.scale_up.stand_ins import Note, StandIn, StandIns, Target
-from extender.features.autoscaling.scale_up.template import Json, StandInTemplate, record_of
+from extender.features.autoscaling.scale_up.template import StandInTemplate, record_of
 from extender.features.autoscaling.scale_up.waiting import seeming_room
 from extender.features.autoscaling.scale_up.walk import Assigned, ScaleUpFailure, SpecFor, Walk
 from extender.features.ips.limits import IpLimits
-from extender.kube.objects import Affinity
+from extender.kube.objects import Affinity, Json
 from extender.scheduling import SchedulingContext, evaluate, fit
 from extender.state import Cluster, Pod
 

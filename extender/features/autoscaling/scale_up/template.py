@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import islice, product
-from typing import Any
 
 import msgspec
 
@@ -18,13 +17,12 @@ from extender.features.cache import locality
 from extender.features.cache.config import CacheConfig
 from extender.kube import objects
 from extender.kube.convert import convert
-from extender.kube.objects import LabelSelector, PodAffinityTerm, Requirement, SpreadConstraint
+from extender.kube.objects import Json, LabelSelector, PodAffinityTerm, Requirement, SpreadConstraint
 from extender.kube.selectors import allows, contradicts
 from extender.state import HOSTNAME_LABEL, Cluster, Pod, reduce_pod
 from extender.state.pods.pods import STAND_IN
 from extender.state.units.policy_spec import Unit
 
-Json = dict[str, Any]
 Term = tuple[Requirement, ...]
 
 _DEFAULTED = "cpu", "memory", "ephemeral-storage"  # a LimitRange fills in any that is left out

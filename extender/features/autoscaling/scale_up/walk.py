@@ -9,7 +9,7 @@ from enum import Enum
 
 from extender.features.autoscaling.scale_up.spread import Domains
 from extender.features.autoscaling.scale_up.stand_ins import StandIn, Target
-from extender.features.autoscaling.scale_up.template import Json
+from extender.kube.objects import Json
 from extender.scheduling import SchedulingContext, waits
 from extender.state import Pod, PolicyUnit
 
