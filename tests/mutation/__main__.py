@@ -11,6 +11,7 @@ import signal
 import sys
 import time
 from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ from tests.mutation.mutants import mutants_of
 PACKAGES = "extender.scheduling", "extender.moves", "extender.state.reservations"
 EQUIVALENT = Path(__file__).with_name("equivalent.txt")
 _TEST_SECONDS, _HANG_SECONDS = 3, 30  # for each mutant
+_items = []  # the tests, where forks find them
 
 
 def _modules():
@@ -36,24 +38,34 @@ def _passes(item):
     return not any(report.failed for report in runtestprotocol(item, log=False))
 
 
-def _trace(items):
-    """By function, and by file for kernels, the tests that call it; and how long each takes."""
-    callers, seconds = defaultdict(list), {}
-    for index, item in enumerate(items):
-        called, started = set(), time.process_time()
-        sys.settrace(lambda frame, *_, called=called: called.add(frame.f_code))
-        is_green = _passes(item)
-        sys.settrace(None)
-        assert is_green, f"{item.nodeid} fails with no mutant"
-        seconds[index] = time.process_time() - started
-        ours = [code for code in called if "/extender/" in code.co_filename]
-        for key in {(code.co_filename, code.co_qualname) for code in ours} | {code.co_filename for code in ours}:
-            callers[key].append(index)
+def _trace(index):
+    """The functions that a test calls, their files, and how long it takes."""
+    item, called, started = _items[index], set(), time.process_time()
+    sys.settrace(lambda frame, *_: called.add(frame.f_code))
+    is_green = _passes(item)
+    sys.settrace(None)
+    assert is_green, f"{item.nodeid} fails with no mutant"
+    ours = {(code.co_filename, code.co_qualname) for code in called if "/extender/" in code.co_filename}
+    return ours | {file for file, _ in ours}, time.process_time() - started
+
+
+def _coverage():
+    """In other processes, as a test that has run once may fail the second time, and so seem to kill a mutant."""
+    callers, seconds = defaultdict(list), []
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
+        for index, (keys, spent) in enumerate(pool.map(_trace, range(len(_items)))):
+            seconds.append(spent)
+            for key in keys:
+                callers[key].append(index)
     return callers, seconds
 
 
 def _try(mutant, items):
-    mutant.apply()
+    try:
+        mutant.apply()
+    except Exception as error:  # it counts as a survivor, or it would pass for killed
+        print(f"cannot apply {mutant}: {error!r}", file=sys.__stderr__)
+        os._exit(0)
     signal.alarm(_HANG_SECONDS)
     os._exit(0 if all(map(_passes, items)) else 1)
 
@@ -67,22 +79,24 @@ class Mutating:
         settings.register_profile("no shrinking", settings(), phases=[Phase.explicit, Phase.generate])
         settings.load_profile("no shrinking")
 
-    def _tests_for(self, mutant, items, callers, seconds):
+    def _tests_for(self, mutant, callers, seconds):
+        """A kernel is not traced, so any test that calls its module may reach it."""
         file, name = mutant.module.__file__, mutant.module.__name__.rpartition(".")[2]
         found = callers[file if hasattr(mutant.function, "py_func") else (file, ".".join(mutant.path))]
-        is_near = {index: name in items[index].path.name or "edges" in items[index].path.name for index in found}
+        is_near = {index: name in _items[index].path.name or "edges" in _items[index].path.name for index in found}
         spent = 0
         for index in sorted(found, key=lambda index: (not is_near[index], seconds[index])):
             if spent < _TEST_SECONDS or is_near[index]:
                 spent += seconds[index]
-                yield items[index]
+                yield _items[index]
 
     def pytest_runtestloop(self, session):
-        callers, seconds = _trace(session.items)
+        _items[:] = session.items
+        callers, seconds = _coverage()
         running, waiting = {}, list(self.mutants)
         while running or waiting:
             while waiting and len(running) < multiprocessing.cpu_count():
-                tests = list(self._tests_for(mutant := waiting.pop(), session.items, callers, seconds))
+                tests = list(self._tests_for(mutant := waiting.pop(), callers, seconds))
                 running[os.fork() or _try(mutant, tests)] = mutant
             pid, status = os.wait()
             if (mutant := running.pop(pid, None)) and status == 0:
