@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from contextlib import nullcontext
-from types import SimpleNamespace
 
 import aiohttp
 import orjson
@@ -28,8 +27,10 @@ def merged(old, change):
 class Api:
     """Objects are never changed in place, so the history can share them."""
 
+    served = SERVED
+
     def __init__(self, loop):
-        self.loop, self.version = loop, 10
+        self.loop, self.version, self.rights_used = loop, 10, set()
         self.objects, self.history, self.watchers = defaultdict(dict), defaultdict(list), defaultdict(list)
         self.oldest_version, self.down_until = 0, 0.0
 
@@ -52,6 +53,9 @@ class Api:
         old = self.objects[plural].get(name)
         return old if old is None or (new := merged(old, change)) == old else self._publish(plural, "MODIFIED", new)
 
+    def set_status(self, name, status):
+        self.patch("pods", name, {"status": status})
+
     def delete(self, plural, name):
         if name in self.objects[plural]:
             self._publish(plural, "DELETED", self.objects[plural][name])
@@ -73,36 +77,73 @@ class Api:
         for watcher in [one for watchers in self.watchers.values() for one in watchers if isinstance(one, Watch)]:
             watcher.end()
 
-    def answer(self, method, steps, body):
-        plural, name, subresource = [*steps, "", ""][:3]
-        if plural not in SERVED:
+    def selects(self, _call, _item):
+        return True
+
+    def answer(self, call):
+        method, plural, name, body = call.method, call.plural, call.name, call.body
+        if plural not in self.served:
             return 404, {}
         if method == "POST" and not name:
             is_new = body["metadata"]["name"] not in self.objects[plural]
             return (201, self.create(plural, body)) if is_new else (409, {})
         if not name:
-            return 200, {"metadata": {"resourceVersion": str(self.version)}, "items": [*self.objects[plural].values()]}
+            return self._list(call, self.objects[plural].values())
         if (item := self.objects[plural].get(name)) is None or method == "GET":
             return (200, item) if item else (404, {})
         if body.get("metadata", {}).get("resourceVersion") not in (None, "", item["metadata"]["resourceVersion"]):
             return 409, {}
-        if subresource == "binding":
+        if call.subresource == "binding":
             return 201 if self.bind(name, body["target"]["name"], body["metadata"]["annotations"]) else 409, {}
-        return 200, self.patch(plural, name, body)
+        return self._change(call, item)
+
+    def _list(self, call, items):
+        items = [item for item in items if self.selects(call, item)]
+        return 200, {"metadata": {"resourceVersion": str(self.version)}, "items": items}
+
+    def _change(self, call, _item):
+        return 200, self.patch(call.plural, call.name, call.body)
+
+
+class Call:
+    def __init__(self, link, method, url, body, timeout):
+        self.link, self.method, self.query, self.body, self.timeout = link, method, url.query, body, timeout
+        steps = url.path.split("/")[1:]
+        self.group, steps = (steps[1], steps[3:]) if steps[0] == "apis" else ("", steps[2:])
+        self.namespace, steps = (steps[1], steps[2:]) if steps[0] == "namespaces" and steps[2:] else ("", steps)
+        self.plural, self.name, self.subresource = [*steps, "", ""][:3]
+        self.sent_at, self.answer = link.api.loop.now, link.api.loop.create_future()
+        self.answer_delay, self.status_heard = 0.0, None
+
+    @property
+    def verb(self):
+        read = "get" if self.name else "watch" if "watch" in self.query else "list"
+        return {"GET": read, "POST": "create", "PUT": "update"}.get(self.method, self.method.lower())
+
+    @property
+    def right(self):
+        """What RBAC would be asked."""
+        field, _, value = self.query.get("fieldSelector", "").partition("=")
+        name = value if field == "metadata.name" else self.name
+        return self.verb, self.group, self.plural, self.subresource, self.namespace, name
 
 
 class Response(nullcontext):
     def __init__(self, status, body=None, headers=None, watch=None):
         super().__init__(self)
-        self.status, self.headers, self.content, self._body = status, headers or {}, watch, orjson.dumps(body)
+        self.status, self.headers, self.content, self._body = status, headers or {}, watch or self, orjson.dumps(body)
 
     async def read(self):
         return self._body
 
+    async def iter_chunked(self, _size):
+        yield self._body
+
 
 class Watch:
-    def __init__(self, link, plural, query, patience):
-        self._link, self._plural, self._patience = link, plural, patience
+    def __init__(self, call):
+        link, plural, query = call.link, call.plural, call.query
+        self._call, self._link, self._plural, self._patience = call, link, plural, call.timeout.sock_read
         self._lines, self._due, self.is_silent = asyncio.Queue(), 0.0, False
         api, since = link.api, int(query["resourceVersion"])
         api.watchers[plural].append(self)
@@ -122,7 +163,8 @@ class Watch:
             loop.happen(self._due - loop.now, self._lines.put_nowait, (version, line))
 
     def __call__(self, version, kind, item):
-        self._send(version, orjson.dumps({"type": kind, "object": item}) + b"\n")
+        if kind == "ERROR" or self._link.api.selects(self._call, item):
+            self._send(version, orjson.dumps({"type": kind, "object": item}) + b"\n")
 
     def end(self):
         if self in (watchers := self._link.api.watchers[self._plural]):
@@ -175,29 +217,31 @@ class Link:
         loop, faults = self.api.loop, self.faults
         if not self._process.is_alive or loop.now < self.api.down_until:
             raise aiohttp.ClientOSError("connection refused")
-        steps = url.path.split("/")[4 if url.path.startswith("/apis/") else 3 :]
-        call = SimpleNamespace(method=method, query=url.query, body=data and orjson.loads(data), timeout=timeout)
-        call.steps, call.answer = steps[2:] if steps[0] == "namespaces" and steps[2:] else steps, loop.create_future()
+        call = Call(self, method, url, data and orjson.loads(data), timeout)
+        self.api.rights_used.add(call.right)
         if method != "GET" and faults.strikes("abandoned writes"):  # a gateway gives up, and the write goes on
             call.answer.set_result(Response(504))
             loop.happen(faults.random.uniform(0, 10), self._arrive, call)
         elif not faults.strikes("lost calls"):
             loop.happen(faults.delay(method != "GET"), self._arrive, call)
         async with asyncio.timeout(timeout.total or timeout.sock_read):
-            return await call.answer
+            response = await call.answer
+        call.status_heard = response.status
+        return response
 
     def _arrive(self, call):
-        api, faults, plural = self.api, self.faults, call.steps[0]
+        api, faults = self.api, self.faults
         if api.loop.now < api.down_until:
             response = Response(503)
         elif faults.strikes("throttling"):
             response = Response(429, headers={"Retry-After": "1"})
-        elif "watch" in call.query and plural in SERVED:
-            response = Response(200, watch=Watch(self, plural, call.query, call.timeout.sock_read))
+        elif call.verb == "watch" and call.plural in api.served:
+            response = Response(200, watch=Watch(call))
         else:
-            response = Response(*api.answer(call.method, call.steps, call.body))
-            if call.steps == ["pods"] and call.query["limit"] != "1":
+            response = Response(*api.answer(call))
+            if (call.verb, call.group, call.plural) == ("list", "", "pods") and call.query["limit"] != "1":
                 self.listed_at = api.loop.now
             if faults.strikes("lost answers"):
                 response = Response(502)
-        api.loop.happen(faults.delay(False), lambda: call.answer.done() or call.answer.set_result(response))
+        delay = faults.delay(False) + call.answer_delay
+        api.loop.happen(delay, lambda: call.answer.done() or call.answer.set_result(response))

@@ -7,6 +7,8 @@ import itertools
 from contextlib import contextmanager
 from unittest.mock import patch
 
+from cachetools import TTLCache
+
 EPOCH = 1_800_000_000
 _PROCESS = contextvars.ContextVar("process", default=None)
 
@@ -85,11 +87,15 @@ class Loop(asyncio.AbstractEventLoop):
         def clock():
             return self.now
 
+        # Work takes no time. A TTLCache took the real clock as its default when it was imported.
+        clocks = {"time": lambda: EPOCH + self.now, "monotonic": clock, "perf_counter": clock, "process_time": float}
+        defaults, TTLCache.__init__.__defaults__ = TTLCache.__init__.__defaults__, (clock, None)
         asyncio._set_running_loop(self)
         try:
-            with patch.multiple("time", time=lambda: EPOCH + self.now, monotonic=clock, perf_counter=clock):
+            with patch.multiple("time", **clocks):
                 yield self
         finally:
+            TTLCache.__init__.__defaults__ = defaults
             asyncio._set_running_loop(None)
 
 

@@ -27,6 +27,10 @@ def is_terminating(pod):
     return "deletionTimestamp" in pod["metadata"]
 
 
+def is_stand_in(pod):
+    return pod["spec"].get("schedulerName") == "scheduler-extender-stand-in"
+
+
 class Scheduler(Process):
     def __init__(self, story, hostname, call):
         super().__init__(story.loop)
@@ -47,6 +51,8 @@ class Scheduler(Process):
             self.loop.happen(self._due - self.loop.now, self._see, kind, pod)
 
     def _see(self, kind, pod):
+        if is_stand_in(pod):
+            return
         name, old = name_of(pod), self._pods.get(name_of(pod))
         self._pods[name] = pod
         if kind == "DELETED" or "nodeName" in pod["spec"]:
@@ -183,7 +189,7 @@ class Scheduler(Process):
         self._changed.set()
         if is_written and "nodeName" not in self._api.objects["pods"].get(name, {"spec": {}})["spec"]:
             condition = {"type": "PodScheduled", "status": "False", "reason": reason}
-            self._api.patch("pods", name, {"status": {"conditions": [condition], "nominatedNodeName": nominated}})
+            self._api.set_status(name, {"conditions": [condition], "nominatedNodeName": nominated})
 
     async def _bind(self, pod, node):
         name, pvcs = name_of(pod), self._api.objects["persistentvolumeclaims"]

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+from contextlib import contextmanager
 from random import Random
 
 import orjson
@@ -13,6 +14,7 @@ from extender.server.names import PADDING
 from tests.simulation.api import Api, Faults, Link
 from tests.simulation.checker import Checker
 from tests.simulation.clock import Loop, Process
+from tests.simulation.rights import not_permitted
 from tests.simulation.scheduler import LEASE, CallFailed, Scheduler, is_terminating, name_of
 from tests.support import build
 
@@ -35,7 +37,7 @@ class Extender(Process):
         self.link = Link(story.api, self, faults)
         lease = Lease("default", "ours", hostname, True) if story.wiring == "elect" else None
         lease = Lease("default", LEASE, hostname, False) if story.wiring == "follow" else lease
-        self.replica = LiveReplica(new_cluster(story.config), self.link.client, lease)
+        self.replica = LiveReplica(new_cluster(story.config), self.link.client, lease, has_webhook=story.has_webhook)
         for job in self.replica.jobs().values():
             self.watch_over(job())
         self._checker = story.checker
@@ -77,6 +79,10 @@ class Host:
 
 
 class Story:
+    """Of placing pods."""
+
+    kind, has_webhook = "placing", False
+
     def __init__(self, loop, seed):
         self.loop, self.random, self.api = loop, Random(seed), Api(loop)
         choice, self.log = self.random.choice, []
@@ -151,7 +157,7 @@ class Story:
         if sum("nodeName" not in pod["spec"] for pod in self.api.objects["pods"].values()) < 5:
             self._add_pods()
 
-    def _not_ready_reason(self):
+    def _spell_of_faults(self):
         """Faults do most harm together, and with pods on their way."""
         random, faults = self.random, FAULTS[self.wiring]
         holder = self.api.objects["leases"][LEASE]["spec"].get("holderIdentity", "")
@@ -198,12 +204,12 @@ class Story:
     def _unfinished(self):
         """Nominated pods that can go nowhere keep their reservations."""
         reservations = [one for host in self.hosts for one in host.extender.replica.cluster.reservations.open.values()]
-        left = [f"a claim is left: {one.pod.name} {one.stage}" for one in reservations if one.stage.name != "NOMINATED"]
+        left = [f"{one.pod.name} is still {one.stage}" for one in reservations if one.stage.name != "NOMINATED"]
         return [*self.checker.unfinished(self.reachable), *left]
 
     def run(self):
         uniform = self.random.uniform
-        plot = {self._add_pods: 2, self._churn: 6, self._add_node: 2, self._not_ready_reason: self.random.randint(1, 6)}
+        plot = {self._add_pods: 2, self._churn: 6, self._add_node: 2, self._spell_of_faults: self.random.randint(1, 6)}
         for action, times in plot.items():
             for _ in range(times):
                 self.loop.happen(uniform(2, FAULT_SECONDS), action)
@@ -232,19 +238,27 @@ class _Crashes(logging.Handler):
         self._loop.errors.append(record.exc_info[1])
 
 
-def tell(seed):
+@contextmanager
+def failing_on_crashes(loop):
+    logger = logging.getLogger("extender")
+    logger.addHandler(crashes := _Crashes(loop))
+    try:
+        yield
+    finally:
+        logger.removeHandler(crashes)
+
+
+def tell(seed, kind=Story):
     """Returns the finished story. A failure names the seed, and lists the faults."""
     random.seed(seed)  # for the jitter of back-offs
-    logger = logging.getLogger("extender")
-    with Loop().running() as loop:
-        story, crashes = Story(loop, seed), _Crashes(loop)
-        logger.addHandler(crashes)
+    with Loop().running() as loop, failing_on_crashes(loop):
+        story = kind(loop, seed)
         try:
             story.run()
+            assert not (calls := not_permitted(story)), f"no permission covers {calls}"
         except Exception as error:
-            faults = "\n".join(story.log)
-            raise AssertionError(f"seed {seed}, {story.wiring}, at {loop.now:.2f}s: {error!r}\n{faults}") from error
+            heading = f"seed {seed}, {story.kind}, {story.wiring}, at {loop.now:.2f}s: {error!r}"
+            raise AssertionError("\n".join([heading, *story.log])) from error
         finally:
             story.close()
-            logger.removeHandler(crashes)
     return story
