@@ -178,7 +178,8 @@ class Watch:
             if not line:
                 return
             yield line
-            self._link.shown[self._plural] = max(version, self._link.shown[self._plural])
+            if "labelSelector" not in self._call.query:  # that of the CNI's agents may be ahead
+                self._link.shown[self._plural] = max(version, self._link.shown[self._plural])
 
 
 class Faults:
