@@ -11,7 +11,7 @@ from tests.simulation.story import FAULTS, Host, Story
 from tests.support import build
 
 FAULT_SECONDS = 90
-_SETTLE_SECONDS = 900  # a unit that was wrongly given up on is asked again after five minutes
+SETTLE_SECONDS = 900  # a unit that was wrongly given up on is asked again after five minutes
 _HOT = 0.7
 QUICK = {  # the defaults, several times as fast
     "load": {"pollInterval": "5s", "window": f"{REST}s"},
@@ -90,7 +90,7 @@ class MoveStory(Story):
             self.loop.happen(random.uniform(2, 10), self._heat)
 
     def _settle(self, unfinished):
-        deadline = self.loop.now + _SETTLE_SECONDS
+        deadline = self.loop.now + SETTLE_SECONDS
         while (found := unfinished()) and self.loop.now < deadline:
             self._pass(3)
         assert not found, found

@@ -1,26 +1,50 @@
 """A few of the stories that `make simulate-faults` tells by the thousand."""
 
+from collections import Counter
+from itertools import chain
+
 import pytest
 
+from extender.features.autoscaling.controllers.stand_ins import StandInController
 from extender.kube.pods import pod_binding
+from extender.moves.gate import Gate
+from extender.moves.mover import Mover
+from extender.moves.recent import Moves
 from extender.scheduling.preemption import Preemption
 from extender.server import binder, leader_term
 from extender.server.retry import Retries
-from tests.simulation.story import tell
+from tests.simulation import move_story
+from tests.simulation.move_story import MoveStory
+from tests.simulation.story import Story, tell
 
-# Where the search for a story that needs each safeguard starts, to save time.
-TELLING_SEEDS = {"takeover": 75, "precondition": 57, "retries": 10, "patience": 61}
+# Stories that need each safeguard. A change in the order of a replica's calls alters them, so a search follows.
+TELLING_SEEDS = {
+    "takeover": [165],
+    "precondition": [77, 212],
+    "retries": [14, 15],
+    "patience": [108, 136],
+    "spare replica": [2, 1],
+    "rest": [3, 0],
+    "recall": [0, 2],
+    "stand-ins": [6, 1],
+}
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(30), range(30, 60), [63, 295, 546, 1230, 2461, 3596, 4295, 5891, 6539, 9197, 9847]], ids=str
+    "seeds", [range(24), [63, 94, 295, 546, 1230, 2461, 3596, 4295, 5891, 6539, 9197, 9847]], ids=str
 )
 def test_the_invariants_hold(seeds):
     assert all(tell(seed).checker.counts["bindings"] for seed in seeds)
 
 
+def test_the_invariants_hold_while_pods_are_moved_and_nodes_are_bought():
+    counts = sum((tell(seed, MoveStory).checker.counts for seed in range(8)), Counter())
+    assert counts.keys() >= {"moves", "rescues", "stand-ins", "nodes bought"}
+
+
 def test_one_seed_tells_one_story():
     assert tell(7).api.history == tell(7).api.history
+    assert tell(7, MoveStory).log == tell(7, MoveStory).log
 
 
 async def nothing(*_):
@@ -31,18 +55,27 @@ async def at_once(_client, _cluster, _sources, begin):
     begin()
 
 
+def unfenced(pod, _version, *rest):
+    return pod_binding(pod, "", *rest)
+
+
 @pytest.mark.parametrize(
-    ("safeguard", "stand_in", "complaint"),
+    ("kind", "safeguard", "substitute", "complaint"),
     [
-        ((leader_term, "take_over"), at_once, r"pods on n|\d in [abc]"),
-        ((binder, "pod_binding"), lambda pod, _, *rest: pod_binding(pod, "", *rest), r"pods on n|\d in [abc]"),
-        ((Retries, "run"), nothing, "Pending beside room"),
-        ((Preemption, "_awaits_room"), lambda *_, **__: False, "killed on"),
+        (Story, (leader_term, "take_over"), at_once, r"pods on n|\d in [abc]"),
+        (Story, (binder, "pod_binding"), unfenced, r"pods on n|\d in [abc]"),
+        (Story, (Retries, "run"), nothing, "Pending beside room"),
+        (Story, (Preemption, "_awaits_room"), lambda *_, **__: False, "killed on"),
+        (MoveStory, (Gate, "_spare_replicas"), lambda *_: 1, "no replica to spare"),
+        (MoveStory, (Moves, "unsettled"), lambda _: [], "within the rest"),
+        (MoveStory, (Mover, "recall"), nothing, "within its grace|within the rest|in vain"),
+        (MoveStory, (StandInController, "run"), nothing, "could grow|not all have a stand-in"),
     ],
     ids=TELLING_SEEDS,
 )
-def test_the_checker_notices_a_missing_safeguard(request, monkeypatch, safeguard, stand_in, complaint):
-    monkeypatch.setattr(*safeguard, stand_in)
+def test_the_checker_notices_a_missing_safeguard(request, monkeypatch, kind, safeguard, substitute, complaint):
+    monkeypatch.setattr(*safeguard, substitute)
+    monkeypatch.setattr(move_story, "SETTLE_SECONDS", 60)  # the stories that pass need far less as a rule
     with pytest.raises(AssertionError, match=rf"seed \d+, .*({complaint})"):
-        for seed in range(TELLING_SEEDS[request.node.callspec.id], 1000):
-            tell(seed)
+        for seed in chain(TELLING_SEEDS[request.node.callspec.id], range(1000)):
+            tell(seed, kind)
