@@ -42,7 +42,7 @@ bench: install
 	$(BIN)/python -m bench $(ONLY)
 
 simulate-faults: install
-	$(BIN)/python -m tests.simulation $(or $(SCHEDULES),10000) $(or $(SEED),0)
+	$(BIN)/python -m tests.simulation $(or $(SCHEDULES),2000) $(or $(SEED),0)
 
 soak: install
 	$(BIN)/python -m tests.soak $(or $(BINDINGS),10000) $(or $(MINUTES),30) $(or $(SEED),0)

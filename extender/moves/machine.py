@@ -7,6 +7,7 @@ class Phase(Enum):
     PLANNED = auto()
     EVICTING = auto()
     UNKNOWN = auto()  # the eviction got no clear answer
+    DOUBTED = auto()  # the pod seems to stay and may be tried again, but the eviction could yet land
     REPLACING = auto()  # the pod is leaving, and its replacement is not bound yet
     SETTLING = auto()  # the readings do not cover the move yet
     DONE = auto()
@@ -41,9 +42,12 @@ _TRANSITIONS: dict[tuple[Phase, Seen], tuple[Phase, Action | None]] = {
     (Phase.PLANNED, Seen.DRY_RUN): (Phase.ABORTED, Action.TELL_DRY_RUN),
     (Phase.PLANNED, Seen.RECALLED): (Phase.REPLACING, None),
     (Phase.EVICTING, Seen.NO_ANSWER): (Phase.UNKNOWN, Action.READ_POD),
-    (Phase.UNKNOWN, Seen.NO_ANSWER): (Phase.ABORTED, None),
+    (Phase.EVICTING, Seen.POD_STAYS): (Phase.ABORTED, None),
+    (Phase.UNKNOWN, Seen.NO_ANSWER): (Phase.DOUBTED, None),
+    (Phase.UNKNOWN, Seen.POD_STAYS): (Phase.DOUBTED, None),
+    (Phase.DOUBTED, Seen.POD_LEAVING): (Phase.REPLACING, None),
+    (Phase.DOUBTED, Seen.DEADLINE): (Phase.ABORTED, None),
     **{(phase, Seen.POD_LEAVING): (Phase.REPLACING, Action.RECORD) for phase in _SENT},
-    **{(phase, Seen.POD_STAYS): (Phase.ABORTED, None) for phase in _SENT},
     **{(phase, Seen.REFUSED): (Phase.ABORTED, Action.BACK_OFF) for phase in _SENT},
     **{(phase, Seen.DEADLINE): (Phase.SETTLING, None) for phase in AWAITING},
     (Phase.REPLACING, Seen.REPLACED): (Phase.SETTLING, None),

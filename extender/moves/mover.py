@@ -30,7 +30,6 @@ _RECORDED = "workload", "uid", "source", "destination", "load", "at", "changed_a
 
 class Mover:
     def __init__(self, cluster: Cluster, client: Client, writes: WriteQueue, events: Events) -> None:
-        self._cluster = cluster
         self._moves = cluster[Moves]
         self._client = client
         self._writes = writes
@@ -96,6 +95,3 @@ class Mover:
         async for move in in_slices(sorted(moves, key=lambda move: move.at)):
             if not any(one.uid == move.uid for one in self._moves.recent.get(move.workload, ())):
                 self._moves.observe(move, Seen.RECALLED)
-                for pod in self._cluster.replicas.get(move.workload, ()):
-                    if pod.node and move.may_have_made(pod):
-                        self._moves.land(pod, pod.placed_at)

@@ -10,6 +10,7 @@ from extender.scheduling.plugin import Plugin
 from extender.state import UNKNOWN, Cluster, Pod, UsageConfig, Workload
 
 AWAIT_SECONDS = 600  # a StatefulSet makes the replacement only once the old pod has shut down
+_DOUBT_SECONDS = 70  # by then the API server has dropped a request
 _CLOCK_SLACK = 5  # creation times come from the API server, in whole seconds
 
 
@@ -42,7 +43,8 @@ class Moves:
         self._kept_for = config[MovesConfig].replacement_grace + config[UsageConfig].window + AWAIT_SECONDS
         self.recent: dict[Workload, list[Move]] = {}
         self.backed_off: dict[tuple[str, Workload], float] = {}  # by reason, until when
-        cluster.landed.subscribe(self.land)
+        self._doubted: dict[str, Move] = {}  # by the pod's UID
+        cluster.landed.subscribe(self._land)
         cluster.departed.subscribe(self._depart)
         cluster.advanced.subscribe(self._advance)
 
@@ -52,10 +54,15 @@ class Moves:
     def observe(self, move: Move, seen: Seen) -> Action | None:
         """Takes the move a step further, and returns what is to be done about it."""
         before, (move.phase, action) = move.phase, step(move.phase, seen, move.is_replaced)
-        if move.phase is Phase.ABORTED:
+        self._doubted.pop(move.uid, None)
+        if move.phase in (Phase.ABORTED, Phase.DOUBTED):
             self._forget(move)
-        elif before is Phase.PLANNED and move.source:  # a pod that had no node leaves nothing to wait for
+            self._doubted |= {move.uid: move} if move.phase is Phase.DOUBTED and move.source else {}
+        elif before in (Phase.PLANNED, Phase.DOUBTED) and move.source:  # a pod with no node leaves nothing to wait for
             self.recent.setdefault(move.workload, []).append(move)
+            for pod in self._cluster.replicas.get(move.workload, ()) if move.phase is Phase.REPLACING else ():
+                if pod.node and move.may_have_made(pod):
+                    self._land(pod, pod.placed_at)
         if action is Action.BACK_OFF:
             self.backed_off[move.reason, move.workload] = move.at + move.back_off
         return action
@@ -77,7 +84,7 @@ class Moves:
         ahead = sum(other.workload == pod.workload and bool(self._awaiting(other)) for other in others)
         return awaited[ahead] if ahead < len(awaited) else None
 
-    def land(self, pod: Pod, now: float) -> None:
+    def _land(self, pod: Pod, now: float) -> None:
         if awaited := self._awaiting(pod):
             move = min(awaited, key=lambda move: move.destination != pod.node)
             move.destination, move.changed_at, move.is_replaced = pod.node, now, True
@@ -90,6 +97,11 @@ class Moves:
 
     def _advance(self, now: float) -> None:
         self.backed_off = {key: until for key, until in self.backed_off.items() if until > now}
+        for uid, move in list(self._doubted.items()):
+            if (pod := self._cluster.pods.get(uid)) is None or pod.terminating:
+                self.observe(move, Seen.POD_LEAVING)
+            elif move.at + _DOUBT_SECONDS <= now:
+                self.observe(move, Seen.DEADLINE)
         for move in self:
             if move.at + self._kept_for <= now:
                 self._forget(move)

@@ -106,7 +106,7 @@ class Mutating:
 
 def main(wanted=""):
     mutating = Mutating(wanted)
-    if pytest.main(["-q", "-m", "not slow", "-k", "not simulated_faults", "tests/unit"], plugins=[mutating]) != 0:
+    if pytest.main(["-q", "-m", "not slow", "tests/unit"], plugins=[mutating]) != 0:
         sys.exit("the tests could not be run")
     real = sorted(set(mutating.survivors) - set(EQUIVALENT.read_text().splitlines()))
     print(*real, sep="\n")

@@ -17,6 +17,8 @@ from tests.simulation import move_story
 from tests.simulation.move_story import MoveStory
 from tests.simulation.story import Story, tell
 
+pytestmark = pytest.mark.slow
+
 # Stories that need each safeguard. A change in the order of a replica's calls alters them, so a search follows.
 TELLING_SEEDS = {
     "takeover": [165],

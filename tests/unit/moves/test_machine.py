@@ -18,10 +18,12 @@ TRANSITIONS = [
     EVICTING  NO_ANSWER   UNKNOWN   READ_POD
     EVICTING  DEADLINE    SETTLING  -
     UNKNOWN   POD_LEAVING REPLACING RECORD
-    UNKNOWN   POD_STAYS   ABORTED   -
+    UNKNOWN   POD_STAYS   DOUBTED   -
     UNKNOWN   REFUSED     ABORTED   BACK_OFF
-    UNKNOWN   NO_ANSWER   ABORTED   -
+    UNKNOWN   NO_ANSWER   DOUBTED   -
     UNKNOWN   DEADLINE    SETTLING  -
+    DOUBTED   POD_LEAVING REPLACING -
+    DOUBTED   DEADLINE    ABORTED   -
     REPLACING REPLACED    SETTLING  -
     REPLACING DEADLINE    SETTLING  -
     SETTLING  COVERED     DONE      -
@@ -43,4 +45,4 @@ def test_what_is_seen_out_of_turn_changes_nothing():
 def test_a_replacement_that_is_bound_early_counts_once_the_pod_is_leaving(phase):
     assert step(phase, Seen.REPLACED, True) == (phase, None)
     assert step(phase, Seen.POD_LEAVING, True) == (Phase.SETTLING, Action.RECORD)
-    assert step(phase, Seen.POD_STAYS, True) == (Phase.ABORTED, None)
+    assert step(phase, Seen.POD_STAYS, True) == step(phase, Seen.POD_STAYS, False)

@@ -86,7 +86,6 @@ def evict_after_the_answer(site, call):
     return 504
 
 
-@pytest.mark.xfail(strict=True, reason="the move is forgotten although its pod goes, so its workload gets no rest")
 @pytest.mark.parametrize("answer", [evict_and_be_cut_off, evict_after_the_answer])
 def test_a_workload_rests_after_an_eviction_whose_outcome_could_not_be_read_at_once(answer):
     with with_a_hot_node() as site:
