@@ -23,7 +23,7 @@ from extender.features.registry import FEATURES
 from tests.mutation.mutants import mutants_of
 
 PACKAGES = "extender.scheduling", "extender.moves", "extender.state.reservations"
-EQUIVALENT = Path(__file__).with_name("equivalent.txt")
+EQUIVALENT = Path(__file__).with_name("equivalent")  # mutants that change only speed or wording, each under its reason
 _TEST_SECONDS, _HANG_SECONDS = 3, 30  # for each mutant
 _items = []  # the tests, where forks find them
 
@@ -83,7 +83,7 @@ class Mutating:
         """A kernel is not traced, so any test that calls its module may reach it."""
         file, name = mutant.module.__file__, mutant.module.__name__.rpartition(".")[2]
         found = callers[file if hasattr(mutant.function, "py_func") else (file, ".".join(mutant.path))]
-        is_near = {index: name in _items[index].path.name or "edges" in _items[index].path.name for index in found}
+        is_near = {index: name in _items[index].path.name for index in found}
         spent = 0
         for index in sorted(found, key=lambda index: (not is_near[index], seconds[index])):
             if spent < _TEST_SECONDS or is_near[index]:
@@ -104,11 +104,13 @@ class Mutating:
         return True
 
 
-def main(wanted=""):
+def main(wanted="", tests="tests/unit"):
     mutating = Mutating(wanted)
-    if pytest.main(["-q", "-m", "not slow", "tests/unit"], plugins=[mutating]) != 0:
+    if pytest.main(["-q", "-m", "not slow", tests], plugins=[mutating]) != 0:
         sys.exit("the tests could not be run")
-    real = sorted(set(mutating.survivors) - set(EQUIVALENT.read_text().splitlines()))
+    real = sorted(
+        set(mutating.survivors) - {line for file in EQUIVALENT.iterdir() for line in file.read_text().splitlines()}
+    )
     print(*real, sep="\n")
     print(f"{len(mutating.mutants)} mutants; {len(mutating.survivors)} survived, of which {len(real)} need a test")
     sys.exit(bool(real))
