@@ -27,7 +27,7 @@ from extender.features.registry import Config, new_cluster, read_config
 from extender.kube.client import ApiError, connect
 from extender.server.listeners import Address, Tls
 from extender.server.scheduler_config import scheduler_config
-from extender.state.config import DEFAULT_SCHEDULER
+from extender.state import DEFAULT_SCHEDULER
 from extender.tools.manifests import DEMO_CLUSTER, DEMO_SCENARIOS
 
 app = typer.Typer(

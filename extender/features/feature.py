@@ -16,7 +16,7 @@ from extender.runtime.informer import Informer
 from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
 from extender.runtime.writes import Work, WriteQueue
-from extender.scheduling.plugin import Plugin
+from extender.scheduling import Plugin
 from extender.state import Cluster, Pod, Reservation
 from extender.state.handlers import core_handlers
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from extender.kube import resources
-from extender.state.config import CoreConfig
+from extender.state import CoreConfig
 
 _READS = {"get", "list", "watch"}
 SHADOW, WEBHOOK = "serve.shadow=true", "serve.webhook=true"  # facts beside the config's

@@ -22,8 +22,7 @@ from extender.features.resource_policy.feature import ResourcePolicyFeature
 from extender.moves.recent import MovesPlugin
 from extender.scheduling import Profile
 from extender.scheduling.core import CorePlugin
-from extender.state import Cluster
-from extender.state.config import CoreConfig
+from extender.state import Cluster, CoreConfig
 
 FEATURES: tuple[type[Feature], ...] = (
     IpsFeature,

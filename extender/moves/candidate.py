@@ -8,12 +8,9 @@ import msgspec
 
 from extender.base.jit import Mask
 from extender.kube import objects
-from extender.scheduling import NoPlace, Placement, Terms, WhatIf, unit_affinity
-from extender.scheduling.context import Replaced
-from extender.state import Cluster, Pod, PolicyUnit, reduce_pod
+from extender.scheduling import NoPlace, Placement, Replaced, Terms, WhatIf, unit_affinity
+from extender.state import Cluster, Pod, PolicyUnit, reach_of, reduce_pod, wanted_annotations
 from extender.state.pods.pods import PREVIOUS_LABELS, UnitAnnotations, noted_labels
-from extender.state.units.policy import wanted_annotations
-from extender.state.volumes.pvcs import reach_of
 
 
 class Candidate(NamedTuple):

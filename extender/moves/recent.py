@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from extender.moves.config import MovesConfig
 from extender.moves.destination import PlannedDestination
 from extender.moves.machine import AWAITING, Action, Phase, Seen, step
-from extender.scheduling.plugin import Plugin
+from extender.scheduling import Plugin
 from extender.state import UNKNOWN, Cluster, Pod, UsageConfig, Workload
 
 AWAIT_SECONDS = 600  # a StatefulSet makes the replacement only once the old pod has shut down

@@ -9,8 +9,7 @@ from extender.scheduling import fit
 from extender.scheduling.evaluation import Evaluation
 from extender.scheduling.neighbours import Neighbours
 from extender.scheduling.units import Outcome, unit_nodes
-from extender.state import Cluster, Pod, Policy
-from extender.state.config import SAMPLED_SUFFIX
+from extender.state import SAMPLED_SUFFIX, Cluster, Pod, Policy
 
 INVALID_POLICY = "InvalidResourcePolicy"
 

@@ -7,8 +7,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from extender.base.jit import Ints
-from extender.state import ZONE_LABEL, Cluster, Load, Pod, PolicyUnit, Reservation
-from extender.state.reservations.reservations import Reserved, Stage
+from extender.state import ZONE_LABEL, Cluster, Load, Pod, PolicyUnit, Reservation, Reserved, Stage
 
 
 class History(NamedTuple):

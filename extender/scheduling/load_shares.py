@@ -4,8 +4,7 @@ import numpy as np
 
 from extender.base.jit import FloatCube, FloatTable, Ints, kernel, unsigned
 from extender.scheduling.context import SchedulingContext
-from extender.state import LIKELY, Load
-from extender.state.usage.usage import UsageColumns
+from extender.state import LIKELY, Load, UsageColumns
 
 _SHARE_OF_NOTHING = 10.0  # a node of unknown or zero size ranks as far overfull
 _WEIGHT_OF_REQUESTS = 0.02  # of nodes that are equally busy, the one that has promised less is the safer

@@ -14,8 +14,7 @@ from extender.scheduling.preemption import Preemption
 from extender.scheduling.rejections import MOST_REMEMBERED, NO_HISTORY, Rejections
 from extender.scheduling.status import STATUSES
 from extender.scheduling.units import Outcome
-from extender.state import UNKNOWN, Cluster, Pod, PolicyUnit, Reservation
-from extender.state.reservations.reservations import Stage
+from extender.state import UNKNOWN, Cluster, Pod, PolicyUnit, Reservation, Stage
 
 _TRIES_KEPT = 16
 

@@ -12,8 +12,7 @@ from extender.scheduling.context import SchedulingContext
 from extender.scheduling.evaluation import Evaluation, evaluate
 from extender.scheduling.plugin import Profile
 from extender.scheduling.rejections import Rejection, Rejections
-from extender.state import UNKNOWN, Cluster, Pod, Reservation
-from extender.state.reservations.reservations import Stage
+from extender.state import UNKNOWN, Cluster, Pod, Reservation, Stage
 
 _CYCLE_SECONDS = 5  # preemption follows its own cycle's filter call at once; an older rejection is from another cycle
 _NOMINATION_SECONDS = 5  # for our watch to show which candidate kube-scheduler took

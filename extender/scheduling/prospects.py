@@ -10,8 +10,7 @@ from extender.kube.selectors import allows, contradicts
 from extender.scheduling import fit
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile
-from extender.state import HOSTNAME_LABEL, ZONE_LABEL, Cluster, Nodes, Pod, PolicyUnit
-from extender.state.units.policy_spec import Unit
+from extender.state import HOSTNAME_LABEL, ZONE_LABEL, Cluster, Nodes, Pod, PolicyUnit, Unit
 
 # The taints of a node that is starting, unwell or being drained. They say nothing of whom its pool is for.
 _PASSING_TAINT = re.compile(

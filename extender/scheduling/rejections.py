@@ -10,8 +10,7 @@ from extender.base.jit import Ints
 from extender.scheduling import fit
 from extender.scheduling.context import History
 from extender.scheduling.status import STATUSES
-from extender.state import UNKNOWN, Cluster, Pod
-from extender.state.config import SAMPLED_SUFFIX
+from extender.state import SAMPLED_SUFFIX, UNKNOWN, Cluster, Pod
 
 MOST_REMEMBERED = 20_000
 NO_HISTORY = History()

@@ -11,8 +11,7 @@ from extender.scheduling import waits
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile
 from extender.scheduling.status import OK, Detail, Severity, Status, mildest, severity_of, status, waive
-from extender.state import Nodes, Pod, Policy, PolicyUnit
-from extender.state.units.policy_spec import Unit
+from extender.state import Nodes, Pod, Policy, PolicyUnit, Unit
 
 OUT_OF_STOCK = status(Severity.HARD, "policy", "node(s) were out of stock for the compute class")
 LATER_UNIT = status(Severity.UNIT, "policy", "node(s) came after the ResourcePolicy unit to be tried first")

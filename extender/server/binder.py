@@ -19,10 +19,8 @@ from extender.scheduling.placer import NoRoom
 from extender.server.leader_term import LeaderTerm
 from extender.server.reservation_expiry import record_node
 from extender.server.wire import Binding
-from extender.state import Cluster, Pod, PolicyUnit, Reservation, reduce_pod
+from extender.state import Cluster, Pod, PolicyUnit, Reservation, Stage, as_bound, reduce_pod, wanted_annotations
 from extender.state.pods.pods import PREVIOUS_LABELS, noted_labels
-from extender.state.reservations.reservations import Stage
-from extender.state.units.policy import as_bound, wanted_annotations
 
 _MOST_AT_ONCE = 256
 _SEND_SECONDS = 9  # after its httpTimeout, kube-scheduler gives the pod's room to others

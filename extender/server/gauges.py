@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from extender.features.feature import Features
 from extender.runtime.metrics import SCRAPED, Sample
 from extender.runtime.pacing import in_slices
-from extender.scheduling.rejections import is_rejected_by_us
+from extender.scheduling import is_rejected_by_us
 from extender.server.metrics import LONGEST_REFUSAL, REFUSED_PODS
 from extender.state import Cluster
 

@@ -9,7 +9,7 @@ from functools import partial
 from extender.kube.client import Client
 from extender.runtime.caches import Caches
 from extender.runtime.leadership import Follower
-from extender.scheduling.rules.unknown import limits_on
+from extender.scheduling import limits_on
 from extender.server.takeover import take_over
 from extender.state import Cluster, Pod
 

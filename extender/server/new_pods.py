@@ -9,10 +9,7 @@ from extender.features.feature import Features, NewPod
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.objects import Json
-from extender.state import Cluster, Pod, reduce_pod
-from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
-from extender.state.pods.pods import IGNORE_LABEL
-from extender.state.schedulers import profiles_of
+from extender.state import DEFAULT_SCHEDULER, IGNORE_LABEL, SAMPLED_SUFFIX, Cluster, Pod, profiles_of, reduce_pod
 
 
 def _add(path: str, value: object) -> Json:

@@ -8,8 +8,7 @@ import numpy as np
 
 from extender.kube.client import ApiError, Client
 from extender.kube.pods import fence, read_pod
-from extender.state import UNKNOWN, Cluster, Reservation
-from extender.state.reservations.reservations import Stage
+from extender.state import UNKNOWN, Cluster, Reservation, Stage
 
 log = logging.getLogger(__name__)
 

@@ -20,8 +20,7 @@ from extender.runtime.pacing import in_slices
 from extender.runtime.writes import WriteQueue
 from extender.scheduling import NoPlace, Placer, Profile, Terms, WhatIf, fit
 from extender.scheduling.rejections import MOST_REMEMBERED, Rejection, is_rejected_by_us
-from extender.state import Cluster, Pod
-from extender.state.units.inventory import compute_class
+from extender.state import Cluster, Pod, compute_class
 
 _INTERVAL = 0.5
 _MOST_PER_ROUND = 32

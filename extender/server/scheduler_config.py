@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from extender.scheduling.scoring import WEIGHT
-from extender.state.config import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
+from extender.state import DEFAULT_SCHEDULER, SAMPLED_SUFFIX
 
 
 def scheduler_config(

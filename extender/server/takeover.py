@@ -11,7 +11,7 @@ from extender.kube.pods import fence
 from extender.runtime import metrics
 from extender.runtime.caches import Caches
 from extender.runtime.pacing import backoff
-from extender.scheduling.rules.unknown import limits_on
+from extender.scheduling import limits_on
 from extender.server.metrics import TAKEOVERS
 from extender.state import Cluster, Pod
 

@@ -12,9 +12,7 @@ import orjson
 from extender.base.jit import Ints
 from extender.kube import objects
 from extender.runtime.events import Events
-from extender.scheduling import STATUSES, Evaluation, Placer
-from extender.scheduling.advice import warnings_about
-from extender.scheduling.status import CODES
+from extender.scheduling import CODES, STATUSES, Evaluation, Placer, warnings_about
 from extender.server import metrics, wire
 from extender.server.binder import Binder, NotBound
 from extender.server.names import NameTable

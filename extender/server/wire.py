@@ -13,9 +13,8 @@ import orjson
 from extender.base.jit import Bytes, Ints
 from extender.kube import objects
 from extender.kube.convert import convert
-from extender.scheduling import STATUSES
+from extender.scheduling import CODES, STATUSES
 from extender.scheduling.scoring import MAX_SCORE
-from extender.scheduling.status import CODES
 from extender.server.names import MAX_NAMES, Names, NameTable, Template, TooManyNames
 from extender.server.shape import shape_of
 from extender.state import Pod, reduce_pod

@@ -21,8 +21,7 @@ from extender.kube import objects, resources
 from extender.kube.convert import convert
 from extender.kube.resources import Resource
 from extender.runtime.handler import EventHandler
-from extender.state import Cluster
-from extender.state.usage.readings import Reading, from_node_metrics, record
+from extender.state import Cluster, Reading, from_node_metrics, record
 from extender.tools.scope import is_listed_at
 
 log = logging.getLogger(__name__)

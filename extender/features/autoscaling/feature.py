@@ -30,8 +30,7 @@ from extender.runtime.handler import EventHandler
 from extender.runtime.tasks import Job, keep_all_running, run_while
 from extender.runtime.writes import Work
 from extender.scheduling import SchedulingContext
-from extender.state import Cluster, Pod, PolicyUnit, Reservation
-from extender.state.config import SAMPLED_SUFFIX
+from extender.state import SAMPLED_SUFFIX, Cluster, Pod, PolicyUnit, Reservation
 from extender.state.pods.pods import STEERED, UNSCHEDULABLE
 
 _OFF = ("autoscaling.enabled=false",)

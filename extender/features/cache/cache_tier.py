@@ -7,8 +7,7 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.features.cache import locality
 from extender.features.cache.datasets import Dataset
-from extender.scheduling import SchedulingContext, Scorer
-from extender.scheduling.load_shares import MOST_BUSYNESS
+from extender.scheduling import MOST_BUSYNESS, SchedulingContext, Scorer
 from extender.state import UsageConfig
 
 

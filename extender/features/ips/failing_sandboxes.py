@@ -10,7 +10,7 @@ from extender.features.ips.columns import NodeIps
 from extender.features.ips.limit import ANYONE, code_of
 from extender.features.ips.limits import IpLimits
 from extender.scheduling import SchedulingContext, Scorer
-from extender.state.reservations.reservations import POSSIBLE
+from extender.state import POSSIBLE
 
 
 class FailingSandboxes(Scorer, frozen=True):

@@ -11,8 +11,7 @@ from extender.features.ips.limit import Limit
 from extender.features.ips.limits import IpLimits
 from extender.scheduling import Detail, Rule, SchedulingContext, Severity, Status
 from extender.scheduling.status import status
-from extender.state import LIKELY, NO_LIMIT, Cluster, Pod
-from extender.state.reservations.reservations import POSSIBLE
+from extender.state import LIKELY, NO_LIMIT, POSSIBLE, Cluster, Pod
 
 NO_IP = status(Severity.HARD, "ip", "node(s) had no free pod IP")
 IP_SHORTAGE = status(Severity.HARD, "ip", "node(s) reported insufficient IPs")

@@ -6,8 +6,7 @@ from pydantic import Field, model_validator
 
 from extender.base.documents import Model
 from extender.base.values import Duration, Name, Period, Threshold, Weight
-from extender.state import UsageConfig
-from extender.state.config import Measured
+from extender.state import Measured, UsageConfig
 
 
 def _respell(data: Any, theirs: str, ours: str, value_key: str) -> Any:

@@ -7,8 +7,7 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.features.load.config import LoadConfig
 from extender.features.load.real_load import fill
-from extender.scheduling import SchedulingContext, Scorer
-from extender.scheduling.load_shares import shares_in_use
+from extender.scheduling import SchedulingContext, Scorer, shares_in_use
 from extender.state import LIKELY
 
 _WELL_FILLED, _LIGHT, _EMPTY, _OVER_TARGET = range(4)  # the best first

@@ -4,8 +4,7 @@ import numpy as np
 
 from extender.base.jit import Floats, FloatTable, Ints, kernel
 from extender.features.load.config import LoadConfig
-from extender.scheduling import SchedulingContext, Scorer
-from extender.scheduling.load_shares import MOST_BUSYNESS, shares_in_use
+from extender.scheduling import MOST_BUSYNESS, SchedulingContext, Scorer, shares_in_use
 from extender.state import RESOURCES, Load
 
 # CPU use swings and memory use creeps, so CPU needs more headroom. These are Koordinator's default thresholds.

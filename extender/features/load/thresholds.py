@@ -10,9 +10,7 @@ from extender.features.load.config import LoadConfig
 from extender.kube import objects
 from extender.scheduling import Detail, Rule, SchedulingContext, Severity, Status
 from extender.scheduling.status import status
-from extender.state import LIKELY, RESOURCES, UNKNOWN, Cluster, Load
-from extender.state.reservations.reservations import POSSIBLE
-from extender.state.usage.usage import UsageColumns
+from extender.state import LIKELY, POSSIBLE, RESOURCES, UNKNOWN, Cluster, Load, UsageColumns
 
 HOT = status(Severity.SOFT, "load", "node(s) were above the load threshold")
 RESERVED_HOT = status(Severity.RESERVED, "load", HOT.reason)

@@ -6,7 +6,7 @@ from extender.base.documents import Model
 from extender.base.values import Duration, Period, Threshold
 from extender.features.load.config import LoadConfig
 from extender.moves.config import MovesConfig
-from extender.state.config import Measured
+from extender.state import Measured
 
 
 class ReturnConfig(Model):

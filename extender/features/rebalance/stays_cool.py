@@ -7,11 +7,9 @@ import numpy as np
 from extender.base.jit import Bytes, FloatTable, Mask
 from extender.features.load.thresholds import HOT
 from extender.features.rebalance.config import RebalanceConfig
-from extender.scheduling import Detail, Rule, SchedulingContext, Severity, Status
-from extender.scheduling.context import Replaced
+from extender.scheduling import Detail, Replaced, Rule, SchedulingContext, Severity, Status
 from extender.scheduling.status import status
-from extender.state import LIKELY, RESOURCES, Cluster, Load
-from extender.state.reservations.reservations import Reserved
+from extender.state import LIKELY, RESOURCES, Cluster, Load, Reserved
 
 WOULD_BE_HOT = status(Severity.SOFT, "load", HOT.reason)
 EVICTED_FROM = status(Severity.SOFT, "load", "node(s) were just relieved of this workload")

@@ -17,8 +17,7 @@ from extender.kube.resources import POLICIES
 from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
 from extender.scheduling import unit_affinity
-from extender.state import Pod
-from extender.state.nodes.nodes import VIRTUAL_TAINT
+from extender.state import VIRTUAL_TAINT, Pod
 from extender.state.pods.pods import UNIT_AFFINITY
 
 

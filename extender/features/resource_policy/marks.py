@@ -10,9 +10,7 @@ from extender.kube.pods import RETRY_ANNOTATION, pod_patch
 from extender.runtime.pacing import in_slices
 from extender.runtime.tasks import keep_all_running
 from extender.runtime.writes import WriteQueue
-from extender.state import Cluster, Pod
-from extender.state.pods.pods import PREVIOUS_LABELS, UnitAnnotations
-from extender.state.units.policy import wanted_annotations
+from extender.state import PREVIOUS_LABELS, Cluster, Pod, UnitAnnotations, wanted_annotations
 
 
 class PodMarks:

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from extender.state.units.policy_spec import Unit
+from extender.state import Unit
 
 
 class Cell(NamedTuple):

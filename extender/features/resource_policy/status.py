@@ -15,8 +15,7 @@ from extender.kube.objects import Json
 from extender.kube.resources import POLICIES
 from extender.runtime.pacing import in_slices
 from extender.runtime.writes import WriteQueue
-from extender.scheduling import Profile
-from extender.scheduling.units import unit_nodes
+from extender.scheduling import Profile, unit_nodes
 from extender.state import Cluster, Policy, PolicyUnit
 
 _INTERVAL = 1

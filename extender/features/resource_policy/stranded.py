@@ -9,8 +9,7 @@ from extender.moves.gate import HARMLESS_OWNERS
 from extender.moves.opt_outs import has_opted_out
 from extender.scheduling import SchedulingContext, evaluate, fit, unit_affinity
 from extender.scheduling.prospects import may_grow
-from extender.state import Cluster, Pod
-from extender.state.pods.pods import IGNORE_LABEL
+from extender.state import IGNORE_LABEL, Cluster, Pod
 
 _SETTLED_AFTER = 5  # seconds, for the replica that serves the webhook to hear of the edit too
 

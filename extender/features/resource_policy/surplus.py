@@ -4,9 +4,8 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from extender.state import ZONE_LABEL, Nodes, Pod, Policy
+from extender.state import ZONE_LABEL, Nodes, Pod, Policy, Unit
 from extender.state.units.policy import Tally, has_its_cost_read
-from extender.state.units.policy_spec import Unit
 
 
 def surplus_of(nodes: Nodes, policy: Policy) -> set[Pod]:

@@ -13,7 +13,7 @@ from extender.base.jit import Bytes
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Rule
 from extender.scheduling.status import Severity, status
-from extender.state.reservations.reservations import Stage
+from extender.state import Stage
 
 ROOM_HELD = status(Severity.HARD, "preemption", "node(s) had their room held for a pod that has preempted")
 

@@ -10,7 +10,7 @@ import msgspec
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, decode
 from extender.kube.resources import PODS, Resource
-from extender.state.pods.pods import IGNORE_LABEL
+from extender.state import IGNORE_LABEL
 from extender.tools.doctor.findings import CHART, Shell
 
 _DEPLOYMENTS = Resource("Deployment", "apps/v1", "deployments")

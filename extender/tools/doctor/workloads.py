@@ -11,11 +11,8 @@ from extender.base.terminal import counted
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.kube.resources import POLICIES
-from extender.scheduling import SchedulingContext, evaluate, fit
-from extender.scheduling.rejections import is_rejected_by_us
-from extender.scheduling.units import Outcome, unit_nodes
-from extender.state import Cluster, Pod, Policy
-from extender.state.pods.pods import STAND_IN
+from extender.scheduling import Outcome, SchedulingContext, evaluate, fit, is_rejected_by_us, unit_nodes
+from extender.state import STAND_IN, Cluster, Pod, Policy
 from extender.tools.doctor.findings import Finding, Level, Shell, some
 from extender.tools.explain.rejections import by_extender
 

@@ -17,9 +17,8 @@ from extender.features.load.sources.node_usage import CLOCK_PROBLEM
 from extender.kube import objects
 from extender.kube.objects import Struct, timestamp
 from extender.kube.quantity import spelled
-from extender.scheduling import Evaluation, SchedulingContext, evaluate, fit, scoring, unit_affinity
+from extender.scheduling import OK, Evaluation, SchedulingContext, evaluate, fit, scoring, unit_affinity
 from extender.scheduling.advice import INVALID_POLICY, warnings_about
-from extender.scheduling.status import OK
 from extender.scheduling.units import LATER_UNIT, Outcome, unit_nodes
 from extender.state import RESOURCES, Cluster, Pod, reduce_pod
 from extender.tools.explain.obstacles import Obstacle, missing_pvcs, obstacles_to

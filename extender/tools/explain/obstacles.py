@@ -6,9 +6,7 @@ from typing import NamedTuple
 
 from extender.features.cache.datasets import Datasets
 from extender.kube.resources import PVCS
-from extender.state import Cluster, Pod
-from extender.state.config import DEFAULT_SCHEDULER
-from extender.state.schedulers import CHARTS_SCHEDULER, profiles_of
+from extender.state import CHARTS_SCHEDULER, DEFAULT_SCHEDULER, Cluster, Pod, profiles_of
 
 
 class Obstacle(NamedTuple):

@@ -6,8 +6,7 @@ import numpy as np
 
 from extender.kube.objects import Struct, Taint
 from extender.kube.quantity import spelled
-from extender.scheduling import STATUSES, Evaluation, fit
-from extender.scheduling.status import OK
+from extender.scheduling import OK, STATUSES, Evaluation, fit
 from extender.state import Cluster, Pod
 
 SCHEDULER = "kube-scheduler"

@@ -27,10 +27,9 @@ from extender.kube.quantity import Quantity
 from extender.kube.resources import NODE_METRICS, POD_METRICS, Resource
 from extender.moves.opt_outs import OPT_OUT_KEYS
 from extender.runtime.handler import EventHandler
-from extender.state import Cluster
+from extender.state import Cluster, load_of_pod
 from extender.state.nodes import nodes
 from extender.state.pods import pods
-from extender.state.usage.readings import load_of_pod
 
 log = logging.getLogger(__name__)
 

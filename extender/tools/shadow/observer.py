@@ -23,9 +23,7 @@ from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import keep_all_running
 from extender.scheduling import STATUSES
-from extender.state import Cluster, Pod
-from extender.state.config import DEFAULT_SCHEDULER
-from extender.state.schedulers import CHARTS_SCHEDULER, profiles_of
+from extender.state import CHARTS_SCHEDULER, DEFAULT_SCHEDULER, Cluster, Pod, profiles_of
 from extender.tools.shadow import metrics
 from extender.tools.shadow.judgement import AGREED, ALLOWED, REFUSED, Judgement, judge
 from extender.tools.shadow.ledger import Ledger, Summary, workload_of

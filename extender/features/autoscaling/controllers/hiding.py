@@ -15,9 +15,8 @@ from extender.kube.convert import convert
 from extender.kube.objects import Json
 from extender.kube.pods import FIELD_MANAGER, pod_reason, pod_status_patch
 from extender.runtime.writes import WriteQueue
-from extender.state import Cluster, Pod, reduce_pod
+from extender.state import Cluster, Pod, Stage, reduce_pod
 from extender.state.pods.pods import AWAITING_NODE, UNSCHEDULABLE
-from extender.state.reservations.reservations import Stage
 
 _PROBE_SECONDS = 2
 _TRUSTED_SECONDS = 20

@@ -21,8 +21,7 @@ from extender.kube.pods import pod_deletion, pod_reason
 from extender.kube.resources import CONFIG_MAPS, PODS
 from extender.runtime.pacing import in_slices
 from extender.runtime.writes import WriteQueue
-from extender.state import Cluster, reduce_pod
-from extender.state.pods.pods import UNSCHEDULABLE
+from extender.state import UNSCHEDULABLE, Cluster, reduce_pod
 
 log = logging.getLogger(__name__)
 

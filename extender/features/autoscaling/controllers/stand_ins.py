@@ -28,8 +28,7 @@ from extender.runtime.informer import Informer
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import Job, keep_all_running
 from extender.runtime.writes import WriteQueue
-from extender.state import Cluster, Pod, Reservation
-from extender.state.volumes.pvcs import pvcs_of
+from extender.state import Cluster, Pod, Reservation, pvcs_of
 
 _INTERVAL = 0.25
 _VOLUME_SECONDS = 60

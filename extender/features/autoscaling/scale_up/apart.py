@@ -11,8 +11,7 @@ from extender.features.autoscaling.scale_up.stand_ins import labels_of
 from extender.kube.objects import LabelSelector, PodAffinityTerm, Requirement
 from extender.kube.selectors import selects
 from extender.scheduling.neighbours import covers, shunning
-from extender.state import HOSTNAME_LABEL, Cluster, Pod
-from extender.state.pods.pods import STAND_IN
+from extender.state import HOSTNAME_LABEL, STAND_IN, Cluster, Pod
 
 
 class Apart:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from extender.kube.objects import Frozen
-from extender.state import Pod
-from extender.state.pods.pods import IGNORE_LABEL, STAND_IN
+from extender.state import IGNORE_LABEL, STAND_IN, Pod
 
 SCHEDULER = "scheduler-extender-stand-in"  # which nobody runs
 

@@ -19,9 +19,7 @@ from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.objects import Json, LabelSelector, PodAffinityTerm, Requirement, SpreadConstraint
 from extender.kube.selectors import allows, contradicts
-from extender.state import HOSTNAME_LABEL, Cluster, Pod, reduce_pod
-from extender.state.pods.pods import STAND_IN
-from extender.state.units.policy_spec import Unit
+from extender.state import HOSTNAME_LABEL, STAND_IN, Cluster, Pod, Unit, reduce_pod
 
 Term = tuple[Requirement, ...]
 

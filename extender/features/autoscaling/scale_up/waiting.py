@@ -11,9 +11,8 @@ from extender.features.autoscaling.scale_up.stand_ins import StandIns
 from extender.features.cache import locality
 from extender.features.cache.config import CacheConfig
 from extender.kube.selectors import selects
-from extender.scheduling.neighbours import shunning
-from extender.state import HOSTNAME_LABEL, Cluster, Nodes, Pod
-from extender.state.volumes.pvcs import pvcs_of
+from extender.scheduling import shunning
+from extender.state import HOSTNAME_LABEL, Cluster, Nodes, Pod, pvcs_of
 
 _LONGEST_LEAD = 30  # seconds for which a pod may stay hidden while its stand-in is being made
 

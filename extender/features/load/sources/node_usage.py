@@ -16,8 +16,7 @@ from extender.kube.client import ApiError, Client
 from extender.kube.resources import KOORDINATOR_METRICS, NODE_METRICS, Resource
 from extender.runtime.caches import Poller
 from extender.runtime.pacing import in_slices
-from extender.state import Cluster
-from extender.state.usage.readings import Reading, from_node_metrics, record
+from extender.state import Cluster, Reading, from_node_metrics, record
 from extender.state.usage.usage import NoReadings
 
 log = logging.getLogger(__name__)

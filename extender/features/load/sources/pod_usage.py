@@ -12,8 +12,7 @@ from extender.kube.client import ApiError, Client
 from extender.kube.resources import POD_METRICS
 from extender.runtime.caches import Poller
 from extender.runtime.pacing import in_slices
-from extender.state import Cluster, Pod, Workload
-from extender.state.usage.readings import load_of_pod
+from extender.state import Cluster, Pod, Workload, load_of_pod
 
 log = logging.getLogger(__name__)
 

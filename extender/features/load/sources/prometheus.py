@@ -10,8 +10,7 @@ import msgspec
 from extender.base.documents import read_bytes
 from extender.features.load.config import PrometheusConfig
 from extender.runtime.pacing import in_slices
-from extender.state import UNKNOWN, Nodes
-from extender.state.usage.readings import Reading
+from extender.state import UNKNOWN, Nodes, Reading
 
 _DEFAULTS = PrometheusConfig()
 

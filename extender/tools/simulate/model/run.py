@@ -21,8 +21,7 @@ from extender.moves.candidate import Candidate
 from extender.moves.gate import Proposal
 from extender.moves.machine import Action, Seen
 from extender.moves.recent import Moves
-from extender.state import Load, Pod
-from extender.state.units.policy import as_bound
+from extender.state import Load, Pod, as_bound
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.controller import Controller
 from extender.tools.simulate.model.measures import Result

@@ -15,9 +15,8 @@ from extender.features.ips.columns import NodeIps
 from extender.features.ips.config import IpConfig
 from extender.features.ips.limits import IpLimits
 from extender.kube import objects
-from extender.state import Pod
+from extender.state import Pod, compute_class
 from extender.state.nodes.nodes import OUT_OF_STOCK_ANNOTATION
-from extender.state.units.inventory import compute_class
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.census import Census
 from extender.tools.simulate.model.measures import Measures, Unit

@@ -6,8 +6,7 @@ from matplotlib.colors import ListedColormap, TwoSlopeNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from extender.state import Policy
-from extender.state.config import Measured
+from extender.state import Measured, Policy
 from extender.tools.simulate.compare import Comparison
 from extender.tools.simulate.report.rounding import plain
 

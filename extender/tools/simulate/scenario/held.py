@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from extender.scheduling.rejections import is_rejected_by_us
-from extender.state import Cluster, Pod
-from extender.state.config import DEFAULT_SCHEDULER
+from extender.scheduling import is_rejected_by_us
+from extender.state import DEFAULT_SCHEDULER, Cluster, Pod
 from extender.tools.simulate.model import plugins
 from extender.tools.simulate.model.census import Census
 from extender.tools.simulate.scenario.history import tie_of

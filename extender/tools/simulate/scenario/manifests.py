@@ -8,8 +8,7 @@ import msgspec
 from extender.features.cache.datasets import WORKER_PREFIX
 from extender.features.registry import Config
 from extender.kube.resources import POLICIES
-from extender.state import ZONE_LABEL
-from extender.state.nodes.nodes import VIRTUAL_TAINT
+from extender.state import VIRTUAL_TAINT, ZONE_LABEL
 from extender.tools.manifests import Manifest
 from extender.tools.simulate.scenario.scenario import Dataset, Pool, Workload
 

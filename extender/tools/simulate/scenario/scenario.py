@@ -9,7 +9,7 @@ from extender.base.documents import MAX_SETTINGS_BYTES, Model
 from extender.base.values import Duration, Name, Percent, Period, Threshold, listed
 from extender.features.registry import Config
 from extender.kube.quantity import amount
-from extender.state.config import Measured
+from extender.state import Measured
 
 MAX_NODES = 20_000
 MAX_PODS = 2_000_000  # created in one run

@@ -10,9 +10,7 @@ from extender.features.ips.columns import NodeIps
 from extender.features.ips.events import NO_IP_ANNOTATION
 from extender.features.load.config import LoadConfig
 from extender.kube import objects, resources
-from extender.state import Cluster, Load, Pod, Workload, reduce_pod
-from extender.state.pods.pods import STAND_IN
-from extender.state.usage.readings import load_of_pod
+from extender.state import STAND_IN, Cluster, Load, Pod, Workload, load_of_pod, reduce_pod
 from extender.tools.manifests import Manifest, readings_in
 
 
