@@ -43,6 +43,7 @@ class Replica:
 
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
+        self.preparing: str | None = None  # what the process must finish before it can answer
         self._placer = Placer(cluster)
 
     @cached_property
@@ -50,7 +51,7 @@ class Replica:
         return Verbs(self._placer, MemoryBinder(self._placer), Events(None))
 
     def stale_reason(self) -> str | None:
-        return None
+        return self.preparing
 
     def not_ready_reason(self) -> str | None:
         """Why no calls should be sent here, if they should not."""
@@ -58,7 +59,7 @@ class Replica:
 
     async def admit(self) -> str | None:
         """Why a call cannot be answered, if it cannot."""
-        return None
+        return self.not_ready_reason()
 
     def is_leader(self) -> bool:
         return True
@@ -92,7 +93,7 @@ class WatchingReplica(Replica):
         self._sources = caches_of(cluster, client)
 
     def stale_reason(self) -> str | None:
-        return self._sources.not_ready_reason()
+        return self.preparing or self._sources.not_ready_reason()
 
     def export_gauges(self) -> None:
         super().export_gauges()

@@ -32,7 +32,6 @@ from extender.tools.shadow.store import Store
 log = logging.getLogger(__name__)
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_COMPILING = "the kernels are compiling"
 
 
 @dataclass(frozen=True)
@@ -54,39 +53,30 @@ class Service:
     def __init__(self, options: Options, replica: Replica) -> None:
         self._options = options
         self._replica = replica
-        self._is_compiled = False
+        replica.preparing = "the kernels are compiling"
         replica.export_gauges()
-        metrics.READY.set_function(lambda: not self._not_ready_reason())
-
-    def _stale_reason(self) -> str | None:
-        return self._replica.stale_reason() if self._is_compiled else _COMPILING
-
-    def _not_ready_reason(self) -> str | None:
-        return self._replica.not_ready_reason() if self._is_compiled else _COMPILING
-
-    async def _admit(self) -> str | None:
-        return await self._replica.admit() if self._is_compiled else _COMPILING
+        metrics.READY.set_function(lambda: not self._replica.not_ready_reason())
 
     def _main_app(self) -> web.Application:
         if isinstance(self._replica, ShadowReplica):
             return summary_app(self._replica.observer.summary)
         verbs = self._replica.verbs
-        return verbs_app((verbs.filter, verbs.prioritize, verbs.preempt, verbs.bind), self._admit)
+        return verbs_app((verbs.filter, verbs.prioritize, verbs.preempt, verbs.bind), self._replica.admit)
 
     async def run(self) -> None:
         options, cluster = self._options, self._replica.cluster
-        status = status_app(self._not_ready_reason, cluster)
+        status = status_app(self._replica.not_ready_reason, cluster)
         async with listening(status, options.status_listen) as status_url, AsyncExitStack() as ports:
             url = await ports.enter_async_context(listening(self._main_app(), options.listen, options.tls))
             if options.webhook:
-                webhook = listening(admission_app(cluster, self._stale_reason), *options.webhook)
+                webhook = listening(admission_app(cluster, self._replica.stale_reason), *options.webhook)
                 log.info("webhook on %s/mutate", await ports.enter_async_context(webhook))
             log.info("status on %s; loading the kernels", status_url)
             await asyncio.to_thread(compile_kernels)
             gc.collect()
             gc.freeze()  # the libraries' objects, which every full collection would otherwise walk
             gc.set_threshold(10_000)  # we make next to no cycles, so frequent passes find nothing
-            self._is_compiled = True
+            self._replica.preparing = None
             # The ports close first, so that bindings under way finish while we still watch and lead.
             async with asyncio.TaskGroup() as tasks, ports:
                 for name, job in (self._replica.jobs() | {"readiness": partial(self._announce, url)}).items():
@@ -97,7 +87,7 @@ class Service:
         cluster = self._replica.cluster
         was: str | None = "starting"
         while True:
-            if (reason := self._not_ready_reason()) != was:
+            if (reason := self._replica.not_ready_reason()) != was:
                 nodes, pods = cluster.nodes.present.sum(), len(cluster.pods)
                 log.info(f"not ready: {reason}" if reason else f"ready on {url}, with {nodes} nodes and {pods} pods")
                 if not reason and self._options.files == [DEMO_CLUSTER]:

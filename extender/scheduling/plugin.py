@@ -15,7 +15,7 @@ class Rule(msgspec.Struct, frozen=True):
     """An instance is the rule as prepared for one pod."""
 
     relaxes: ClassVar[bool] = False  # it is dropped if the pod would otherwise stay Pending
-    statuses: ClassVar[tuple[Status, ...]]
+    statuses: ClassVar[tuple[Status, ...]]  # all that it may give
     remedy: ClassVar[str] = ""
 
     @classmethod
@@ -104,5 +104,6 @@ class Profile(NamedTuple):
     @classmethod
     def of(cls, plugins: Sequence[Plugin], ranking: Sequence[str]) -> "Profile":
         rules = sorted((rule for one in plugins for rule in one.rules), key=lambda rule: rule.relaxes)
+        assert all(rule.statuses for rule in rules)
         scorers = sorted((scorer for one in plugins for scorer in one.scorers), key=lambda one: ranking.index(one.name))
         return cls(plugins, rules, scorers)

@@ -14,7 +14,7 @@ from extender.features.autoscaling.controllers.node_marks import set_ip_taint, s
 from extender.features.autoscaling.controllers.stand_ins import StandInController
 from extender.features.autoscaling.marks import IP_TAINT, KEPT_BY, NodeMarks
 from extender.features.autoscaling.metrics import MARKED_NODES
-from extender.features.autoscaling.scale_down.unneeded import UnneededNodes
+from extender.features.autoscaling.scale_down.drain_guard import UnneededNodes
 from extender.features.autoscaling.scale_up.growth import growth_of
 from extender.features.autoscaling.scale_up.ip_taints import awaits_untainting
 from extender.features.autoscaling.scale_up.stand_ins import StandIns

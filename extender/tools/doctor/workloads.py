@@ -120,7 +120,7 @@ def _kept_pending(cluster: Cluster, pods: list[Pod], shell: Shell, now: float) -
     is_awaiting = evaluation.choice.last is Outcome.WAITING or cluster[Autoscalers].are_steered
     is_early = is_awaiting and now < pod.created + cluster.config[AutoscalingConfig].growth_timeout
     who = pod.key + (f" and {counted(len(pods) - 1, 'other replica')}" if pods[1:] else "")
-    text = f"We keep {who} Pending{', so far as meant' * is_early}: {'; '.join(reasons) or said}"
+    text = f"We keep {who} Pending{', as intended so far' * is_early}: {'; '.join(reasons) or said}"
     yield Finding("pending", Level.NOTE if is_early else Level.PROBLEM, text, shell.explain(pod.key))
 
 

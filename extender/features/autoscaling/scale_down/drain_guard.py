@@ -1,13 +1,16 @@
 """Which nodes an autoscaler must keep: it would take their pods to fit where we would reject them."""
 
 from collections import Counter
+from typing import Self
 
-from extender.base.jit import Mask
+from extender.base.jit import Floats, Ints, Mask
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.marks import NodeMarks
 from extender.features.autoscaling.scale_down.simulation import ScaleDownSimulation, is_our_concern
 from extender.features.ips.columns import NodeIps
+from extender.scheduling.context import SchedulingContext
+from extender.scheduling.plugin import Scorer
 from extender.state import NO_LIMIT, UNKNOWN, Cluster, Pod, Workload
 
 _SETTLING_SECONDS = 900  # a pod that replaces a drained one is left in peace for this long
@@ -96,3 +99,18 @@ class DrainGuard:
         self._exposed |= {pod.uid: (pod, simulation.plan.now) for pod in simulation.plan.leaving}
         # The last pods of a node that is drained may yet have to be replaced.
         self._marks.unneeded[:] = self._marks.unneeded & nodes.departing() | nodes.mask_of(simulation.unneeded)
+
+
+class UnneededNodes(Scorer, frozen=True):
+    """While one is drained, the other unneeded nodes come last: a replacement there would keep them from going."""
+
+    name = "scale-down"
+
+    @classmethod
+    def prepare(cls, context: SchedulingContext) -> Self | None:
+        if not context.cluster[Autoscalers].are_steered:
+            return None
+        return cls() if (context.cluster[NodeMarks].unneeded & context.cluster.nodes.departing()).any() else None
+
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        costs[:] = context.cluster[NodeMarks].unneeded.take(rows)
