@@ -13,6 +13,7 @@ import aiohttp
 import ijson
 import msgspec
 import orjson
+from aiohttp import ClientSession
 from yarl import URL
 
 from extender.base.documents import InputError
@@ -106,8 +107,10 @@ def _unreadable(error: Exception) -> ApiError:
 
 
 class Client:
-    def __init__(self, session: aiohttp.ClientSession, kubeconfig: Path | None, credentials: Credentials) -> None:
-        self._session = session
+    """Writes have their own connections. A burst leaves many, and if their host dies each would cost a read 8 s."""
+
+    def __init__(self, reads: ClientSession, writes: ClientSession, kubeconfig: Path | None, credentials: Credentials):
+        self._reads, self._writes = reads, writes
         self._kubeconfig = kubeconfig
         self._credentials = credentials
         self._loaded_at = time.monotonic()
@@ -210,7 +213,7 @@ class Client:
         async def request(*, is_second: bool = False) -> aiohttp.ClientResponse:
             async with asyncio.timeout(timeout.total if body else None):  # a write must not be sent long after
                 await self._renew_credentials(were_rejected=is_second)
-            return await self._session.request(
+            return await (self._writes if body else self._reads).request(
                 _METHODS.get(verb, "GET"),
                 URL(self._credentials.host + address.path, encoded=True).with_query(address.query),
                 data=body,
@@ -266,12 +269,14 @@ async def _patiently(call: Callable[[], Awaitable[T]], seconds: float) -> T:
             await asyncio.sleep(error.retry_after)
 
 
+def _session() -> ClientSession:
+    connector = aiohttp.TCPConnector(limit=0)  # or slow calls could keep the others waiting
+    return ClientSession(connector=connector, headers=_HEADERS, cookie_jar=aiohttp.DummyCookieJar(), read_bufsize=2**18)
+
+
 @asynccontextmanager
 async def connect(kubeconfig: Path | None, context: str | None = None) -> AsyncIterator[Client]:
     credentials = await load_credentials(kubeconfig, context)
-    connector = aiohttp.TCPConnector(limit=0)  # or slow bindings could keep the watches and the Lease waiting
-    cookies = aiohttp.DummyCookieJar()
-    session = aiohttp.ClientSession(connector=connector, headers=_HEADERS, cookie_jar=cookies, read_bufsize=2**18)
-    async with session:
-        with closing(Client(session, kubeconfig, credentials)) as client:
+    async with _session() as reads, _session() as writes:
+        with closing(Client(reads, writes, kubeconfig, credentials)) as client:
             yield client

@@ -48,8 +48,10 @@ class Detail(NamedTuple):
 STATUSES: dict[int, Status] = {}
 
 
-def status(severity: Severity, rule: str, reason: str) -> Status:
-    code = next(code for code in range(severity << _REASON_BITS, severity + 1 << _REASON_BITS) if code not in STATUSES)
+def status(severity: Severity, rule: str, reason: str, *, wins_ties: bool = False) -> Status:
+    """`wins_ties` is for a reason that a person should see before the others of its severity."""
+    codes = range((severity << _REASON_BITS) + 20 * wins_ties, severity + 1 << _REASON_BITS)
+    code = next(code for code in codes if code not in STATUSES)
     STATUSES[code] = Status(code, rule, reason)
     return STATUSES[code]
 

@@ -84,7 +84,7 @@ async def listening(app: web.Application, address: Address, tls: Tls | None = No
             except OSError as error:
                 raise InputError(f"cannot load the certificate {tls.certificate} and its key: {error}") from None
             stack.callback(asyncio.create_task(_follow_files(tls, context, loaded)).cancel)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS)
+        runner = web.AppRunner(app, access_log=None, shutdown_timeout=_SHUTDOWN_SECONDS / 2)  # it waits twice
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         try:

@@ -47,7 +47,7 @@ async def _answer(verb: Verb, admit: Admit, request: web.Request) -> web.Respons
         metrics.VERB_SECONDS.labels(verb.__name__).observe(time.perf_counter() - started)
         metrics.REQUESTS.labels(verb.__name__, status).inc()
     response = web.Response(status=status, body=answer, content_type="application/json")
-    if status == 503:  # so that a caller behind a Service moves to another replica
+    if status in (413, 503):  # the body is unread, or a caller behind a Service should move to another replica
         response.force_close()
     return response
 

@@ -180,3 +180,11 @@ def test_with_every_replica_gone_ours_come_back_unaided_and_restricted(plane, ri
     rig.scheduler(None)
     until(lambda: {one["spec"].get("nodeName") for one in plane.call("GET", pods)["items"]} == {"a", "b"})
     assert status_of(f"{plane.url}/apis/policy/v1/namespaces/unaided/poddisruptionbudgets/unaided", plane.http) == 200
+
+
+@pytest.mark.parametrize(
+    "key", ["priorityClass", "flowSchema", "dashboard", "shadow", "autoscaling", "kubeScheduler.extenderWeight"]
+)
+def test_a_value_that_an_upgrade_leaves_out_has_its_default(key):
+    no_keys = "--set=webhook.enabled=false"  # they are random
+    assert render(f"--set={key}=null", no_keys) == render(no_keys)

@@ -211,7 +211,7 @@ class Link:
     def __init__(self, api, process, faults):
         self.api, self.faults, self._process = api, faults, process
         self.watches, self.shown, self.listed_at = {}, defaultdict(int), 0.0
-        self.client = Client(self, None, Credentials("http://api", {}, {"proxy": "this link"}))
+        self.client = Client(self, self, None, Credentials("http://api", {}, {"proxy": "this link"}))
         self.client._loaded_at = float("inf")  # there are no credentials to read again
 
     async def request(self, method, url, *, data, timeout, **_):

@@ -38,9 +38,10 @@ labels: {{- include "extender.labels" . | nindent 2 }}
 {{- end }}
 {{- end }}
 
-{{- /* Empty if the chart makes none. */ -}}
+{{- /* Empty if the chart makes none. `helm upgrade --reuse-values` may leave the values out. */ -}}
 {{- define "extender.ownPriorityClass" -}}
-{{- if and .Values.priorityClass.create (not .Values.priorityClassName) (not (include "extender.shadow" .)) }}
+{{- $isWanted := dig "create" true (.Values.priorityClass | default dict) }}
+{{- if and $isWanted (not .Values.priorityClassName) (not (include "extender.shadow" .)) }}
 {{- include "extender.fullname" . }}
 {{- end }}
 {{- end }}
@@ -55,7 +56,7 @@ subjects:
 {{- /* "true", "false" or "auto". It can be set in two places: a true in either wins, and then a false. */ -}}
 {{- define "extender.autoscalingMode" -}}
 {{- $modes := list }}
-{{- range list .Values.autoscaling.enabled ((.Values.config).autoscaling).enabled }}
+{{- range list (.Values.autoscaling).enabled ((.Values.config).autoscaling).enabled }}
   {{- if include "extender.isOn" . }}
     {{- $modes = prepend $modes "true" }}
   {{- else if not (or (kindIs "invalid" .) (eq (toString . | lower) "auto")) }}
@@ -67,7 +68,7 @@ subjects:
 
 {{- /* These are empty for "no". */ -}}
 {{- define "extender.shadow" -}}
-{{- if .Values.shadow.enabled }}yes{{ end }}
+{{- if (.Values.shadow).enabled }}yes{{ end }}
 {{- end }}
 
 {{- define "extender.maySteer" -}}

@@ -48,7 +48,7 @@ data:
         prioritizeVerb: prioritize
         preemptVerb: preempt
         bindVerb: bind
-        weight: {{ .Values.kubeScheduler.extenderWeight | int }}
+        weight: {{ .Values.kubeScheduler.extenderWeight | default 5 | int }}
         nodeCacheCapable: true
         ignorable: false
         httpTimeout: 10s

@@ -1,4 +1,4 @@
-{{- if .Values.dashboard.enabled }}
+{{- if (.Values.dashboard).enabled }}
 {{- $name := include "extender.fullname" . }}
 {{- $ours := include "extender.series" . }}
 {{- $source := dict "type" "prometheus" "uid" "${datasource}" }}

@@ -1,5 +1,5 @@
 {{- /* The built-in priority levels of the default scheduler. GKE has refused levels that it does not know. */ -}}
-{{- if and .Values.flowSchema.create (not (include "extender.shadow" .)) }}
+{{- if and (dig "create" true (.Values.flowSchema | default dict)) (not (include "extender.shadow" .)) }}
 {{- $account := dict "name" (include "extender.serviceAccount" .) "namespace" .Release.Namespace }}
 apiVersion: flowcontrol.apiserver.k8s.io/v1
 kind: FlowSchema

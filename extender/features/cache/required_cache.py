@@ -14,7 +14,9 @@ from extender.scheduling.status import status
 from extender.state import Cluster
 
 NO_CACHE = status(Severity.HARD, "cache", "node(s) lacked the required dataset cache")
-NO_DATASETS = status(Severity.HARD, "source", "node(s) were withheld while Datasets or PVCs cannot be read")
+NO_DATASETS = status(
+    Severity.HARD, "source", "node(s) were withheld while Datasets or PVCs cannot be read", wins_ties=True
+)
 
 
 def _allowed(cluster: Cluster, dataset: Dataset) -> Mask:

@@ -10,7 +10,7 @@ from extender.scheduling import Detail, Rule, SchedulingContext, Severity, Statu
 from extender.scheduling.status import status
 from extender.state import LIKELY
 
-EMPTY_SUBNET = status(Severity.SOFT, "ip", "node(s) were in a subnet that seems to have run out")
+EMPTY_SUBNET = status(Severity.SOFT, "ip", "node(s) were in a subnet that seems to have run out", wins_ties=True)
 
 
 class SubnetCanGrow(Rule, frozen=True):

@@ -13,8 +13,8 @@ from extender.scheduling.status import status
 from extender.state import LIKELY, POSSIBLE, RESOURCES, UNKNOWN, Cluster, Load, UsageColumns
 
 HOT = status(Severity.SOFT, "load", "node(s) were above the load threshold")
-RESERVED_HOT = status(Severity.RESERVED, "load", HOT.reason)
-MAYBE_HOT = status(Severity.MAYBE_SOFT, "load", HOT.reason)
+RESERVED_HOT = status(Severity.RESERVED, "load", HOT.reason, wins_ties=True)
+MAYBE_HOT = status(Severity.MAYBE_SOFT, "load", HOT.reason, wins_ties=True)
 THRESHOLDS_ANNOTATION = "scheduling.koordinator.sh/usage-thresholds"
 _Codes = tuple[int, int, int]
 _CODES = HOT.code, RESERVED_HOT.code, MAYBE_HOT.code

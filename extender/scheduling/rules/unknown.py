@@ -12,9 +12,11 @@ from extender.state.cluster import Cluster
 
 IN_DOUBT = status(Severity.HARD, "binding", "node(s) were withheld while the pod's last binding is in doubt")
 TAKING_OVER = status(Severity.HARD, "binding", "node(s) were withheld while the last leader's bindings are in doubt")
-NO_POLICIES = status(Severity.HARD, "source", "node(s) were withheld while ResourcePolicies cannot be read")
-UNSEEN = status(Severity.MAYBE_HARD, "source", "node(s) were not yet known to the extender")
-UNSEEN_FOR_SURE = status(Severity.HARD, "source", UNSEEN.reason)  # when the pod is about to be bound, or to preempt
+NO_POLICIES = status(
+    Severity.HARD, "source", "node(s) were withheld while ResourcePolicies cannot be read", wins_ties=True
+)
+UNSEEN = status(Severity.MAYBE_HARD, "source", "node(s) were not yet known to the extender", wins_ties=True)
+UNSEEN_FOR_SURE = status(Severity.HARD, "source", UNSEEN.reason, wins_ties=True)  # at a binding or a preemption
 
 
 def limits_on(cluster: Cluster, pod: Pod) -> set[str]:

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from extender.kube.client import ApiError, Client
+from extender.kube.client import ApiError, Client, connect
 from extender.kube.credentials import Credentials
 from extender.kube.resources import PODS
 
@@ -20,7 +20,7 @@ async def client_of(handler, *, through_proxy=False):
         url = str(server.make_url("")).rstrip("/")
         host, proxy = ("http://127.0.0.1:1", url) if through_proxy else (url, None)
         options = {"ssl": True, "server_hostname": None, "proxy": proxy}
-        client = Client(session, None, Credentials(f"{host}/prefix", {"Authorization": "Bearer t"}, options))
+        client = Client(session, session, None, Credentials(f"{host}/prefix", {"Authorization": "Bearer t"}, options))
         yield client
         client.close()
 
@@ -83,3 +83,29 @@ def test_a_list_is_streamed_item_by_item_and_a_cut_one_is_an_error(cut):
             asyncio.run(run())
     else:
         assert asyncio.run(run()) == items
+
+
+def test_a_read_never_draws_a_connection_that_a_burst_of_writes_left(tmp_path):
+    """When their host dies each of those costs a time-out, and two would end the leader's term."""
+    transports = {"GET": set(), "POST": set()}
+
+    async def handler(request):
+        transports[request.method].add(request.transport)
+        return web.json_response({})
+
+    async def run():
+        async with RawTestServer(handler) as server:
+            kubeconfig = {
+                "current-context": "a",
+                "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+                "clusters": [{"name": "a", "cluster": {"server": str(server.make_url(""))}}],
+                "users": [{"name": "a", "user": {"token": "t"}}],
+            }
+            (tmp_path / "config").write_text(json.dumps(kubeconfig))
+            async with connect(tmp_path / "config") as client:
+                await asyncio.gather(*(client.send("create", PODS.at("a"), {}) for _ in range(5)))
+                await client.get(PODS.at("a", "b"), dict)
+
+    asyncio.run(run())
+    assert len(transports["GET"]) == 1
+    assert not transports["GET"] & transports["POST"]

@@ -34,7 +34,7 @@ def events(*pairs):
 @asynccontextmanager
 async def client_of(answer):
     async with RawTestServer(answer) as server, aiohttp.ClientSession() as session:
-        yield Client(session, None, Credentials(str(server.make_url("")), {}, {}))
+        yield Client(session, session, None, Credentials(str(server.make_url("")), {}, {}))
 
 
 QUIET = object()  # a watch that runs to its end with nothing to tell
