@@ -5,6 +5,7 @@ import json
 import pytest
 
 from extender.moves.machine import Phase
+from extender.moves.metrics import EVICTIONS
 from extender.moves.recent import Moves
 from tests.simulation.clock import EPOCH
 from tests.simulation.live import with_a_hot_node
@@ -110,6 +111,23 @@ def test_a_replacement_that_is_bound_before_the_answer_goes_where_it_was_planned
         assert (phases(site), [one["destination"] for one in records(site)]) == ([Phase.SETTLING], ["a-2"])
 
 
+@pytest.mark.parametrize(
+    ("status", "result", "level"), [(429, "blocked", "INFO"), (403, "failed", "WARNING")], ids=["a budget", "an error"]
+)
+def test_an_eviction_that_a_budget_blocks_is_told_apart_from_one_that_fails(caplog, status, result, level):
+    def counted():
+        totals = (one for one in EVICTIONS.collect()[0].samples if one.name.endswith("_total"))
+        return sum(one.value for one in totals if one.labels["result"] == result)
+
+    caplog.set_level("INFO", "extender.moves.mover")
+    before = counted()
+    with with_a_hot_node() as site:
+        site.answer_with("eviction", lambda _: status)
+        first_eviction(site)
+    assert counted() == before + 1
+    assert [one.levelname for one in caplog.records if one.name == "extender.moves.mover"] == [level]
+
+
 def test_a_dry_run_only_tells():
     with with_a_hot_node(dryRun=True) as site:
         site.wait(30)
@@ -137,8 +155,8 @@ def test_a_new_leader_awaits_a_replacement_that_is_not_bound_yet():
         assert site.placed("web") == ["a-0", "a-1", "a-2"]
 
 
-def event_with(record, namespace="default"):
-    metadata = {"name": "old", "namespace": namespace, "annotations": {RECORD: record}}
+def event_with(record, namespace="default", name="old"):
+    metadata = {"name": name, "namespace": namespace, "annotations": {RECORD: record}}
     return {"kind": "Event", "metadata": metadata, "reason": "Rebalanced"}
 
 
@@ -156,3 +174,10 @@ def test_a_record_that_is_broken_or_in_another_namespace_is_passed_over(event):
     with with_a_hot_node(event) as site:
         first_eviction(site)
         assert [move.uid for move in site.cluster[Moves]] == ["web-p0"]
+
+
+def test_each_recorded_move_is_recalled_once():
+    records = OLD_RECORD, OLD_RECORD, OLD_RECORD.replace('"gone"', '"also gone"')
+    with with_a_hot_node(*(event_with(one, name=f"old-{index}") for index, one in enumerate(records))) as site:
+        site.wait(ROUND)
+        assert sorted(move.uid for move in site.cluster[Moves]) == ["also gone", "gone"]
