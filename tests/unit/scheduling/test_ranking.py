@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from extender.scheduling.context import SchedulingContext
+from extender.scheduling.evaluation import evaluate
 from tests.support import build
 from tests.support.build import node, owned_by, pod, pods, policy, reading, unit
 from tests.support.world import World
@@ -168,3 +170,28 @@ def test_pack_keeps_zones_even_and_replicas_apart_on_nodes_that_stay():
     old = [pod(f"old-{name}", on=name) for name in busy]
     world = World(*zoned(3), *old, *(reading(name, cores) for name, cores in busy.items()), load=PACK)
     assert world.place_all(replicas(6)) == {"a0": 1, "a1": 1, "b0": 1, "b1": 1, "c0": 2}
+
+
+@pytest.mark.parametrize(("shortlist", "length"), [(0, 6), (1, 1), (4, 4), (16, 6)])
+def test_filter_returns_no_more_than_the_shortlist(shortlist, length):
+    world = World(*zoned(2), node("full", ips=0), shortlist=shortlist)
+    assert (len(world.passing(pod("p"))), world.passing(pod("p"), ["full"])) == (length, [])
+
+
+def test_ties_fall_differently_for_each_pod():
+    world = World(*zoned(1))
+    assert {world.passing(one)[0] for one in pods("p", 30)} == {"a0", "b0", "c0"}
+
+
+@pytest.mark.parametrize(("cores", "best"), [(2, "plain"), (8, "cache")])
+def test_a_pod_with_no_dataset_avoids_a_cache_node_only_by_a_margin(cores, best):
+    world = World(node("cache", build.cached("data")), node("plain"), reading("cache", 1), reading("plain", cores))
+    assert world.passing(pod("p"))[0] == best
+
+
+def test_a_check_of_the_limits_alone_runs_no_scorer():
+    world = World(node("n"))
+    context = SchedulingContext(
+        world.cluster, world.record(pod("p")), world.offer(None)[1], world.now, limits_only=True
+    )
+    assert evaluate(context).ranking.scorers == []

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
-from extender.features.ips.free_ip import NO_IP
+from extender.features.ips.free_ip import NO_IP, ip_holders
 from extender.scheduling.placer import NoRoom
+from extender.state import Reservation
 from tests.support.build import IPS, node, pod, pods, pool
 from tests.support.world import World
 
@@ -85,3 +87,44 @@ def test_a_claim_is_not_overdue_while_older_ones_are_still_landing():
     world.add(pod("p-0", on="n"))
     assert world.cluster.reservations.overdue(world.now + 29, 30) == []
     assert len(world.cluster.reservations.overdue(world.now + 31, 30)) == 1
+
+
+@pytest.mark.parametrize(
+    ("running", "cooling", "certain", "undecided", "offered"),
+    [
+        (0, 0, 0, 0, 2),
+        (0, 0, 0, 3, 2),
+        (0, 0, 0, 4, 1),
+        (0, 0, 2, 2, 2),
+        (0, 0, 2, 3, 1),
+        (2, 0, 0, 3, 1),
+        (0, 2, 0, 3, 1),
+    ],
+)
+def test_a_pod_gets_one_node_once_undecided_pods_hold_half_the_ips_left(running, cooling, certain, undecided, offered):
+    world = World(node("a", ips=8), node("b", ips=8), ip={"cooldown": "30s"})
+    for name in "ab":
+        world.add(*pods(f"running-{name}", running, on=name), *pods(f"gone-{name}", cooling, on=name))
+        for index in range(cooling):
+            world.delete(f"gone-{name}-{index}")
+        for one in pods(f"certain-{name}", certain):
+            world.filter(one, [name])
+    for one in pods("undecided", undecided):
+        world.cluster.reservations.put(Reservation(world.record(one), np.array([1, 2]), None, (0.0, 0.0), world.now))
+    assert len(world.passing(pod("p"))) == offered
+
+
+def test_an_ip_that_cools_is_shown_as_in_use():
+    world = World(node("n", ips=3), *pods("old", 3, on="n"), ip={"cooldown": "30s"})
+    world.delete("old-0")
+    assert world.decide(pod("p")).explain(NO_IP, 1).figures.startswith("3 of 3 IPs in use")
+
+
+def test_a_pod_preempts_just_enough_holders_of_ips_and_first_those_that_are_leaving_anyway():
+    holders = [pod(name, on="n", priority=priority) for priority, name in enumerate(["low", "middle", "leaving"])]
+    world = World(node("n", ips=4), pod("host", on="n", hostNetwork=True, priority=-1), *holders)
+    world.terminate("leaving")
+    assert world.filter(pod("coming")) == ["n"]
+    urgent = world.record(pod("urgent", priority=9))
+    assert [one.name for one in ip_holders(world.cluster, urgent, 1, [])] == ["leaving"]
+    assert ip_holders(world.cluster, urgent, 1, [world.cluster.pods["default/low"]]) == []

@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from extender.features.load.thresholds import HOT, MAYBE_HOT
 from tests.support.build import node, owned_by, pod, pods, policy, pool, reading, stamp, unit
 from tests.support.world import START, World
 
@@ -140,3 +141,22 @@ def test_scores_are_whole_numbers_from_0_to_10_whatever_the_readings():
     scores = world.scores(pod("p"), ["missing", "nan", "over", "empty", "idle", "unknown"])
     assert all(score in range(11) for score in scores.values())
     assert scores["idle"] == scores["nan"] == 10 > scores["over"]
+
+
+@pytest.mark.parametrize(("cores", "status"), [(6.19, None), (6.21, HOT)])
+def test_load_is_rounded_to_a_whole_percent_before_it_meets_the_threshold(cores, status):
+    world = World(node("n"), node("cool"), reading("n", cores), reading("cool", 0), load=THRESHOLD)
+    assert world.statuses(pod("p", cpu=1)) == {"n": status, "cool": None}
+
+
+def test_a_node_that_an_undecided_pod_may_yet_fill_is_passed_over():
+    world = World(node("warm"), node("cool"), reading("warm", 6), reading("cool", 0), load=THRESHOLD)
+    assert world.filter(pod("first", cpu=1)) == ["cool", "warm"]
+    assert world.statuses(pod("second", cpu=1)) == {"warm": MAYBE_HOT, "cool": None}
+
+
+def test_the_load_shown_includes_new_pods_reservations_and_the_pod_itself():
+    world = World(node("n"), reading("n", 5), load=THRESHOLD)
+    world.place(pod("new", cpu=1))
+    world.filter(pod("reserved", cpu=1))
+    assert world.decide(pod("p", cpu=2)).explain(HOT, 1).figures == "cpu 84% with the pod, limit 70%"
