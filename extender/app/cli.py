@@ -6,12 +6,11 @@ import socket
 import sys
 import time
 from collections.abc import Iterator
-from enum import StrEnum
 from functools import partial
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 import typer
@@ -39,12 +38,6 @@ app = typer.Typer(
 )
 
 
-class LogLevel(StrEnum):
-    debug = "debug"
-    info = "info"
-    warning = "warning"
-
-
 def _named(metavar: str, text: str, *names: str) -> object:
     """An option whose value has this name in the help."""
     return typer.Option(*names, help=text, metavar=metavar)
@@ -53,6 +46,7 @@ def _named(metavar: str, text: str, *names: str) -> object:
 _file, _object = partial(_named, "FILE"), partial(_named, "NAMESPACE/NAME")
 
 
+LogLevel = Literal["debug", "info", "warning"]
 Kubeconfig = Annotated[Path | None, _file("Default: in-cluster credentials, else the usual kubeconfig.")]
 Context = Annotated[str | None, _named("NAME", "A context of the kubeconfig. Default: its current one.")]
 ClusterFiles = Annotated[list[Path] | None, _named("FILE...", "Read the cluster from manifests.", "--cluster")]
@@ -137,7 +131,7 @@ def serve(
         bool, typer.Option("--shadow", help="Only judge what other schedulers do; answer no call, and change nothing.")
     ] = False,
     shadow_summary: Annotated[str | None, _object("Keep the summary in this ConfigMap, which must exist.")] = None,
-    log_level: Annotated[LogLevel, typer.Option(help="debug logs every decision.")] = LogLevel.info,
+    log_level: Annotated[LogLevel, typer.Option(help="debug logs every decision.")] = "info",
 ) -> None:
     """Answer kube-scheduler's filter, prioritize, preempt and bind calls."""
     log_to_stderr("%(asctime)s %(levelname)-7s %(message)s")
@@ -317,10 +311,7 @@ def doctor(
 
 @app.command("snapshot")
 def save_snapshot(
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
-    config: ConfigFile = None,
-    output: Output = None,
+    kubeconfig: Kubeconfig = None, context: Context = None, config: ConfigFile = None, output: Output = None
 ) -> None:
     """Save what --cluster reads from a live cluster, with no environment values or secrets."""
     from extender.tools.explain.snapshot import snapshot

@@ -19,7 +19,7 @@ from extender.features.permissions import CORE_PERMISSIONS
 from extender.features.rebalance.config import RebalanceConfig
 from extender.features.rebalance.feature import RebalanceFeature
 from extender.features.resource_policy.feature import ResourcePolicyFeature
-from extender.moves.recent import MovesPlugin
+from extender.moves.recent import Moves
 from extender.scheduling import Profile
 from extender.scheduling.core import CorePlugin
 from extender.state import Cluster, CoreConfig
@@ -87,5 +87,5 @@ def read_config(path: Path) -> Config:
 def new_cluster(config: CoreConfig) -> Cluster:
     cluster = Cluster(config)
     features = cluster.add(Features(feature(cluster) for feature in FEATURES))
-    cluster.add(Profile.of([CorePlugin(), MovesPlugin(cluster), *features], RANKING))
+    cluster.add(Profile.of([CorePlugin(), cluster.add(Moves(cluster)), *features], RANKING))
     return cluster

@@ -10,7 +10,8 @@ from extender.moves.machine import Action, Seen
 from extender.moves.opt_outs import EVICT, SAFE_TO_EVICT, has_opted_out
 from extender.moves.recent import AWAIT_SECONDS, Move, Moves
 from extender.scheduling import fit
-from extender.state import REPLICATING_KINDS, Cluster, Pod, Workload
+from extender.state import Cluster, Pod, Workload
+from extender.state.pods.pods import REPLICATING_KINDS
 
 LEAVING = "already leaving"
 HARMLESS_OWNERS = *REPLICATING_KINDS, "CloneSet"  # a Job, for one, counts an eviction as a failure

@@ -12,7 +12,8 @@ from extender.kube.client import Client, decode, ignoring
 from extender.kube.resources import POD_METRICS, PODS, VOLUMES
 from extender.moves.candidate import Candidate
 from extender.runtime.pacing import in_slices
-from extender.state import REVISION_LABEL, Cluster, Load, Pod, load_of_pod
+from extender.state import Cluster, Load, Pod, load_of_pod
+from extender.state.pods.pods import REVISION_LABEL
 from extender.state.volumes.pvcs import Pvcs
 
 

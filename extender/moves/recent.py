@@ -36,7 +36,9 @@ class Move:
         return is_new and self.at - _CLOCK_SLACK <= pod.created <= self.at + AWAIT_SECONDS
 
 
-class Moves:
+class Moves(Plugin):
+    scorers = (PlannedDestination,)
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         config = cluster.config
@@ -122,13 +124,3 @@ class Moves:
         rows = (cluster.nodes.row_of.get(name, UNKNOWN) for name in (move.source, move.destination))
         is_over = move.uid not in cluster.pods and all(pod.ready for pod in replacements)
         return is_over and all(cluster.usage.covered_from(row) >= over_at for row in rows)
-
-
-class MovesPlugin(Plugin):
-    scorers = (PlannedDestination,)
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._moves = cluster.add(Moves(cluster))
-
-    def move_for(self, pod: Pod) -> Move | None:
-        return self._moves.move_for(pod)

@@ -59,6 +59,10 @@ def by_name(item: objects.Object) -> str:
     return item.metadata.name
 
 
+def only_metadata(kind: type[T]) -> Callable[[msgspec.Raw], T]:
+    return lambda raw: kind(msgspec.json.decode(raw, type=objects.Object).metadata)
+
+
 def kept_in(
     known: dict[str, V], resource: Resource, kind: type[T], value: Callable[[T], V], **more: Any
 ) -> EventHandler[T]:

@@ -4,8 +4,6 @@ The scorers before load sort the nodes into classes. Each class gets a band of s
 The best class stands clear of the rest by more than kube-scheduler's own scores usually differ.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from extender.base.jit import Floats, Ints, kernel
@@ -25,16 +23,8 @@ _LOAD_STEP_WITH_PREFERENCES = 0.1
 # Beside a node that kube-scheduler must take: 350 of its points, more than spreading and resources together.
 _RUNNER_UP_SCORES = 3, 2
 
-
-class _Gap(NamedTuple):
-    """The scores that are left unused below the best class."""
-
-    lowest_of_the_best: int
-    highest_of_the_rest: int
-
-
-_BETWEEN_TWO_CLASSES = _Gap(7, 3)
-_AMONG_MORE = _Gap(8, 5)  # narrower, to leave the other classes a band each
+# The lowest score of the best class, and the highest of the rest. With more classes the gap is narrower.
+_BETWEEN_TWO_CLASSES, _AMONG_MORE = (7, 3), (8, 5)
 
 
 @kernel
@@ -55,10 +45,10 @@ def _bands(count: int, has_rejections: bool) -> tuple[Ints, Ints]:
     """The top and the bottom score of each class. Rejected nodes are one more class, with 0 to themselves."""
     if count + has_rejections == 1:
         return np.array([MAX_SCORE]), np.array([0])
-    gap = _BETWEEN_TWO_CLASSES if count + has_rejections == 2 else _AMONG_MORE
-    places = gap.highest_of_the_rest + 1 - has_rejections
-    cuts = gap.highest_of_the_rest - np.arange(count) * places // max(count - 1, 1)
-    return np.append(MAX_SCORE, cuts[:-1]), np.append(gap.lowest_of_the_best, np.minimum(cuts[:-1], cuts[1:] + 1))
+    lowest_of_the_best, highest_of_the_rest = _BETWEEN_TWO_CLASSES if count + has_rejections == 2 else _AMONG_MORE
+    places = highest_of_the_rest + 1 - has_rejections
+    cuts = highest_of_the_rest - np.arange(count) * places // max(count - 1, 1)
+    return np.append(MAX_SCORE, cuts[:-1]), np.append(lowest_of_the_best, np.minimum(cuts[:-1], cuts[1:] + 1))
 
 
 def _favourite(evaluation: Evaluation) -> int:

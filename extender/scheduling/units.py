@@ -53,8 +53,6 @@ class Choice:
 def unit_nodes(nodes: Nodes, unit: Unit) -> Mask:
     def build() -> Mask:
         mask = nodes.labels.matching(unit.node_selector)
-        if unit.node_selector or unit.is_virtual:  # otherwise a node not yet seen will do as well as any
-            mask &= nodes.present
         return mask & (nodes.virtual == unit.is_virtual) if unit.resource else mask
 
     return nodes.labels.memo(unit.fingerprint, build)

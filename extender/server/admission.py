@@ -15,7 +15,8 @@ from extender.kube.objects import Json
 from extender.server import metrics, wire
 from extender.server.new_pods import patch_for
 from extender.server.routes import NotReadyReason
-from extender.state import PROBE, Cluster
+from extender.state import Cluster
+from extender.state.pods.pods import PROBE
 
 log = logging.getLogger(__name__)
 

@@ -4,19 +4,7 @@ from extender.state.cluster import Cluster
 from extender.state.config import DEFAULT_SCHEDULER, RESOURCES, SAMPLED_SUFFIX, CoreConfig, Measured, UsageConfig
 from extender.state.nodes.nodes import HOSTNAME_LABEL, NO_LIMIT, VIRTUAL_TAINT, ZONE_LABEL, Nodes
 from extender.state.nodes.rows import UNKNOWN
-from extender.state.pods.pods import (
-    IGNORE_LABEL,
-    PREVIOUS_LABELS,
-    PROBE,
-    REPLICATING_KINDS,
-    REVISION_LABEL,
-    STAND_IN,
-    UNSCHEDULABLE,
-    Pod,
-    UnitAnnotations,
-    Workload,
-    reduce_pod,
-)
+from extender.state.pods.pods import IGNORE_LABEL, STAND_IN, Pod, Workload, reduce_pod
 from extender.state.pods.resources import Load
 from extender.state.reservations.reservations import LIKELY, POSSIBLE, Reservation, Reserved, Stage
 from extender.state.schedulers import CHARTS_SCHEDULER, profiles_of

@@ -8,7 +8,7 @@ import msgspec
 from extender.kube import objects, resources
 from extender.kube.objects import DeviceClass, Node, Object, PersistentVolumeClaim, Pod, ResourcePolicy, StorageClass
 from extender.kube.resources import BUDGETS, DEVICE_CLASSES, NAMESPACES, NODES, PODS, POLICIES, PVCS, Resource
-from extender.runtime.handler import EventHandler, Optional, by_name, kept_in
+from extender.runtime.handler import EventHandler, Optional, by_name, kept_in, only_metadata
 from extender.state.budgets import Budget
 from extender.state.cluster import Cluster
 from extender.state.pods.pods import reduce_pod
@@ -33,10 +33,6 @@ def _pod_outline(raw: msgspec.Raw) -> objects.Pod:
     pod = msgspec.json.decode(raw, type=_PodOutline)
     spec = objects.PodSpec(node_name=pod.spec.node_name, host_network=pod.spec.host_network)
     return objects.Pod(pod.metadata, spec, objects.PodStatus(pod.status.phase))
-
-
-def _node_outline(raw: msgspec.Raw) -> objects.Node:
-    return objects.Node(msgspec.json.decode(raw, type=objects.Object).metadata)
 
 
 def depended_on(cluster: Cluster, resource: Resource) -> Optional:
@@ -65,7 +61,7 @@ def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
     policies, pvcs, budgets = cluster.policies.sources.keys, cluster.pvcs.orders.keys, cluster.budgets
     return [
         EventHandler(
-            NODES, Node, cluster.set_node, cluster.remove_node, cluster.nodes.existing, by_name, _node_outline
+            NODES, Node, cluster.set_node, cluster.remove_node, cluster.nodes.existing, by_name, only_metadata(Node)
         ),
         EventHandler(
             POLICIES, ResourcePolicy, cluster.set_policy, cluster.remove_policy, policies, optional=no_policies

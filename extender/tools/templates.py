@@ -3,7 +3,7 @@
 import msgspec
 
 from extender.kube import objects
-from extender.state import REVISION_LABEL
+from extender.state.pods.pods import REVISION_LABEL
 from extender.tools.manifests import Manifest
 
 KINDS = ("Pod", "Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob")

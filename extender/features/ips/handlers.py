@@ -5,15 +5,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import msgspec
-
 from extender.features.ips import events
 from extender.features.ips.cni import aws, azure, cilium
 from extender.features.ips.config import IpConfig, IpSource
 from extender.features.ips.limits import IpLimits
 from extender.kube import objects
 from extender.kube.resources import CILIUM_NODES, CONFIG_MAPS, EVENTS, NETWORK_CONFIGS, PODS, Resource
-from extender.runtime.handler import EventHandler, Optional, T, V, by_name
+from extender.runtime.handler import EventHandler, Optional, T, V, by_name, only_metadata
 from extender.state import Cluster
 
 
@@ -30,10 +28,7 @@ def _supplies(
         known.pop(name, None)
         ips.review(name, now)
 
-    def salvage(raw: msgspec.Raw) -> T:
-        return kind(msgspec.json.decode(raw, type=objects.Object).metadata)
-
-    return EventHandler(resource, kind, put, drop, known.keys, by_name, salvage)
+    return EventHandler(resource, kind, put, drop, known.keys, by_name, only_metadata(kind))
 
 
 def failure_reports_handler(hear: Callable[[events.Report, float], None]) -> EventHandler[Any]:
@@ -47,10 +42,6 @@ def failure_reports_handler(hear: Callable[[events.Report, float], None]) -> Eve
 
     failures = EVENTS.at().asking(fieldSelector=f"reason={events.REASON}")
     return EventHandler(EVENTS, objects.Event, put, lambda *_: None, tuple, part=failures, is_saved=False)
-
-
-def sandbox_failures_handler(record: Callable[[str, float, float, float], None]) -> EventHandler[Any]:
-    return failure_reports_handler(lambda report, now: record(report.uid, report.first, report.last, now))
 
 
 def _cilium_supply(node: cilium.CiliumNode) -> cilium.Supply | None:

@@ -10,7 +10,8 @@ from extender.kube.pods import RETRY_ANNOTATION, pod_patch
 from extender.runtime.pacing import in_slices
 from extender.runtime.tasks import keep_all_running
 from extender.runtime.writes import WriteQueue
-from extender.state import PREVIOUS_LABELS, Cluster, Pod, UnitAnnotations, wanted_annotations
+from extender.state import Cluster, Pod, wanted_annotations
+from extender.state.pods.pods import PREVIOUS_LABELS, UnitAnnotations
 
 
 class PodMarks:

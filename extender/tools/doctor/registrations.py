@@ -5,7 +5,7 @@ from typing import Any
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, decode
 from extender.kube.resources import PODS, POLICIES, Resource
-from extender.state import PROBE
+from extender.state.pods.pods import PROBE
 from extender.tools.doctor.findings import CHART, Finding, Level, Shell
 from extender.tools.doctor.installations import Installation
 

@@ -16,7 +16,7 @@ from extender.features.autoscaling.signs import FINDING, Finding
 from extender.features.cache.datasets import REFERENCE_SCHEME
 from extender.features.feature import handlers
 from extender.features.ips.events import NO_IP_ANNOTATION
-from extender.features.ips.handlers import sandbox_failures_handler
+from extender.features.ips.handlers import failure_reports_handler
 from extender.features.ips.limits import IpLimits
 from extender.features.load.sources.node_usage import LoadPoller
 from extender.features.load.thresholds import THRESHOLDS_ANNOTATION
@@ -119,9 +119,9 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
     cluster = new_cluster(config.changed(AutoscalingConfig, enabled="auto"))  # it may be opened with any config
     annotations = {*_ANNOTATIONS, config.ip.capacity_annotation}
     conditions = {"PodScheduled", "PodResizePending", _HAS_SANDBOX, "Ready", config.ip.condition}
-    wanted, manifests = handlers(cluster), []
+    wanted, manifests, ip_events = handlers(cluster), [], cluster[IpLimits].events
     if not config.ip.reads("events"):
-        wanted.append(sandbox_failures_handler(cluster[IpLimits].events.record))
+        wanted.append(failure_reports_handler(lambda one, now: ip_events.record(one.uid, one.first, one.last, now)))
     without_ip: dict[str, dict[str, Any]] = {}  # the metadata of such pods, by UID
     async with connect(kubeconfig, context) as client:
         for handler in wanted:
@@ -141,7 +141,7 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
                 annotations.update(key for unit in policy.spec.units for key in unit.pod_annotations)
         await LoadPoller(client, cluster).poll()
         pod_usage = await _pod_usage(client, cluster)
-    for uid in without_ip.keys() & cluster[IpLimits].events.failures.keys():
+    for uid in without_ip.keys() & ip_events.failures.keys():
         without_ip[uid].setdefault("annotations", {})[NO_IP_ANNOTATION] = "true"
     cluster.advance(time.time())
     manifests.append(_manifest(FINDING, Finding.of(cluster)))

@@ -11,7 +11,8 @@ from cachetools import TTLCache
 
 from extender.base.jit import Mask
 from extender.features.ips.config import IpConfig
-from extender.features.ips.handlers import sandbox_failures_handler
+from extender.features.ips.events import Report
+from extender.features.ips.handlers import failure_reports_handler
 from extender.features.ips.limits import IpLimits
 from extender.features.load.thresholds import NodeThresholds
 from extender.features.rebalance.config import RebalanceConfig
@@ -58,7 +59,7 @@ class Observer:
         self._our_schedulers = profiles_of(*ours)
         self._followed: TTLCache[str, _Followed] = TTLCache(_MOST_FOLLOWED, _FOLLOWED_SECONDS)  # by UID
         self.ledger = Ledger(time.time())
-        handler = sandbox_failures_handler(self._note_failure)
+        handler = failure_reports_handler(self._note_failure)
         self._failures = Informer(client, handler, cluster.problems, cluster.config.api.watch_timeout)
         for result in (AGREED, ALLOWED, REFUSED):
             metrics.SHADOW_PLACEMENTS.labels(result)  # from 0, or Prometheus would miss the first of each
@@ -103,15 +104,15 @@ class Observer:
             metrics.SHADOW_REFUSALS.labels(judgement.rule).inc()
             log.info("%s: we would have refused %s: %s", pod.key, node, judgement.reason)
 
-    def _note_failure(self, uid: str, first: float, last: float, _now: float) -> None:
-        followed = self._followed.get(uid)
+    def _note_failure(self, report: Report, _now: float) -> None:
+        followed = self._followed.get(report.uid)
         if followed is None or followed.got_no_ip:
             return
-        followed.first_failure = min(followed.first_failure, first)
-        if last >= followed.first_failure + self._cluster.config[IpConfig].stuck_after:
+        followed.first_failure = min(followed.first_failure, report.first)
+        if report.last >= followed.first_failure + self._cluster.config[IpConfig].stuck_after:
             followed.got_no_ip = True
             metrics.SHADOW_OUTCOMES.labels(followed.judgement.result, _NO_IP).inc()
-            self.ledger.count_outcome(uid, followed.workload, followed.judgement, "got_no_ip")
+            self.ledger.count_outcome(report.uid, followed.workload, followed.judgement, "got_no_ip")
 
     def _hot_nodes(self) -> Mask:
         nodes, latest = self._cluster.nodes, self._cluster.usage.latest

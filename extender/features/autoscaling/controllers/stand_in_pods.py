@@ -21,7 +21,8 @@ from extender.kube.pods import pod_deletion, pod_reason
 from extender.kube.resources import CONFIG_MAPS, PODS
 from extender.runtime.pacing import in_slices
 from extender.runtime.writes import WriteQueue
-from extender.state import UNSCHEDULABLE, Cluster, reduce_pod
+from extender.state import Cluster, reduce_pod
+from extender.state.pods.pods import UNSCHEDULABLE
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,8 @@ from extender.features.autoscaling.scale_up.template import record_of
 from extender.features.autoscaling.scale_up.waiting import equivalence_group, is_waiting
 from extender.kube import objects
 from extender.moves.candidate import Candidate
-from extender.state import UNSCHEDULABLE, ZONE_LABEL, Pod
+from extender.state import ZONE_LABEL, Pod
+from extender.state.pods.pods import UNSCHEDULABLE
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.autoscaler import Autoscaler
 from extender.tools.simulate.model.site import Replica, Site

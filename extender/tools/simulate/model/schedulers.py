@@ -11,7 +11,8 @@ from extender.features.load.config import LoadConfig
 from extender.features.load.thresholds import NodeThresholds
 from extender.kube.objects import NodeSelector
 from extender.scheduling import STATUSES, Placer, fit, scoring, unit_affinity
-from extender.state import REPLICATING_KINDS, RESOURCES, ZONE_LABEL, Cluster, Load, Pod, PolicyUnit
+from extender.state import RESOURCES, ZONE_LABEL, Cluster, Load, Pod, PolicyUnit
+from extender.state.pods.pods import REPLICATING_KINDS
 from extender.tools.simulate.model import plugins
 from extender.tools.simulate.model.census import Census
 from extender.tools.simulate.model.site import Site
