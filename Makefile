@@ -4,7 +4,7 @@ BIN := .venv/bin
 VERSIONS ?= 1.29 1.31 1.34
 CLUSTER_TESTS := tests/e2e --ignore=tests/e2e/test_packaging.py
 
-.PHONY: run test test-fast mutate test-versions test-image lint bench simulate-faults soak install manifests
+.PHONY: run test test-fast mutate test-scores test-versions test-image lint bench simulate-faults soak install manifests
 
 run: install
 	$(BIN)/extender serve --demo
@@ -40,6 +40,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m bench $(ONLY)
+
+test-scores: install
+	$(BIN)/python -m tests.differential $(or $(CASES),10000) $(or $(SEED),0)
 
 simulate-faults: install
 	$(BIN)/python -m tests.simulation $(or $(SCHEDULES),2000) $(or $(SEED),0)

@@ -22,6 +22,7 @@ PARTS = {
     "simulator": simulation.speed,
     "traces": simulation.traces,
     "rollouts": rollouts.spreading,
+    "uneven": rollouts.in_uneven_zones,
     "recreate": rollouts.recreating,
     "packing": rollouts.packing,
 }

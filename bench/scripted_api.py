@@ -32,6 +32,7 @@ class Api:
         self._lists = {
             "/api/v1/nodes": rendered(world.node, world.nodes),
             "/api/v1/pods": (world.pod, world.pods),
+            "/api/v1/services": rendered(world.service, world.workloads),
             "/api/v1/persistentvolumeclaims": rendered(world.pvc, world.datasets),
             "/apis/data.fluid.io/v1alpha1/datasets": rendered(world.dataset, world.datasets),
             "/apis/scheduling.alibabacloud.com/v1alpha1/resourcepolicies": rendered(world.policy, world.policies),

@@ -19,6 +19,7 @@ CONFIG = {"load": {"thresholds": {"cpu": 65, "memory": 95}}}
 REPLICAS = 30
 IN_FLIGHT = 8  # wrk binds nothing, so a request takes over an earlier one's UID, which ends that reservation
 WORKLOADS_A_NAMESPACE = 100
+_IMAGE = "example.com/team/application:2025.01.01-1a2b3c4"
 _LONG_AGO = "2025-01-01T00:00:00Z"
 
 
@@ -55,7 +56,7 @@ def _pod_template() -> Json:
     """As a Deployment's running pod comes from the API server, with placeholders."""
     env = [{"name": f"SETTING_{index}", "value": f"https://service-{index}.internal/api"} for index in range(8)]
     mount = {"name": "token", "readOnly": True, "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}
-    image = "example.com/team/application:2025.01.01-1a2b3c4"
+    image = _IMAGE
     container = {
         "name": "main",
         "image": image,
@@ -157,8 +158,23 @@ class World:
         node = build.node(
             node_name(number), labels, cpu=64, memory="256Gi", ips=110, zone=f"zone-{number % 3}", SufficientIP=has_ips
         )
-        images = [{"names": [f"example.com/image-{index}@sha256:{'f' * 64}"], "sizeBytes": 1} for index in range(20)]
-        return node | {"status": node["status"] | {"images": images * bool(self.pods)}}
+        return node | {"status": node["status"] | {"images": self._images(number) if self.pods else []}}
+
+    def _images(self, number: int) -> list[Json]:
+        """Fifty, as a kubelet lists at most: ten that all nodes have, and those of workloads."""
+        of_workloads = Random(number).sample(range(max(self.workloads, 40)), 40)
+        names = [_IMAGE, *(f"example.com/agent-{index}:1" for index in range(9))]
+        names += [f"example.com/team/app-{workload}:2025.01.01-1a2b3c4" for workload in of_workloads]
+        return [
+            {"names": [f"{name.partition(':')[0]}@sha256:{'f' * 64}", name], "sizeBytes": 3 * 10**8} for name in names
+        ]
+
+    @property
+    def workloads(self) -> int:
+        return self.pods // REPLICAS
+
+    def service(self, workload: int) -> Json:
+        return build.service(f"app-{workload}", {"app": f"app-{workload}"}, namespace_of(workload))
 
     def reading(self, number: int) -> Json:
         return build.reading(node_name(number), cores_used(number), "80Gi", at=time.time())

@@ -2,7 +2,7 @@
 # Set it here, and not under config.
 schedulerName: scheduler-extender
 
-# The extender's config file; docs/reference.md lists the keys. Here, shortlist defaults to 1.
+# The extender's config file; docs/reference.md lists the keys.
 # If anything is set, a Job checks it with the new image before each install and upgrade.
 config: {}
 

@@ -22,7 +22,7 @@ from extender.app.leftovers import clean_up, other_installations
 from extender.app.replica import Lease
 from extender.base.documents import InputError
 from extender.base.escapes import log_to_stderr, printable
-from extender.features.registry import Config, new_cluster, read_config
+from extender.features.registry import Config, new_cluster, read_config, with_profiles_of
 from extender.kube.client import ApiError, connect
 from extender.server.listeners import Address, Tls
 from extender.server.scheduler_config import scheduler_config
@@ -52,12 +52,17 @@ Context = Annotated[str | None, _named("NAME", "A context of the kubeconfig. Def
 ClusterFiles = Annotated[list[Path] | None, _named("FILE...", "Read the cluster from manifests.", "--cluster")]
 Demo = Annotated[bool, typer.Option("--demo", help="Use the bundled demo.")]
 ConfigFile = Annotated[Path | None, _file("An ExtenderConfiguration.", "--config")]
+SchedulerConfigFile = Annotated[Path | None, _file("A KubeSchedulerConfiguration to score by.", "--scheduler-config")]
 Output = Annotated[Path | None, _file("YAML, or JSON if it ends in .json. Default: print YAML.", "--output", "-o")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
 def _config(path: Path | None) -> Config:
     return read_config(path) if path else Config()
+
+
+def _scored_as(path: Path | None, config: Config) -> Config:
+    return with_profiles_of(config, path) if path else config
 
 
 def _cluster_files(kubeconfig: Path | None, context: str | None, files: list[Path] | None, demo: bool) -> list[Path]:
@@ -111,6 +116,7 @@ def serve(
     files: ClusterFiles = None,
     demo: Demo = False,
     config: ConfigFile = None,
+    profiles: SchedulerConfigFile = None,
     listen: Annotated[str, typer.Option(help="Address of the verbs.")] = "127.0.0.1:8888",
     status_listen: Annotated[str, typer.Option(help="Address of health checks and metrics.")] = "127.0.0.1:8889",
     tls_cert_file: Annotated[Path | None, _file("Serve the verbs over TLS.")] = None,
@@ -147,7 +153,7 @@ def serve(
     if bool(webhook_listen) != bool(webhook_tls):
         raise InputError("--webhook-listen, --webhook-cert-file and --webhook-key-file go together")
     options = service.Options(
-        config=_config(config),
+        config=_scored_as(profiles, _config(config)),
         kubeconfig=kubeconfig,
         context=context,
         files=_cluster_files(kubeconfig, context, files, demo),
@@ -266,6 +272,7 @@ def explain(
     files: ClusterFiles = None,
     demo: Demo = False,
     config: ConfigFile = None,
+    profiles: SchedulerConfigFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Say where a pod would go and why, or what keeps it Pending. Writes nothing."""
@@ -273,10 +280,10 @@ def explain(
     from extender.tools.explain.terminal import print_explanation
 
     if files := _cluster_files(kubeconfig, context, files, demo):
-        cluster = new_cluster(_config(config))
+        cluster = new_cluster(_scored_as(profiles, _config(config)))
         source = subject.from_files(cluster, files, pod, namespace)
     else:
-        cluster = new_cluster(_given_or_installed(config, kubeconfig, context))
+        cluster = new_cluster(_scored_as(profiles, _given_or_installed(config, kubeconfig, context)))
         source = uvloop.run(subject.from_live(cluster, kubeconfig, pod, namespace, context))
     (_print_json if as_json else print_explanation)(explanation.explain(cluster, source, time.time()))
 

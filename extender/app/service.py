@@ -124,6 +124,10 @@ async def serve(options: Options) -> None:
     try:
         async with AsyncExitStack() as stack:
             cluster = new_cluster(_at_home(_harmless(options.config) if options.is_shadow else options.config))
+            for name in {
+                name for one in cluster.profiles.values() for name in one.unknown if cluster.config.shortlist == 1
+            }:
+                log.warning("the score plugin %s has no say while shortlist is 1", name)
             if options.files:
                 load_manifests(cluster, read_manifests(options.files), time.time())
                 replica = Replica(cluster)

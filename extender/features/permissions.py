@@ -56,6 +56,7 @@ CORE_PERMISSIONS = (
         Permission("list watch", one, "Where a pod could go")
         for one in (resources.STORAGE_CLASSES, resources.STORAGE_CAPACITIES)
     ),
+    Permission("list watch", resources.SERVICES, "Spreading"),
     Permission("list watch", resources.BUDGETS, "Preemption"),
     Permission("patch", resources.PODS, "Retries, and a unit's marks"),
     Permission("create", resources.PODS, "Placing pods", "binding"),

@@ -1,11 +1,11 @@
 """Lists the features, and makes of them a config and a cluster."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from extender.base.documents import InputError, read_document, validated
+from extender.base.documents import InputError, Model, read_document, validated
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.feature import AutoscalingFeature
 from extender.features.cache.config import CacheConfig
@@ -19,9 +19,11 @@ from extender.features.permissions import CORE_PERMISSIONS
 from extender.features.rebalance.config import RebalanceConfig
 from extender.features.rebalance.feature import RebalanceFeature
 from extender.features.resource_policy.feature import ResourcePolicyFeature
+from extender.kube.objects import Json
 from extender.moves.recent import Moves
 from extender.scheduling import Profile
 from extender.scheduling.core import CorePlugin
+from extender.scheduling.plugin import SUM
 from extender.state import Cluster, CoreConfig
 
 FEATURES: tuple[type[Feature], ...] = (
@@ -34,10 +36,11 @@ FEATURES: tuple[type[Feature], ...] = (
 )
 # A later step only breaks the ties of those before it. The scorers of one step are added up.
 RANKING = (
+    "kubelet",
     "rebalancing",
-    "taints",
     "cache",
     "earlier tries",
+    SUM,
     "spread",
     "pods that got no IP",
     "scale-down",
@@ -82,6 +85,16 @@ def read_config(path: Path) -> Config:
                 "from any other, save the config that it holds as a file"
             )
     return validated(document, Config, path)
+
+
+class _SchedulerConfig(Model, extra="ignore"):
+    kind: Literal["KubeSchedulerConfiguration"]
+    profiles: tuple[Json, ...] = ()
+
+
+def with_profiles_of(config: Config, path: Path) -> Config:
+    profiles = validated(read_document(path), _SchedulerConfig, path).profiles
+    return config.model_copy(update={"profiles": validated({"profiles": profiles}, CoreConfig, path).profiles})
 
 
 def new_cluster(config: CoreConfig) -> Cluster:

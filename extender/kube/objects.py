@@ -203,6 +203,7 @@ class Port(Struct):
 
 class Container(Struct):
     name: str = ""
+    image: str = ""
     resources: Resources = msgspec.field(default_factory=Resources)
     restart_policy: str = ""
     ports: tuple[Port, ...] = ()
@@ -259,19 +260,15 @@ class PodSpec(Struct):
         return [one for one in self.topology_spread_constraints if one.when_unsatisfiable != "ScheduleAnyway"]
 
     @property
+    def images(self) -> list[str]:
+        """One for each container, spelled as nodes list them."""
+        names = (one.image for one in (*self.init_containers, *(self.containers or ())))
+        return [name if name.rfind(":") > name.rfind("/") else f"{name}:latest" for name in names]
+
+    @property
     def reach(self) -> Hashable:
         """Equal for specs whose selectors and tolerations admit the same nodes."""
         return frozenset(self.node_selector.items()), self.affinity.node_affinity.required, self.tolerations
-
-    @property
-    def has_soft_preferences(self) -> bool:
-        affinity = self.affinity
-        return bool(
-            affinity.node_affinity.preferred
-            or affinity.pod_affinity.preferred
-            or affinity.pod_anti_affinity.preferred
-            or any(one.when_unsatisfiable == "ScheduleAnyway" for one in self.topology_spread_constraints)
-        )
 
 
 class Started(Struct):
@@ -382,16 +379,30 @@ class NodeAddress(Struct):
     address: str = ""
 
 
+class Image(Struct):
+    names: tuple[str, ...] | None = None
+    size_bytes: int = 0
+
+
 class NodeStatus(Struct):
     allocatable: dict[str, Quantity] = {}
     capacity: dict[str, Quantity] = {}
     conditions: tuple[Condition, ...] = ()
     addresses: tuple[NodeAddress, ...] = ()
+    images: tuple[Image, ...] = ()
 
 
 class Node(Object):
     spec: NodeSpec = msgspec.field(default_factory=NodeSpec)
     status: NodeStatus = msgspec.field(default_factory=NodeStatus)
+
+
+class ServiceSpec(Struct):
+    selector: dict[str, str] = {}
+
+
+class Service(Object):
+    spec: ServiceSpec = msgspec.field(default_factory=ServiceSpec)
 
 
 class PvcSpec(Struct):

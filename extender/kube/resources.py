@@ -56,6 +56,7 @@ class Address(NamedTuple):
 
 NODES = Resource("Node", "v1", "nodes")
 PODS = Resource("Pod", "v1", "pods")
+SERVICES = Resource("Service", "v1", "services")
 PVCS = Resource("PersistentVolumeClaim", "v1", "persistentvolumeclaims")
 VOLUMES = Resource("PersistentVolume", "v1", "persistentvolumes")
 EVENTS = Resource("Event", "v1", "events")

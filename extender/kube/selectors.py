@@ -5,6 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from extender.kube.objects import LabelSelector, Requirement
 
+Label = tuple[str, str]
+Selector = tuple[Requirement, ...]  # unlike a LabelSelector, it can be a key
+
 _INTEGER = re.compile(r"[+-]?[0-9]{1,18}")
 
 
@@ -28,6 +31,20 @@ def selects(selector: LabelSelector, labels: Mapping[str, str]) -> bool:
     return selector.match_labels.items() <= labels.items() and all(
         satisfies(labels.get(requirement.key), requirement) for requirement in selector.match_expressions
     )
+
+
+def requirements_of(selector: LabelSelector) -> Selector:
+    equal = (Requirement(key, "In", (value,)) for key, value in sorted(selector.match_labels.items()))
+    return *equal, *selector.match_expressions
+
+
+def matches(selector: Selector, labels: Mapping[str, str]) -> bool:
+    return all(satisfies(labels.get(one.key), one) for one in selector)
+
+
+def needed_labels(selector: Selector) -> list[Label]:
+    """Every match has all of these, so an index can be searched by any."""
+    return [(one.key, one.values[0]) for one in selector if one.operator == "In" and len(one.values) == 1]
 
 
 def allows(requirements: Iterable[Requirement], labels: Mapping[str, str]) -> bool:

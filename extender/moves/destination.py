@@ -18,9 +18,8 @@ class PlannedDestination(Scorer, frozen=True):
     def prepare(cls, context: SchedulingContext) -> Self | None:
         if context.move is None:
             return None
-        row_of, keeps_its_choice = context.cluster.nodes.row_of, context.pod.spec.has_soft_preferences
-        destination = _NO_ROW if keeps_its_choice else row_of.get(context.move.destination, _NO_ROW)
-        return cls(destination, row_of.get(context.move.source, _NO_ROW))
+        row_of = context.cluster.nodes.row_of
+        return cls(row_of.get(context.move.destination, _NO_ROW), row_of.get(context.move.source, _NO_ROW))
 
     def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
         costs[:] = rows == self.source

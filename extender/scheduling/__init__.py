@@ -3,7 +3,7 @@
 from extender.scheduling.advice import warnings_about
 from extender.scheduling.context import Replaced, SchedulingContext
 from extender.scheduling.evaluation import Evaluation, evaluate
-from extender.scheduling.load_shares import MOST_BUSYNESS, shares_in_use
+from extender.scheduling.load_shares import MOST_BUSYNESS, missing_readings, shares_in_use
 from extender.scheduling.neighbours import shunning
 from extender.scheduling.placer import Placer
 from extender.scheduling.plugin import Plugin, Profile, Rule, Scorer

@@ -6,8 +6,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from extender.base.jit import Ints
+from extender.base.jit import FloatTable, Ints
+from extender.kube.selectors import Selector, matches
 from extender.state import ZONE_LABEL, Cluster, Load, Pod, PolicyUnit, Reservation, Reserved, Stage
+from extender.state.pods.index import ORDINAL_LABELS
+from extender.state.profiles import SchedulerProfile
 
 
 class History(NamedTuple):
@@ -47,14 +50,17 @@ class SchedulingContext:
     own_reservation: Reservation | None = field(init=False)  # never counted, so that the pod is not in its own way
     outranked: list[Reservation] = field(init=False)  # of nominated pods that must give way; never counted either
     reserved: Reserved = field(init=False)
+    profile: SchedulerProfile = field(init=False)
+    load_shares: tuple[Ints, FloatTable] | None = field(init=False, default=None)  # as last worked out
 
     def __post_init__(self) -> None:
         reservations = self.cluster.reservations
+        self.profile = self.cluster.profiles[self.pod.scheduler]
         self.load = self.cluster.estimates.of(self.pod, self.now)
         self.own_reservation = reservations.open.get(self.pod.uid)
         self.outranked = [one for one in reservations.nominated.values() if self._outranks(one.pod)]
         supposes = self.own_reservation or self.outranked or self.trials
-        self.reserved = reservations.held.supposing(self._changes()) if supposes else reservations.held
+        self.reserved = reservations.held.supposing(self.changes()) if supposes else reservations.held
 
     def _outranks(self, other: Pod) -> bool:
         """Among nominated pods of one priority the oldest wins, or each would keep the other out."""
@@ -67,7 +73,8 @@ class SchedulingContext:
     def uncounted(self) -> list[Reservation]:
         return [self.own_reservation, *self.outranked] if self.own_reservation else self.outranked
 
-    def _changes(self) -> Iterator[tuple[Reservation, int]]:
+    def changes(self) -> Iterator[tuple[Reservation, int]]:
+        """To the cluster's reservations: 1 for each that is supposed, and -1 for each that does not count."""
         yield from ((reservation, -1) for reservation in self.uncounted())
         yield from ((trial, 1) for trial in self.trials)
 
@@ -81,6 +88,30 @@ class SchedulingContext:
         tried = [trial.pod for trial in self.trials if trial.unit == unit and with_reserved]
         return unit.policy.has_room(unit.position, self.pod, with_reserved=with_reserved, without=gone, beside=tried)
 
+    def by_row(self, rows: Sequence[int]) -> Ints:
+        return np.bincount(np.asarray(rows, np.int64), minlength=self.cluster.rows.capacity)
+
+    def pods_by_row(self, namespaces: Collection[str], selector: Selector, *, with_terminating: bool) -> Ints:
+        """Those that match, bound or reserved."""
+
+        def is_match(pod: Pod) -> bool:
+            is_counted = pod.namespace in namespaces and (with_terminating or not pod.terminating)
+            return is_counted and matches(selector, pod.labels)
+
+        cluster = self.cluster
+        if ORDINAL_LABELS.isdisjoint(one.key for one in selector):
+            counts = self.by_row(cluster.pod_index.matching(namespaces, selector, with_terminating=with_terminating))
+        else:
+            rows = [pod.row for name in namespaces for pod in cluster.pods_in.get(name, ()) if is_match(pod)]
+            counts = self.by_row(
+                rows + [one.rows[0] for one in cluster.reservations.open.values() if is_match(one.pod)]
+            )
+        for reservation, sign in self.changes():
+            counts[reservation.rows[0]] += sign * is_match(reservation.pod)
+        for pod in () if with_terminating else self.leaving:
+            counts[pod.row] -= is_match(pod)
+        return counts
+
     def peers_in_zone(self, peers: Ints) -> Ints:
         """By row, the sum over its zone of what `peers_by_row` gives."""
         zones = self.cluster.nodes.labels.codes(ZONE_LABEL)
@@ -89,8 +120,8 @@ class SchedulingContext:
     def peers_by_row(self) -> Ints:
         peers = self.pod.peers
         assert peers
-        counts = self.cluster.spread.by_row(peers, self.cluster.rows.capacity)
-        for reservation, sign in self._changes():
+        counts = self.by_row(self.cluster.pod_index.peers.get(peers, ()))
+        for reservation, sign in self.changes():
             counts[reservation.rows[0]] += sign * (reservation.pod.peers == peers)
         for pod in self.leaving:
             counts[pod.row] -= pod.peers == peers and not pod.terminating

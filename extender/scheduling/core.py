@@ -4,11 +4,19 @@ from extender.scheduling.plugin import Plugin
 from extender.scheduling.rules.nominated import HeldRoom
 from extender.scheduling.rules.unknown import NoBindingInDoubt, ReadPolicies, SeenNode
 from extender.scheduling.scorers.devices import StrandedDevices
+from extender.scheduling.scorers.images import ImageLocality
+from extender.scheduling.scorers.kubelet import KubeletRejections
+from extender.scheduling.scorers.node_affinity import NodeAffinity
+from extender.scheduling.scorers.pod_affinity import InterPodAffinity
+from extender.scheduling.scorers.replicas import ReplicaSpread
 from extender.scheduling.scorers.retries import FailedTries
-from extender.scheduling.scorers.spread import ReplicaSpread
-from extender.scheduling.scorers.taints import SoftTaints
+from extender.scheduling.scorers.taints import TaintToleration
+from extender.scheduling.scorers.topology_spread import SpreadUnlessPacked
 
 
 class CorePlugin(Plugin):
     rules = NoBindingInDoubt, ReadPolicies, SeenNode, HeldRoom
-    scorers = SoftTaints, FailedTries, ReplicaSpread, StrandedDevices
+    scorers = (
+        *(TaintToleration, NodeAffinity, SpreadUnlessPacked, InterPodAffinity, ImageLocality),
+        *(KubeletRejections, FailedTries, ReplicaSpread, StrandedDevices),
+    )

@@ -28,9 +28,9 @@ class Evaluation:
         return len(self.ranking.rows) == 0
 
     def shortlist(self) -> Ints:
-        """What filter returns, as indexes into the offer. A pod with preferences of its own gets every node."""
+        """What filter returns, as indexes into the offer."""
         context = self.context
-        picks = self.ranking.shortlist(0 if context.pod.spec.has_soft_preferences else context.cluster.config.shortlist)
+        picks = self.ranking.shortlist(context.cluster.config.shortlist)
         plugins = context.cluster[Profile].plugins if len(picks) > 1 else ()
         return picks if all(one.may_reserve_widely(context, context.rows.take(picks)) for one in plugins) else picks[:1]
 

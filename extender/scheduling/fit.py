@@ -44,6 +44,8 @@ def objections(
     yield TAINTED, barred(nodes, spec)
     if spec.node_selector or spec.affinity.node_affinity.required:
         yield UNSELECTED, unselected(nodes, spec)
+    if added := cluster.profiles[pod.scheduler].args.added_affinity.required:
+        yield UNSELECTED, ~nodes.selected_by(added)
     for resource, amount in pod.resources.requests.items():
         if amount:
             free = nodes.allocatable[resource] - nodes.requested[resource]

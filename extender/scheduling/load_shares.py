@@ -2,33 +2,69 @@
 
 import numpy as np
 
-from extender.base.jit import FloatCube, FloatTable, Ints, kernel, unsigned
+from extender.base.jit import FloatCube, FloatTable, Ints, Mask, kernel, unsigned
 from extender.scheduling.context import SchedulingContext
-from extender.state import LIKELY, Load, UsageColumns
+from extender.state import LIKELY, Load, UsageColumns, UsageConfig
 
 _SHARE_OF_NOTHING = 10.0  # a node of unknown or zero size ranks as far overfull
-_WEIGHT_OF_REQUESTS = 0.02  # of nodes that are equally busy, the one that has promised less is the safer
+_MARGIN_OF_DOUBT = 0.1  # a node whose reading is missing counts as so much busier than the mean of the others
 MOST_BUSYNESS = 2.0  # overfull nodes keep their order, but never count for this much
+
+
+def missing_readings(context: SchedulingContext) -> Mask:
+    """By row, the nodes that should have a reading, as others do. A new or empty node has little to hide."""
+    nodes, usage = context.cluster.nodes, context.cluster.usage
+    if not (fresh := usage.fresh(context.now)).any():
+        return fresh
+    is_new = nodes.created > context.now - context.cluster.config[UsageConfig].expiry
+    missing: Mask = ~fresh & ((usage.read_at > 0) | (~is_new & (nodes.reschedulable > 0)))
+    return missing
+
+
+@kernel
+def _mean_share(usage: UsageColumns, size: FloatTable, resource: int) -> float:
+    fresh_after, read_at, measured, unreported = usage
+    used, total = 0.0, 1.0
+    for row in range(len(read_at)):
+        if read_at[row] > fresh_after:
+            used, total = used + measured[row, resource] + unreported[row, resource], total + size[row, resource]
+    return used / total
 
 
 @kernel
 def _shares(
-    rows: Ints, usage: UsageColumns, assumed: FloatTable, reserved: FloatCube, size: FloatTable, load: Load
+    rows: Ints,
+    usage: UsageColumns,
+    missing: Mask,
+    assumed: FloatTable,
+    reserved: FloatCube,
+    size: FloatTable,
+    load: Load,
 ) -> FloatTable:
     fresh_after, read_at, measured, unreported = usage
     shares = np.empty((2, len(rows)))
-    for index in range(len(rows)):
-        row = unsigned(rows[index])
-        is_fresh = read_at[row] > fresh_after
-        for resource in range(2):
-            used = measured[row, resource] + unreported[row, resource] if is_fresh else assumed[row, resource]
+    for resource in range(2):
+        least = _mean_share(usage, size, resource) + _MARGIN_OF_DOUBT if missing.any() else 0.0
+        for index in range(len(rows)):
+            row = unsigned(rows[index])
+            used = measured[row, resource] + unreported[row, resource]
+            if missing[row]:
+                used = max(used * (read_at[row] > 0), assumed[row, resource], least * size[row, resource])
+            elif read_at[row] <= fresh_after:
+                used = assumed[row, resource]
             used += reserved[row, LIKELY, resource] + load[resource]
-            used += _WEIGHT_OF_REQUESTS * (assumed[row, resource] - used) * is_fresh
             shares[resource, index] = used / size[row, resource] if size[row, resource] > 0 else _SHARE_OF_NOTHING
     return shares
 
 
 def shares_in_use(context: SchedulingContext, rows: Ints) -> FloatTable:
-    """For CPU and for memory, the share of each node in use once the pod is on it."""
-    nodes, usage = context.cluster.nodes, context.cluster.usage.columns(context.now)
-    return _shares(rows, usage, nodes.assumed_load, context.reserved.load, nodes.size, context.load)
+    """For CPU and for memory, the share of each node in use once the pod is on it. Callers must not alter it."""
+    if context.load_shares is None or context.load_shares[0] is not rows:
+        nodes, usage, reserved = (
+            context.cluster.nodes,
+            context.cluster.usage.columns(context.now),
+            context.reserved.load,
+        )
+        shares = _shares(rows, usage, missing_readings(context), nodes.assumed_load, reserved, nodes.size, context.load)
+        context.load_shares = rows, shares
+    return context.load_shares[1]

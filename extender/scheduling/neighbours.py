@@ -8,8 +8,7 @@ from extender.base.jit import Floats, Ints, Mask
 from extender.kube.objects import LabelSelector, PodAffinityTerm, SpreadConstraint
 from extender.kube.selectors import satisfies, selects
 from extender.state import Cluster, Pod, Reservation
-
-_NAME_LABEL = "kubernetes.io/metadata.name"  # the API server puts it on each namespace
+from extender.state.pods.affinity import NAMESPACE_LABEL
 
 
 def covers(cluster: Cluster, owner: Pod, term: PodAffinityTerm, namespace: str) -> bool | None:
@@ -17,9 +16,9 @@ def covers(cluster: Cluster, owner: Pod, term: PodAffinityTerm, namespace: str) 
     if (selector := term.namespace_selector) is None or namespace in term.namespaces:
         return namespace in (term.namespaces or [owner.namespace])
     if (labels := cluster.namespaces.get(namespace)) is not None:
-        return selects(selector, labels | {_NAME_LABEL: namespace})
-    answers = [namespace == value if key == _NAME_LABEL else None for key, value in selector.match_labels.items()]
-    answers += [satisfies(namespace, one) if one.key == _NAME_LABEL else None for one in selector.match_expressions]
+        return selects(selector, labels | {NAMESPACE_LABEL: namespace})
+    answers = [namespace == value if key == NAMESPACE_LABEL else None for key, value in selector.match_labels.items()]
+    answers += [satisfies(namespace, one) if one.key == NAMESPACE_LABEL else None for one in selector.match_expressions]
     return False if False in answers else None if None in answers else True
 
 

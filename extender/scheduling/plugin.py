@@ -4,11 +4,14 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import msgspec
+import numpy as np
 
 from extender.base.jit import Bytes, Floats, Ints, Mask
 from extender.scheduling.context import Replaced, SchedulingContext
 from extender.scheduling.status import Detail, Status
 from extender.state import Pod, PolicyUnit
+
+SUM = "sum"  # the step of the ranking in which scores are weighed against each other
 
 
 class Rule(msgspec.Struct, frozen=True):
@@ -34,19 +37,42 @@ class Rule(msgspec.Struct, frozen=True):
 class Scorer(msgspec.Struct, frozen=True):
     """An instance is the scorer as prepared for one pod."""
 
-    name: ClassVar[str]  # of its step in the ranking
-    # Its best node changes with each pod placed. So kube-scheduler must take the very node that the reservation counts
-    # on, unless the pod has preferences of its own, to which such a scorer gives way.
-    follows_reservations: ClassVar[bool] = False
+    name: ClassVar[str]  # of its step in the ranking, or of its share of the sum
+    is_summed: ClassVar[bool] = False  # its costs are in kube-scheduler's points
+    shuns: ClassVar[bool] = False  # though it comes after the sum, a node that it sets back gains nothing by being cool
+    is_heat: ClassVar[bool] = False
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
         """None skips the scorer."""
         return cls()
 
+    @classmethod
+    def step(cls) -> str:
+        return SUM if cls.is_summed else cls.name
+
     def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
         """Fill in a cost for each row. Lower is better."""
         raise NotImplementedError
+
+
+class ScorePlugin(Scorer, frozen=True):
+    """One of kube-scheduler's own, by its formula and with the weight that the pod's profile gives it."""
+
+    is_summed = True
+    plugin: ClassVar[str]
+
+    @property
+    def is_preference(self) -> bool:
+        """Whether a pod's spec asked for it."""
+        return False
+
+    def normalized(self, context: SchedulingContext, rows: Ints) -> Ints:
+        """From 0 to 100. Higher is better."""
+        raise NotImplementedError
+
+    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
+        np.multiply(self.normalized(context, rows), -context.profile.weights.get(self.plugin, 0), out=costs)
 
 
 class Plugin:
@@ -99,11 +125,13 @@ class Plugin:
 class Profile(NamedTuple):
     plugins: Sequence[Plugin]
     rules: list[type[Rule]]  # those that relax come last
-    scorers: list[type[Scorer]]  # the last step is never skipped, and is the one that prioritize grades
+    scorers: list[type[Scorer]]  # the last step is never skipped
 
     @classmethod
     def of(cls, plugins: Sequence[Plugin], ranking: Sequence[str]) -> "Profile":
         rules = sorted((rule for one in plugins for rule in one.rules), key=lambda rule: rule.relaxes)
         assert all(rule.statuses for rule in rules)
-        scorers = sorted((scorer for one in plugins for scorer in one.scorers), key=lambda one: ranking.index(one.name))
+        scorers = sorted(
+            (scorer for one in plugins for scorer in one.scorers), key=lambda one: ranking.index(one.step())
+        )
         return cls(plugins, rules, scorers)

@@ -1,13 +1,14 @@
 """Ranks the nodes that pass by the scorers, in order, and cuts the ranking to a shortlist."""
 
 import zlib
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from extender.base.jit import Bytes, FloatTable, Ints, kernel
+from extender.base.jit import Bytes, Floats, FloatTable, Ints, kernel
 from extender.scheduling.context import SchedulingContext
-from extender.scheduling.plugin import Profile, Scorer
+from extender.scheduling.plugin import SUM, Profile, ScorePlugin, Scorer
 from extender.scheduling.status import OK
 
 _JITTER = 4e-7  # varies ties between pods
@@ -50,8 +51,9 @@ def _best(costs: FloatTable, rows: Ints, wanted: int, seed: int) -> Ints:
 class Ranking(NamedTuple):
     positions: Ints  # where each node that passes stands in the offer
     rows: Ints
-    scorers: list[Scorer]  # the first of each step
+    steps: list[str]
     costs: FloatTable  # by step, then node
+    shares: dict[str, Floats]  # of the sum, by scorer
     seed: int
 
     def best(self, count: int) -> Ints:
@@ -59,9 +61,13 @@ class Ranking(NamedTuple):
         return _best(self.costs, self.rows, count, self.seed)
 
     def behind_on(self, index: int, tie: float = 0) -> str | None:
-        """The first scorer that sets the node behind the best, by more than `tie`."""
-        (differing,) = np.nonzero(np.abs(self.costs[:, index] - self.costs[:, self.best(1)[0]]) > tie)
-        return self.scorers[differing[0]].name if len(differing) else None
+        """The first step that sets the node behind the best by more than `tie`; in the sum, the gravest share."""
+        best = self.best(1)[0]
+        (differing,) = np.nonzero(np.abs(self.costs[:, index] - self.costs[:, best]) > tie)
+        step = self.steps[differing[0]] if len(differing) else None
+        if step == SUM:
+            return max(self.shares, key=lambda name: float(self.shares[name][index] - self.shares[name][best]))
+        return step
 
     def shortlist(self, length: int) -> Ints:
         """Indexes into the offer, the best first. A length of 0 gives all, the rest in no order."""
@@ -72,17 +78,43 @@ class Ranking(NamedTuple):
         return everyone
 
 
+_Scored = list[tuple[Scorer, Floats]]
+
+
+def _level_heat(scored: _Scored) -> None:
+    """Nodes that we shun are often the coolest for that very reason."""
+    for shunning in (costs for scorer, costs in scored if scorer.shuns):
+        for heat in (costs for scorer, costs in scored if scorer.is_heat):
+            np.maximum(heat, heat[shunning == shunning.min()].min(), out=heat)
+
+
+def _preference_missed(scored: _Scored) -> Floats | None:
+    """By how much each node meets pods' preferences less than kube-scheduler's pick. It counts a second time.
+
+    That pick stays the best among cool nodes, and only a node that is far hotter gives a strong preference up.
+    """
+    stock = [(scorer, costs) for scorer, costs in scored if isinstance(scorer, ScorePlugin)]
+    if not (preferences := [costs for scorer, costs in stock if scorer.is_preference]):
+        return None
+    preferred, total = reduce(np.add, preferences), reduce(np.add, [costs for _, costs in stock])
+    missed: Floats = np.maximum(preferred - preferred[total == total.min()].max(), 0)
+    return missed
+
+
 def rank(context: SchedulingContext, statuses: Bytes) -> Ranking:
     positions, rows = _passing(statuses, context.rows)
-    is_ranked = len(rows) > 0 and not context.limits_only
-    steps: dict[str, list[Scorer]] = {}
-    for scorer in context.cluster[Profile].scorers if is_ranked else ():
-        if (prepared := scorer.prepare(context)) is not None:
-            steps.setdefault(scorer.name, []).append(prepared)
-    costs = np.empty((len(steps), len(rows)))
-    for total, (first, *others) in zip(costs, steps.values(), strict=True):
-        first.score(context, rows, total)
-        for other in others:
-            other.score(context, rows, more := np.empty(len(rows)))
-            total += more
-    return Ranking(positions, rows, [step[0] for step in steps.values()], costs, zlib.crc32(context.pod.uid.encode()))
+    scored: _Scored = []
+    for kind in context.cluster[Profile].scorers if len(rows) and not context.limits_only else ():
+        if (scorer := kind.prepare(context)) is not None:
+            scorer.score(context, rows, costs := np.empty(len(rows)))
+            scored.append((scorer, costs))
+    _level_heat(scored)
+    shares = {scorer.name: costs for scorer, costs in scored if scorer.is_summed}
+    steps: dict[str, Floats] = {}
+    for scorer, costs in scored:
+        step = scorer.step()
+        steps[step] = steps[step] + costs if step in steps else costs
+    if (missed := _preference_missed(scored)) is not None:
+        shares["preference"], steps[SUM] = missed, steps[SUM] + missed
+    table = np.array(list(steps.values())).reshape(len(steps), len(rows))
+    return Ranking(positions, rows, list(steps), table, shares, zlib.crc32(context.pod.uid.encode()))

@@ -1,27 +1,22 @@
-"""The ranking as prioritize's whole numbers from 0 to 10.
+"""The ranking as prioritize's whole numbers from 0 to 10, for a shortlist of more than one.
 
-The scorers before load sort the nodes into classes. Each class gets a band of scores, and load decides within it.
-The best class stands clear of the rest by more than kube-scheduler's own scores usually differ.
+The steps before the sum sort the nodes into classes. Each class gets a band of scores, and the rest decide within it.
+The best class stands clear of the others by more than kube-scheduler's own scores usually differ.
 """
 
 import numpy as np
 
-from extender.base.jit import Floats, Ints, kernel
+from extender.base.jit import Floats, FloatTable, Ints, kernel
 from extender.scheduling.evaluation import Evaluation
-from extender.scheduling.ranking import Ranking
-from extender.scheduling.scorers.spread import ReplicaSpread
+from extender.scheduling.plugin import SUM
 from extender.state import UsageConfig
 
 MAX_SCORE = 10
 WEIGHT = 5  # in the scheduler's config; one of our points is then worth 50 of kube-scheduler's
 
-# The least difference in load that is worth a point. A pod's own preference earns 200 from
-# kube-scheduler, so with the coarser step it outweighs anything under 35% of a node.
-_LOAD_STEP = 0.05
-_LOAD_STEP_WITH_PREFERENCES = 0.1
-
-# Beside a node that kube-scheduler must take: 350 of its points, more than spreading and resources together.
-_RUNNER_UP_SCORES = 3, 2
+_POINT = WEIGHT * 100 // MAX_SCORE
+_LOAD_STEP = 0.05  # the least difference in load that is worth a point
+_FOR_A_LATER_STEP = 3  # outweighs kube-scheduler's resource scores, which would undo packing
 
 # The lowest score of the best class, and the highest of the rest. With more classes the gap is narrower.
 _BETWEEN_TWO_CLASSES, _AMONG_MORE = (7, 3), (8, 5)
@@ -59,37 +54,13 @@ def _favourite(evaluation: Evaluation) -> int:
     return int(ranking.best(1)[0])
 
 
-def _classes(ranking: Ranking) -> tuple[Ints, int]:
+def _classes(costs: FloatTable) -> tuple[Ints, int]:
     """Each node's class, numbered from 0 for the best, and how many there are."""
-    classes = np.zeros(len(ranking.rows), np.int64)
-    for scorer, costs in zip(ranking.scorers[:-1], ranking.costs, strict=False):
-        if not scorer.follows_reservations:
-            levels = np.unique(costs, return_inverse=True)[1]
-            classes = np.unique(classes * len(levels) + levels, return_inverse=True)[1]
+    classes = np.zeros(costs.shape[1], np.int64)
+    for of_step in costs:
+        levels = np.unique(of_step, return_inverse=True)[1]
+        classes = np.unique(classes * len(levels) + levels, return_inverse=True)[1]
     return classes, int(classes.max()) + 1
-
-
-def _decisive(ranking: Ranking, favourite: int) -> Ints:
-    scores = np.ones(len(ranking.rows), np.int64)
-    runners_up = [index for index in ranking.best(len(_RUNNER_UP_SCORES) + 1).tolist() if index != favourite]
-    for index, points in zip([favourite, *runners_up], (MAX_SCORE, *_RUNNER_UP_SCORES), strict=False):
-        scores[index] = points
-    return scores
-
-
-def _graded(evaluation: Evaluation, favourite: int | None) -> Ints:
-    context, ranking = evaluation.context, evaluation.ranking
-    (classes, count), loads = _classes(ranking), ranking.costs[-1]
-    if favourite is not None:  # no node outscores it by being cooler, or load would undo kube-scheduler's spreading
-        loads = np.where(classes == classes[favourite], np.maximum(loads, loads[favourite]), loads)
-    step = _LOAD_STEP_WITH_PREFERENCES if context.pod.spec.has_soft_preferences else _LOAD_STEP
-    bands = _bands(count, has_rejections=len(ranking.rows) < len(context.rows))
-    scores = _in_bands(classes, *bands, loads, step * context.cluster.config[UsageConfig].rank_weight)
-    for scorer, costs in zip(ranking.scorers, ranking.costs, strict=True):
-        # The favourite may be the only top scorer in its zone, and would often lose to the many in fuller ones.
-        if favourite is not None and isinstance(scorer, ReplicaSpread):
-            scores[(costs > costs[favourite]) & (scores == MAX_SCORE)] -= 1
-    return scores
 
 
 def score(evaluation: Evaluation) -> Ints:
@@ -98,9 +69,13 @@ def score(evaluation: Evaluation) -> Ints:
     scores = np.zeros(len(context.rows), np.int64)
     if evaluation.is_rejected:
         return scores
-    favourite = _favourite(evaluation) if any(scorer.follows_reservations for scorer in ranking.scorers) else None
-    if favourite is None or context.pod.spec.has_soft_preferences:
-        scores[ranking.positions] = _graded(evaluation, favourite)
-    else:
-        scores[ranking.positions] = _decisive(ranking, favourite)
+    favourite, at = _favourite(evaluation), ranking.steps.index(SUM)
+    classes, count = _classes(ranking.costs[:at])
+    tops, bottoms = _bands(count, has_rejections=len(ranking.rows) < len(context.rows))
+    # No node of its class outscores the favourite, on which the pod's reservation counts.
+    behind = np.maximum(ranking.costs[at:] - ranking.costs[at:, favourite, None], 0) * (classes == classes[favourite])
+    loads = np.where(classes == classes[favourite], behind[-1], ranking.costs[-1])
+    by_load = _in_bands(classes, tops, bottoms, loads, _LOAD_STEP * context.cluster.config[UsageConfig].rank_weight)
+    lost = np.ceil(behind[0] / _POINT) + _FOR_A_LATER_STEP * behind[1:-1].any(axis=0)
+    scores[ranking.positions] = np.maximum(by_load - lost, bottoms[classes])
     return scores

@@ -14,12 +14,15 @@ from extender.state.budgets import Budgets
 from extender.state.config import CoreConfig, UsageConfig
 from extender.state.nodes.nodes import Nodes
 from extender.state.nodes.rows import UNKNOWN, Rows
+from extender.state.pods.index import PodIndex
 from extender.state.pods.losses import Losses
 from extender.state.pods.pods import Pod, Workload
-from extender.state.pods.spread import Spread
+from extender.state.pods.turned_away import TurnedAway
+from extender.state.profiles import SchedulerProfiles
 from extender.state.reservations.nominations import NominationTracker
 from extender.state.reservations.reservations import POSSIBLE, Reservations
 from extender.state.schedulers import Schedulers
+from extender.state.services import Services
 from extender.state.units.inventory import Inventory
 from extender.state.units.policies import Invalid, Policies, intended_selector, policy_in_force
 from extender.state.units.policy import Policy, PolicyUnit
@@ -53,14 +56,17 @@ class Cluster:
         self.nodes = Nodes(config, self.rows)
         self.usage = Usage(config[UsageConfig], self.rows)
         self.estimates = Estimates()
-        self.spread = Spread()
-        self.reservations = Reservations(self.rows, self.spread)
+        self.pod_index = PodIndex()
+        self.reservations = Reservations(self.rows, self.pod_index)
         self.schedulers = Schedulers(config.scheduler_name)
+        self.profiles = SchedulerProfiles(config.profiles)
         self.policies = Policies(self.nodes, self.schedulers, config.policy.virtual_node_selector.keys())
         self.inventory = Inventory(config.policy, self.nodes)
         self.storage = Storage()
         self.device_classes: dict[str, set[str]] = {}  # the extended resources that each supplies
         self.losses = Losses(self.nodes)
+        self.turned_away = TurnedAway()
+        self.services = Services()
         self.budgets = Budgets()
         self.problems = Problems()
         self.pods: dict[str, Pod] = {}  # unfinished pods, by UID
@@ -163,6 +169,8 @@ class Cluster:
             self.about_to_bind.emit(old, pod.node, now)
         if pod.finished or (old and old.node and old.node != pod.node):  # only in files can a pod change its node
             self.remove_pod(pod.uid, now, last_seen=pod)
+        if pod.is_turned_away and pod.node:
+            self.turned_away.note(pod, now)
         if not pod.finished:
             self._put(pod, self.pods.get(pod.uid), now)
         self.inventory.observe(pod, old is not None, now)
@@ -215,8 +223,7 @@ class Cluster:
     def _count(self, pod: Pod, sign: int) -> None:
         self.nodes.count(pod, sign)
         self.bound_counted.emit(pod, sign)
-        if pod.peers and not pod.terminating:
-            self.spread.count(pod.peers, pod.row, sign)
+        self.pod_index.count(pod, pod.row, sign)
 
     def _withdraw(self, pod: Pod) -> PolicyUnit | None:
         if pod.workload:

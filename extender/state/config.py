@@ -4,10 +4,12 @@ import math
 from functools import cache
 from typing import Annotated, Literal, Self, cast
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from extender.base.documents import M, Model
 from extender.base.values import Duration, Name, Period, Weight
+from extender.kube.objects import Json
+from extender.state.profiles import read_profile
 
 _MOST_READINGS = 360
 DEFAULT_SCHEDULER = "default-scheduler"
@@ -67,6 +69,11 @@ class WebhookConfig(Model):
     unit_affinity: bool | None = None  # give pods their units as node affinity; unset, those with a hard spread
 
 
+def _readable(profile: Json) -> Json:
+    read_profile(profile)
+    return profile
+
+
 @cache
 def _key_of(config: type[Model], section: type[Model]) -> str:
     return next(key for key, field in config.model_fields.items() if isinstance(field.default, section))
@@ -78,7 +85,8 @@ class CoreConfig(Model):
     api_version: Literal["scheduler-extender/v1alpha1"] = "scheduler-extender/v1alpha1"
     kind: Literal["ExtenderConfiguration"] = "ExtenderConfiguration"
     scheduler_name: Name | None = None  # the scheduler that calls us; the chart sets it
-    shortlist: Annotated[int, Field(ge=0, le=1_000_000)] = 16  # how many nodes filter returns; 0 is all
+    shortlist: Annotated[int, Field(ge=0, le=1_000_000)] = 1  # how many nodes filter returns; 0 is all
+    profiles: tuple[Annotated[Json, AfterValidator(_readable)], ...] = ()  # kube-scheduler's, for their scoring
     devices: DevicesConfig = DevicesConfig()
     policy: PolicyConfig = PolicyConfig()
     claims: ReservationsConfig = ReservationsConfig()

@@ -55,10 +55,12 @@ def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
     no_class = Optional("a pod whose volume is still to be made gets no stand-in")
     no_capacities = Optional("a pod that waits for disk space may get no stand-in")
     no_devices = Optional("a device that no node lists is taken to be missing")
+    no_services = Optional("pods that share only a Service are spread by their labels")
     no_policies = depended_on(cluster, POLICIES)._replace(patience=15)
     no_pvcs = depended_on(cluster, PVCS)
     no_budgets = depended_on(cluster, BUDGETS)._replace(loss="no pod is preempted for its IP")
     policies, pvcs, budgets = cluster.policies.sources.keys, cluster.pvcs.orders.keys, cluster.budgets
+    services = cluster.services
     return [
         EventHandler(
             NODES, Node, cluster.set_node, cluster.remove_node, cluster.nodes.existing, by_name, only_metadata(Node)
@@ -72,5 +74,8 @@ def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
         kept_in(classes, resources.STORAGE_CLASSES, StorageClass, lambda one: one, key=by_name, optional=no_class),
         kept_in(capacities, resources.STORAGE_CAPACITIES, objects.StorageCapacity, capacity_of, optional=no_capacities),
         kept_in(devices, DEVICE_CLASSES, DeviceClass, DeviceClass.supplied, key=by_name, optional=no_devices),
+        EventHandler(
+            resources.SERVICES, objects.Service, services.put, services.remove, services.keys, optional=no_services
+        ),
         EventHandler(BUDGETS, Budget, budgets.put, budgets.remove, budgets.keys, optional=no_budgets, is_saved=False),
     ]

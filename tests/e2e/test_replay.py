@@ -5,8 +5,8 @@ from random import Random
 from statistics import fmean, stdev
 
 from extender.state.pods.pods import reduce_pod
+from extender.state.units.shares import Census
 from extender.tools.simulate.compare import read_setting
-from extender.tools.simulate.model.census import Census
 from extender.tools.simulate.model.run import Run
 from extender.tools.simulate.model.schedulers import Stock
 from extender.tools.simulate.model.today import measure_today

@@ -82,6 +82,16 @@ def deployment(name, replicas, labels=None, *, strategy=None, **options):
     }
 
 
+def service(name, selector, namespace="default"):
+    metadata = {"name": name, "namespace": namespace}
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": metadata,
+        "spec": {"selector": selector, "clusterIP": "None"},
+    }
+
+
 def unit(pool_name, cap=None, **more):
     return {"resource": "ecs", "nodeSelector": {"pool": pool_name}} | ({} if cap is None else {"max": cap}) | more
 

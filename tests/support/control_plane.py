@@ -184,9 +184,11 @@ class ControlPlane(ExitStack):
                 status = {"phase": "Running", "conditions": [*pod["status"].get("conditions", []), ready]}
                 self.patch(pod, {"status": status}, "/status")
 
-    def scheduler(self, config, wrapper=()):
+    def scheduler(self, config, *flags, wrapper=()):
         file = write_yaml(self.folder / f"scheduler-{time.monotonic_ns()}.yaml", config)
-        return Process(self.folder, [*wrapper, program("kube-scheduler"), f"--config={file}", "--secure-port=0"])
+        return Process(
+            self.folder, [*wrapper, program("kube-scheduler"), f"--config={file}", "--secure-port=0", *flags]
+        )
 
     def controller_manager(self):
         flags = [
@@ -210,6 +212,8 @@ class ControlPlane(ExitStack):
         label = "scheduler-extender/config"  # by which `explain` would find these configs
         for one in self.call("GET", f"/api/v1/configmaps?labelSelector={label}")["items"]:
             self.patch(one | {"apiVersion": "v1", "kind": "ConfigMap"}, {"metadata": {"labels": {label: None}}})
+        for one in self.call("GET", "/api/v1/namespaces/default/services")["items"]:
+            self.delete(one | {"apiVersion": "v1", "kind": "Service"})
         paths = [f"{api}/namespaces/default/{plural}" for api, plurals in namespaced.items() for plural in plurals]
         for path in [*paths, "/api/v1/nodes", "/api/v1/persistentvolumes"]:
             self.call("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}, allow=[404])

@@ -70,7 +70,7 @@ class World:
         cluster = self.cluster
         columns = [column.tobytes() for table in self.tables() for column in columns_of(table)]
         tallies = [repr(policy._tallies) for policy in cluster.policies.valid.values()]
-        spread = {peers: sorted(rows) for peers, rows in cluster.spread._rows.items()}
+        spread = {peers: sorted(rows) for peers, rows in cluster.pod_index.peers.items()}
         return columns, tallies, list(cluster.reservations.open.values()), spread
 
     def delete(self, name):
@@ -93,6 +93,13 @@ class World:
     def passing(self, pod, names=None):
         """What filter would answer, best first, without a reservation."""
         return [self.offer(names)[0][pick] for pick in self.decide(pod, names).shortlist()]
+
+    def points(self, pod, share):
+        """One share of the sum, by node."""
+        ranking = self.decide(pod).ranking
+        return {
+            self.cluster.nodes.names[row]: -cost for row, cost in zip(ranking.rows, ranking.shares[share], strict=True)
+        }
 
     def allowed(self, pod, names=None):
         """The nodes that pass, on the shortlist or not."""

@@ -108,8 +108,8 @@ subjects:
 {{- $_ := set $autoscaling "image" (printf "%s/stand-in/never-runs:1" (trimSuffix "/" .Values.global.imageRegistry)) }}
 {{- end }}
 {{- $_ := set $fixed "autoscaling" $autoscaling }}
-{{- if kindIs "invalid" (.Values.config).shortlist }}
-{{- $_ := set $fixed "shortlist" 1 }}
+{{- if and .Values.kubeScheduler.pluginConfig (not (.Values.config).profiles) }}
+{{- $_ := set $fixed "profiles" (list (dict "schedulerName" .Values.schedulerName "pluginConfig" .Values.kubeScheduler.pluginConfig)) }}
 {{- end }}
 {{- mergeOverwrite (deepCopy (.Values.config | default dict)) $fixed | toYaml }}
 {{- end }}

@@ -15,6 +15,7 @@ from extender.state import POSSIBLE
 
 class FailingSandboxes(Scorer, frozen=True):
     name = "pods that got no IP"
+    shuns = True
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:

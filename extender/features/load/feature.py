@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from extender.features.feature import Feature
 from extender.features.load.config import LoadConfig
+from extender.features.load.heat import Heat, Overload
 from extender.features.load.metrics import FRESH_NODES
 from extender.features.load.packing import Packing
 from extender.features.load.real_load import RealLoad
@@ -21,7 +22,7 @@ from extender.state import Cluster
 
 class LoadFeature(Feature):
     rules = (Thresholds,)
-    scorers = Packing, RealLoad
+    scorers = Heat, Overload, Packing, RealLoad
     permissions = (
         Permission("list", NODE_METRICS, "Load", when=("load.source=auto|load.source=metrics-server",)),
         Permission("list", KOORDINATOR_METRICS, "Load", when=("load.source=auto|load.source=koordinator",)),

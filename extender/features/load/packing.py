@@ -7,16 +7,16 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.features.load.config import LoadConfig
 from extender.features.load.real_load import fill
-from extender.scheduling import SchedulingContext, Scorer, shares_in_use
+from extender.scheduling import SchedulingContext, Scorer, missing_readings, shares_in_use
 from extender.state import LIKELY
 
-_WELL_FILLED, _LIGHT, _EMPTY, _OVER_TARGET = range(4)  # the best first
+_WELL_FILLED, _LIGHT, _UNREAD, _EMPTY, _OVER_TARGET = range(5)  # the best first
 _WELL_FILLED_FROM = 0.5  # of the target; a node below it is one that we hope to see emptied
 
 
 class Packing(Scorer, frozen=True):
     name = "packing"
-    follows_reservations = True
+    shuns = True
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
@@ -26,6 +26,7 @@ class Packing(Scorer, frozen=True):
         filled = fill(context, shares_in_use(context, rows))
         is_empty = context.cluster.nodes.reschedulable[rows] + context.reserved.pods[rows, LIKELY] == 0
         costs[:] = np.where(filled >= _WELL_FILLED_FROM, _WELL_FILLED, _LIGHT)
+        costs[missing_readings(context)[rows]] = _UNREAD
         costs[is_empty], costs[filled > 1] = _EMPTY, _OVER_TARGET
         if context.pod.peers:  # replicas keep apart among the nodes that will stay anyway
             peers = context.peers_by_row()[rows] * (costs != _LIGHT)

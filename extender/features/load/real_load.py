@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from extender.base.jit import Floats, FloatTable, Ints, kernel
+from extender.base.jit import Floats, FloatTable, Ints, kernel, unsigned
 from extender.features.load.config import LoadConfig
+from extender.features.load.heat import doubts
 from extender.scheduling import MOST_BUSYNESS, SchedulingContext, Scorer, shares_in_use
 from extender.state import RESOURCES, Load
 
 # CPU use swings and memory use creeps, so CPU needs more headroom. These are Koordinator's default thresholds.
 _TROUBLE_AT = {"cpu": 0.65, "memory": 0.95}
+_WEIGHT_OF_REQUESTS = 0.02  # of nodes that are equally busy, the one that has promised less is the safer
 _EMPTY_WHEN_PACKING = 0.5  # what an empty node costs; one at the target costs nothing
 
 
@@ -20,12 +22,23 @@ def fill(context: SchedulingContext, shares: FloatTable) -> Floats:
 
 
 @kernel
-def _busyness(shares: FloatTable, weights: Load, busyness: Floats) -> None:
+def _busyness(
+    rows: Ints,
+    shares: FloatTable,
+    doubt: Floats,
+    assumed: FloatTable,
+    size: FloatTable,
+    weights: Load,
+    busyness: Floats,
+) -> None:
     """A fourth-power mean, so that plenty of one resource cannot hide a shortage of the other."""
-    for index in range(len(busyness)):
-        cpu, memory = shares[0, index] ** 2, shares[1, index] ** 2
-        total = (weights[0] * cpu * cpu + weights[1] * memory * memory) / (weights[0] + weights[1])
-        busyness[index] = np.sqrt(np.sqrt(total))
+    for index in range(len(rows)):
+        row, total = unsigned(rows[index]), 0.0
+        for resource in range(2):
+            share = shares[resource, index] + doubt[index] * (resource == 0)
+            share += _WEIGHT_OF_REQUESTS * (assumed[row, resource] / max(size[row, resource], 1) - share)
+            total += weights[resource] * (share * share) ** 2
+        busyness[index] = np.sqrt(np.sqrt(total / (weights[0] + weights[1])))
 
 
 @kernel
@@ -42,7 +55,8 @@ class RealLoad(Scorer, frozen=True):
     def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
         config, shares = context.cluster.config[LoadConfig], shares_in_use(context, rows)
         cpu, memory = (config.weights.get(name, 0.0) / _TROUBLE_AT[name] ** 4 for name in RESOURCES)
-        _busyness(shares, (cpu, memory), costs)
+        nodes = context.cluster.nodes
+        _busyness(rows, shares, doubts(context, rows), nodes.assumed_load, nodes.size, (cpu, memory), costs)
         if config.strategy == "pack":
             filled = fill(context, shares)
             costs[:] = np.where(filled > 1, _EMPTY_WHEN_PACKING + costs, _EMPTY_WHEN_PACKING * (1 - filled))

@@ -15,7 +15,7 @@ _OVERLOADED_FROM = 0.85  # of CPU or memory: such a node is no better than one w
 
 class StrandedDevices(Scorer, frozen=True):
     name = "devices"
-    follows_reservations = True
+    shuns = True
 
     wanted: tuple[tuple[str, int], ...]
 

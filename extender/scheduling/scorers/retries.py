@@ -12,7 +12,6 @@ from extender.state import ZONE_LABEL
 
 class FailedTries(Scorer, frozen=True):
     name = "earlier tries"
-    follows_reservations = True
 
     tried: tuple[int, ...]
 

@@ -1,24 +1,22 @@
-"""Nodes with a PreferNoSchedule taint that the pod does not tolerate come last."""
+"""TaintToleration: the fewer PreferNoSchedule taints that the pod does not tolerate, the better."""
 
 from typing import Self
 
-from extender.base.jit import Floats, Ints
-from extender.kube.objects import Toleration
+from extender.base.jit import Ints
 from extender.scheduling.context import SchedulingContext
-from extender.scheduling.plugin import Scorer
+from extender.scheduling.plugin import ScorePlugin
 
 _EFFECT = "PreferNoSchedule"
 
 
-class SoftTaints(Scorer, frozen=True):
+class TaintToleration(ScorePlugin, frozen=True):
     name = "taints"
-
-    tolerations: tuple[Toleration, ...]
+    plugin = "TaintToleration"
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
-        is_in_use = any(taint.startswith(_EFFECT) for taint in context.cluster.nodes.taints.values)
-        return cls(context.pod.spec.tolerations) if is_in_use else None
+        return cls() if any(taint.startswith(_EFFECT) for taint in context.cluster.nodes.taints.values) else None
 
-    def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
-        costs[:] = context.cluster.nodes.untolerated(self.tolerations, _EFFECT).take(rows)
+    def normalized(self, context: SchedulingContext, rows: Ints) -> Ints:
+        counts = context.cluster.nodes.count_untolerated(context.pod.spec.tolerations, _EFFECT).take(rows)
+        return 100 - 100 * counts // max(int(counts.max()), 1)

@@ -9,12 +9,13 @@ from functools import lru_cache, partial
 import msgspec
 import numpy as np
 
-from extender.base.jit import Floats, Mask
+from extender.base.jit import Floats, Ints, Mask
 from extender.kube import objects
 from extender.kube.objects import Taint
 from extender.kube.quantity import Quantity, amounts
 from extender.state.config import RESOURCES, CoreConfig
 from extender.state.nodes.columns import ByResource
+from extender.state.nodes.images import Images
 from extender.state.nodes.labels import LabelIndex
 from extender.state.nodes.rows import UNKNOWN, Rows
 from extender.state.pods.pods import Pod
@@ -40,6 +41,10 @@ _NO_DEVICES = (
     "*.openshift.io/*",
     "*/fuse",
     "*/tun",
+    "tke.cloud.tencent.com/*",
+    "*[-/]eni",
+    "*[-/]ip",
+    "*[-/]ips",
 )
 
 
@@ -55,7 +60,6 @@ class Node:
     labels: dict[str, str] = field(default_factory=dict)
     taints: dict[str, str] = field(default_factory=dict)  # "<effect> <key>" to value
     pods: set[Pod] = field(default_factory=set)
-    created: float = 0.0
     addresses: tuple[str, ...] = ()
 
 
@@ -68,9 +72,11 @@ class Nodes:
         self.details = [Node()]
         self.labels = LabelIndex(capacity)
         self.taints = LabelIndex(capacity)
+        self.images = Images()
         self.out_of_stock: dict[int, frozenset[str]] = {}
 
         self.present = np.zeros(capacity, np.bool_)
+        self.created = np.zeros(capacity)
         self.virtual = np.zeros(capacity, np.bool_)
         self.has_devices = np.zeros(capacity, np.bool_)
         self.has_had_devices = False
@@ -144,6 +150,7 @@ class Nodes:
     def clear(self, row: int) -> None:
         self._reset(row)
         self._relabel(row, {}, ())
+        self.images.replace(row, ())
 
     def update(self, node: objects.Node) -> list[str]:
         """Returns the faults in its annotations, which are then ignored."""
@@ -155,9 +162,10 @@ class Nodes:
         labels = {sys.intern(key): sys.intern(value) for key, value in metadata.labels.items()}
         labels[NAME_FIELD] = metadata.name  # so that matchFields is one more label selector
         self._relabel(row, labels, node.spec.taints + (_CORDON,) * node.spec.unschedulable)
+        self.images.replace(row, node.status.images)
         self.present[row] = True
         self.virtual[row] = self._config.policy.virtual_node_selector.items() <= labels.items()
-        self.details[row].created = objects.epoch(metadata.creation_timestamp)
+        self.created[row] = objects.epoch(metadata.creation_timestamp)
         self.details[row].addresses = tuple(one.address for one in node.status.addresses)
         self.allocatable.add(row, allocatable)
         if any(amount and self.is_device(resource) for resource, amount in allocatable.items()):
@@ -210,16 +218,18 @@ class Nodes:
 
     def untolerated(self, tolerations: tuple[objects.Toleration, ...], *effects: str) -> Mask:
         """The rows with a taint of one of these effects that none of the tolerations covers."""
+        return self.taints.memo((tolerations, effects), lambda: self.count_untolerated(tolerations, *effects) > 0)
 
+    def count_untolerated(self, tolerations: tuple[objects.Toleration, ...], *effects: str) -> Ints:
         def bars(effect: str, key: str, value: str | None) -> bool:
             return value is not None and not any(one.tolerates(Taint(key, value, effect)) for one in tolerations)
 
-        def build() -> Mask:
-            mask = np.zeros(self.capacity, np.bool_)
+        def build() -> Ints:
+            counts = np.zeros(self.capacity, np.int64)
             for taint in self.taints.values:
                 effect, _, key = taint.partition(" ")
                 if effect in effects:
-                    mask |= self.taints.where(taint, partial(bars, effect, key))
-            return mask
+                    counts += self.taints.where(taint, partial(bars, effect, key))
+            return counts
 
-        return self.taints.memo((tolerations, effects), build)
+        return self.taints.memo(("count", tolerations, effects), build)

@@ -1,12 +1,27 @@
 """The rows that stand for nodes. A row is reused, so whatever is kept by row must follow `released`."""
 
+from array import array
+from typing import TypeVar
+
 import numpy as np
 
 from extender.base.signals import Signal
 from extender.state.nodes.columns import columns_of, grow_columns
 
+K = TypeVar("K")
+
 UNKNOWN = 0  # the row that stands for every node we have not seen: no labels, no limits, no reading
 _FIRST_CAPACITY = 64
+
+
+def count_row(rows: "dict[K, array[int]]", key: K, row: int, sign: int) -> None:
+    """List a row once more under the key, or with a `sign` of -1 once less."""
+    if sign > 0:
+        rows.setdefault(key, array("i")).append(row)
+    elif len(rows[key]) > 1:
+        rows[key].remove(row)
+    else:
+        del rows[key]
 
 
 class Rows:

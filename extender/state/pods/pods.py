@@ -10,6 +10,7 @@ import msgspec
 
 from extender.kube import objects
 from extender.kube.objects import condition, epoch
+from extender.state.pods.affinity import AffinityTerm, affinity_terms
 from extender.state.pods.resources import PodResources, resources_of
 
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
@@ -103,6 +104,8 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     pending: Pending | None
     ip: str = ""
     has_other_networks: bool = False
+    affinity_terms: tuple[AffinityTerm, ...] = ()
+    is_turned_away: bool = False  # by its kubelet
     row: int = 0
     usage_slot: int = 0
 
@@ -215,7 +218,6 @@ def _peers(pod: objects.Pod, workload: Workload | None) -> Peers | None:
         return None
     if workload and workload.kind in REPLICATING_KINDS:
         return _shared_peers(workload, None if workload.kind == "StatefulSet" else _revision(labels)[1])
-    # kube-scheduler spreads other pods by their Service, which most likely selects these labels.
     app = [f"{key}={labels[key]}" for key in _APP_LABELS if key in labels] if labels else []
     if workload and not app:
         return _shared_peers(workload, None)
@@ -284,4 +286,6 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
         pending=None if node else _pending(pod, scheduling),
         ip=status.pod_ip,
         has_other_networks=not annotations.keys().isdisjoint(_MULTUS_NETWORKS),
+        affinity_terms=affinity_terms(namespace, spec.affinity),
+        is_turned_away=status.phase == "Failed" and not started and status.reason not in ("", "DeadlineExceeded"),
     )

@@ -12,10 +12,11 @@ from extender.base.jit import FloatCube, Ints, IntTable, kernel
 from extender.base.signals import Signal
 from extender.state.nodes.columns import ByResource
 from extender.state.nodes.rows import Rows
+from extender.state.pods.index import PodIndex
 from extender.state.pods.pods import Pod
 from extender.state.pods.resources import Load
-from extender.state.pods.spread import Spread
 from extender.state.units.policy import PolicyUnit
+from extender.state.usage.estimates import doubt_about
 
 # The second index of the reservation columns.
 POSSIBLE = 0  # every reservation that includes the node
@@ -71,10 +72,12 @@ class Reserved:
         self.pods = np.zeros((capacity, 2), np.int64)
         self.ips = np.zeros((capacity, 2), np.int64)
         self.load = np.zeros((capacity, 2, 2))
-        self.extended = ByResource(capacity)  # on the likeliest node
+        self.doubt = np.zeros(capacity)  # on the likeliest node
+        self.extended = ByResource(capacity)  # likewise
 
     def count(self, reservation: Reservation, sign: int) -> None:
         _count(reservation.rows, sign, reservation.pod.needs_ip, reservation.load, self.pods, self.ips, self.load)
+        self.doubt[reservation.rows[0]] += sign * doubt_about(reservation.pod, reservation.load)
         if extended := reservation.pod.resources.extended:
             self.extended.add(reservation.rows[0], extended, sign)
 
@@ -88,19 +91,18 @@ class Reserved:
 
 
 class Reservations:
-    def __init__(self, rows: Rows, spread: Spread) -> None:
+    def __init__(self, rows: Rows, pod_index: PodIndex) -> None:
         self.open: dict[str, Reservation] = {}  # by pod UID
         self.nominated: dict[str, Reservation] = {}  # those at that stage
         self.held = Reserved(rows.capacity)
         self.settled: Signal[[]] = Signal()  # a reservation has ended, or its outcome has become known
-        self._spread = spread
+        self._pod_index = pod_index
         self._last_landing = (0.0, 0.0)  # when that reservation was made, and when it landed
         rows.keep(self.held)
 
     def _apply(self, reservation: Reservation, sign: int) -> None:
         self.held.count(reservation, sign)
-        if reservation.pod.peers:
-            self._spread.count(reservation.pod.peers, int(reservation.rows[0]), sign)
+        self._pod_index.count(reservation.pod, int(reservation.rows[0]), sign)
         if reservation.unit:
             reservation.unit.policy.count_reservation(reservation.unit.position, reservation.pod, sign)
         if reservation.stage is Stage.NOMINATED:

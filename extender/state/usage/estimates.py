@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from extender.state.pods.pods import REPLICATING_KINDS, Pod, Workload
 from extender.state.pods.resources import Load
 
+A_CORE = 1000
 _LEAST_SHARE = 0.1  # of its requests: replicas that idle now must not make a burst of them look free
+
+
+def doubt_about(pod: Pod, estimate: Load) -> float:
+    """The CPU that a pod with no history may use beyond its estimate: it may well keep a core busy."""
+    if estimate != pod.resources.estimate:
+        return 0
+    return max(min(pod.resources.limits.get("cpu") or A_CORE, A_CORE) - estimate[0], 0)
 
 
 class Estimates:

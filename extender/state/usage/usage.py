@@ -11,6 +11,7 @@ from extender.state.nodes.columns import Slots
 from extender.state.nodes.rows import Rows
 from extender.state.pods.pods import Pod
 from extender.state.pods.resources import Load
+from extender.state.usage.estimates import doubt_about
 
 _START, _END, _CPU, _MEMORY = range(4)  # the fields of a sample; an end of 0 marks an empty place
 _IN_WINDOW, _IN_LATEST = range(2)
@@ -93,6 +94,7 @@ class _PodSlots:
         self.rows = np.zeros(0, np.int64)
         self.since = np.zeros(0)
         self.estimates = np.zeros((0, 2))
+        self.doubts = np.zeros(0)
         self.shares = np.zeros(0)  # of the estimate, that the node's readings do not cover
         self.used = np.zeros((0, 2), np.float32)  # as last measured
         self.measured_at = np.zeros(0)
@@ -111,6 +113,7 @@ class Usage:
         self.latest = np.zeros((rows.capacity, 2))
         self.measured = np.zeros((rows.capacity, 2))  # over the window, less what departed pods used
         self.unreported = np.zeros((rows.capacity, 2))  # estimates for the pods that the window does not cover
+        self.doubt = np.zeros(rows.capacity)  # the CPU that those of them with no history may use beyond that
         self._aggregate = np.zeros((rows.capacity, 2))
         self._gone = np.zeros((rows.capacity, 2, 2))  # what departed pods add to the window, and to its latest reading
         self._horizon = config.window + config.expiry  # no window that counts reaches further back
@@ -124,6 +127,9 @@ class Usage:
     def fresh(self, now: float) -> Mask:
         """The nodes whose reading counts."""
         return self.read_at > self.fresh_after(now)
+
+    def has_readings(self, now: float) -> bool:
+        return bool(self.read_at.max() > self.fresh_after(now))
 
     def columns(self, now: float) -> UsageColumns:
         """For a kernel."""
@@ -162,6 +168,7 @@ class Usage:
         """Weigh each new or departed pod by the share of the window that now covers it."""
         pods = self._pods
         _fade(self._samples, pods.rows, pods.since, pods.estimates, pods.shares, self.unreported)
+        self.doubt[:] = np.bincount(pods.rows, pods.shares * pods.doubts, len(self.doubt))
         self._departed.drop(self._departed.spans[:, _END] <= now - self._horizon)
         self._gone[:] = 0
         self._discount(np.flatnonzero(self._departed.spans[:, _END]), slice(None))
@@ -180,6 +187,8 @@ class Usage:
         slot = pod.usage_slot = earlier.usage_slot if earlier else pods.slots.take()
         pods.rows[slot], pods.since[slot], pods.estimates[slot] = pod.row, pod.running_since, estimate
         _arrive(self._samples, pod.row, slot, pod.running_since, estimate, pods.shares, self.unreported)
+        pods.doubts[slot] = doubt_about(pod, estimate)
+        self.doubt[pod.row] += pods.shares[slot] * pods.doubts[slot]
 
     def remove(self, pod: Pod, now: float) -> None:
         """Only a measured load is taken out of the window: an estimate could make a hot node look idle."""
@@ -197,6 +206,7 @@ class Usage:
         pods, slot = self._pods, pod.usage_slot
         if share := pods.shares[slot]:
             self.unreported[pod.row] -= share * pods.estimates[slot]
+            self.doubt[pod.row] -= share * pods.doubts[slot]
             pods.shares[slot] = 0
 
     def _discount(self, places: Ints, rows: int | slice) -> None:

@@ -17,7 +17,16 @@ from extender.features.load.sources.node_usage import CLOCK_PROBLEM
 from extender.kube import objects
 from extender.kube.objects import Struct, timestamp
 from extender.kube.quantity import spelled
-from extender.scheduling import OK, Evaluation, SchedulingContext, evaluate, fit, scoring, unit_affinity
+from extender.scheduling import (
+    OK,
+    Evaluation,
+    SchedulingContext,
+    evaluate,
+    fit,
+    missing_readings,
+    scoring,
+    unit_affinity,
+)
 from extender.scheduling.advice import INVALID_POLICY, warnings_about
 from extender.scheduling.units import LATER_UNIT, Outcome, unit_nodes
 from extender.state import RESOURCES, Cluster, Pod, reduce_pod
@@ -49,7 +58,8 @@ class RankedNode(Struct):
     replicas_on_node: int
     pods: int  # those that keep the node from being removed
     has_reading: bool
-    total: float
+    scores: dict[str, int]  # each share of the sum, in kube-scheduler's points
+    total: float  # of the next three, which break the last ties
     cache: float
     load: float
     cache_node: float
@@ -93,6 +103,7 @@ class Explanation(Struct):
     nodes: int
     passing: int
     best: list[RankedNode]
+    decided_by: str | None  # what sets the best node ahead of the next; None for a tie
     refused: list[Refused]
     would_have_to_change: list[str]
     asked_to_grow: list[Asked]
@@ -139,7 +150,8 @@ def _best(evaluation: Evaluation, current_node: str) -> list[RankedNode]:
             figures = np.round([total, cache, total - cache - avoided, avoided, *percent], 2) + 0.0  # no "-0.0"
             near = int(context.peers_in_zone(peers)[row]), int(peers[row]), int(nodes.reschedulable[row])
             head = nodes.names[row], place, scores.get(row), ranking.behind_on(index)
-            best.append(RankedNode(*head, *near, is_fresh, *figures.tolist()))
+            shares = {name: -int(costs[index]) for name, costs in ranking.shares.items()}
+            best.append(RankedNode(*head, *near, is_fresh, shares, *figures.tolist()))
     return best
 
 
@@ -219,8 +231,14 @@ def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
         notes.append("Its node affinity does not name its policy's units as they are now; a new pod's would")
     elif given.units:
         notes.append("The webhook adds the units of its policy to its node affinity")
-    if pod.spec.has_soft_preferences:
-        notes.append("The pod has preferences of its own: kube-scheduler weighs them against the scores, not the order")
+    if turned_away := sorted(cluster.turned_away.of(pod.namespace, evaluation.context.now)):
+        notes.append(
+            f"The kubelet has lately rejected pods of this namespace on {', '.join(turned_away[:_BEST_SHOWN])}"
+        )
+    if missing_on := sorted(nodes.named(missing_readings(evaluation.context) & nodes.present)):
+        notes.append(
+            f"{len(missing_on)} node(s), such as {missing_on[0]}, lack a reading, and count as busier than most"
+        )
     if (load := cluster.config[LoadConfig]).strategy == "pack":
         notes.append(
             f"Nodes that hold pods are packed first, up to {load.target.cpu:g}% of CPU and {load.target.memory:g}% "
@@ -289,7 +307,8 @@ def explain(cluster: Cluster, source: objects.Pod, now: float) -> Explanation:
         estimate=_estimate(evaluation.context),
         nodes=int(cluster.nodes.present.sum()),
         passing=len(evaluation.ranking.rows),
-        best=_best(evaluation, source.spec.node_name),
+        best=(best := _best(evaluation, source.spec.node_name)),
+        decided_by=best[1].behind_on if best[1:] else None,
         refused=refused,
         would_have_to_change=changes or (_changes(evaluation, refused) if evaluation.is_rejected else []),
         asked_to_grow=_asked(cluster, pod),

@@ -115,6 +115,15 @@ async def _pod_usage(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
     return found
 
 
+def _keep_images(status: dict[str, Any], in_use: set[str]) -> None:
+    """All of them would be most of the file."""
+    listed = (
+        one | {"names": [name for name in one.get("names", ()) if name in in_use]} for one in status.pop("images", ())
+    )
+    if kept := [one for one in listed if one["names"]]:
+        status["images"] = kept
+
+
 async def snapshot(kubeconfig: Path | None, config: Config, context: str | None = None) -> dict[str, Any]:
     cluster = new_cluster(config.changed(AutoscalingConfig, enabled="auto"))  # it may be opened with any config
     annotations = {*_ANNOTATIONS, config.ip.capacity_annotation}
@@ -123,6 +132,7 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
     if not config.ip.reads("events"):
         wanted.append(failure_reports_handler(lambda one, now: ip_events.record(one.uid, one.first, one.last, now)))
     without_ip: dict[str, dict[str, Any]] = {}  # the metadata of such pods, by UID
+    images: set[str] = set()
     async with connect(kubeconfig, context) as client:
         for handler in wanted:
             for raw in await _listed(client, cluster, handler):
@@ -133,6 +143,7 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
                     log.warning("a %s is left out: %s", handler.resource.kind, error)
                     continue
                 if handler.is_saved and (not isinstance(item, objects.Pod) or item.uid in cluster.pods):
+                    images.update(item.spec.images if isinstance(item, objects.Pod) else ())
                     lacks_ip = _lacks_ip(item)  # before it is trimmed away
                     manifests.append(_manifest(handler.resource, _trimmed(item, annotations, conditions)))
                     if lacks_ip:
@@ -145,7 +156,9 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
         without_ip[uid].setdefault("annotations", {})[NO_IP_ANNOTATION] = "true"
     cluster.advance(time.time())
     manifests.append(_manifest(FINDING, Finding.of(cluster)))
-    for metadata in (one["metadata"] for one in manifests if one["kind"] == "Node"):
+    for node in (one for one in manifests if one["kind"] == "Node"):
+        _keep_images(node.get("status", {}), images)
+        metadata = node["metadata"]
         if noted := cluster[IpLimits].annotations_for(metadata["name"]):
             metadata.setdefault("annotations", {}).update(noted)
     return {"apiVersion": "v1", "kind": "List", "items": manifests + _readings(cluster) + pod_usage}

@@ -22,10 +22,9 @@ def _unit_row(unit: UnitState) -> list[object]:
 
 
 def _node_row(node: RankedNode) -> list[object]:
-    shares = (f"{share:+.1f}" for share in (node.total, node.cache, node.load, node.cache_node))
     use = f"{node.cpu_percent:.0f}%, {node.memory_percent:.0f}%" + ("" if node.has_reading else " (estimated)")
-    score, replicas = "-" if node.score is None else node.score, f"{node.replicas_in_zone}, {node.replicas_on_node}"
-    return [node.rank, node.name, score, node.behind_on or "", replicas, node.pods, *shares, use]
+    replicas, shares = f"{node.replicas_in_zone}, {node.replicas_on_node}", node.scores.values()
+    return [node.rank, node.name, node.behind_on or "", sum(shares), *shares, replicas, node.pods, node.cache, use]
 
 
 def _headline(one: Explanation) -> str:
@@ -49,9 +48,12 @@ def print_explanation(one: Explanation) -> None:
     console.print(f"Estimated use: {one.estimate.cpu} of CPU and {one.estimate.memory} of memory, from {basis}")
     if one.best:
         console.print("\nBest nodes, but for that" if one.cause else "\nBest nodes")
-        header = ["", "Node", "Score", "Behind on", "Replicas in zone, on node", "Pods"]
-        header += ["Total", "= cache", "+ load", "+ cache node", "CPU, memory in use"]
-        console.print(_table(header, map(_node_row, one.best)))
+        shares = (f"{'+' if index else '='} {name}" for index, name in enumerate(one.best[0].scores))
+        header = ["", "Node", "Behind on", "Points", *shares, "Replicas in zone, on node", "Pods", "Cache"]
+        console.print(_table([*header, "CPU, memory in use"], map(_node_row, one.best)))
+        if one.best[1:]:
+            decided = f"Decided by {one.decided_by}." if one.decided_by else "The first two are equal."
+            console.print(f"  {decided} Points are on kube-scheduler's scale, and load breaks their ties.")
         if limits := [ips for ips in one.ip_limits if any(ips.node == node.name for node in one.best)]:
             rows = ([ips.node, f"{ips.used} of {ips.limit}", f"{ips.source}: {ips.basis}"] for ips in limits)
             console.print("", _table(["Node", "IPs in use", "Source"], rows), sep="\n")

@@ -105,6 +105,7 @@ class UnneededNodes(Scorer, frozen=True):
     """While one is drained, the other unneeded nodes come last: a replacement there would keep them from going."""
 
     name = "scale-down"
+    shuns = True
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:

@@ -138,10 +138,10 @@ class IpTaints:
 
     def _worth_replacing(self, barren: set[int], now: float) -> set[int]:
         """The oldest of each zone, once it is not fresh: the fault may be its own, or may have passed."""
-        details = self._nodes.details
-        newest_first = sorted(barren, key=lambda row: (-details[row].created, row))
+        details, created = self._nodes.details, self._nodes.created
+        newest_first = sorted(barren, key=lambda row: (-created[row], row))
         oldest = {details[row].labels.get(ZONE_LABEL): row for row in newest_first}
-        return {row for row in oldest.values() if now > details[row].created + _FRESH_SECONDS}
+        return {row for row in oldest.values() if now > created[row] + _FRESH_SECONDS}
 
     def _awaited_by(self, daemon_set: DaemonSet, exhausted: Mask, now: float) -> Mask:
         """The controller makes no pod for a node whose taint its template does not tolerate, so the taint is lifted."""

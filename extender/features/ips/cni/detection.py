@@ -12,7 +12,7 @@ from extender.features.ips.cni import aws, azure, cilium
 from extender.features.ips.cni.pod_cidr import RangeUse
 from extender.features.ips.config import IpConfig
 from extender.kube import objects
-from extender.state import Nodes, Pod
+from extender.state import UNKNOWN, Nodes, Pod
 from extender.state.nodes.nodes import Node
 from extender.state.pods.pods import BRANCH_ENI
 
@@ -107,8 +107,8 @@ class Detector:
         if now < (until := went + _REPLACEMENT_SECONDS):
             self.awaiting_agent[name] = until
             return settings
-        node = self._details(name)
-        if now < (until := (node.created or now) + _NEW_SECONDS) and aws.may_run_agent(node.labels):
+        created = self._nodes.created[self._nodes.row_of.get(name, UNKNOWN)]
+        if now < (until := float(created or now) + _NEW_SECONDS) and aws.may_run_agent(self._details(name).labels):
             self.awaiting_agent[name] = until
             return self.agents.usual
         return None

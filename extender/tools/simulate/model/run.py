@@ -43,7 +43,7 @@ class Run:
         self._agenda = Agenda(setting.opening, setting.history.length + setting.scenario.duration)
         self._site = Site(setting, self._agenda)
         self._cluster, self._counts = self._site.cluster, self._site.measures.counts
-        self._scheduler = scheduler(self._cluster, Random(seed), self._site.census)
+        self._scheduler = scheduler(self._cluster, Random(seed), self._site.host_ports)
         self._rebalancer = Rebalancer(self._cluster) if rebalances else None
         self._scheduler_names = {group.blueprint.pod.spec.scheduler_name for group in setting.groups}  # all are ours
         self._controllers = {

@@ -9,17 +9,17 @@ import numpy as np
 from extender.base.jit import Floats, FloatTable, Ints, kernel
 from extender.features.load.config import LoadConfig
 from extender.features.load.thresholds import NodeThresholds
-from extender.kube.objects import NodeSelector
-from extender.scheduling import STATUSES, Placer, fit, scoring, unit_affinity
-from extender.state import RESOURCES, ZONE_LABEL, Cluster, Load, Pod, PolicyUnit
-from extender.state.pods.pods import REPLICATING_KINDS
-from extender.tools.simulate.model import plugins
-from extender.tools.simulate.model.census import Census
+from extender.scheduling import STATUSES, Placer, SchedulingContext, fit, scoring, unit_affinity
+from extender.scheduling.scorers.images import ImageLocality
+from extender.scheduling.scorers.node_affinity import NodeAffinity
+from extender.scheduling.scorers.pod_affinity import InterPodAffinity
+from extender.scheduling.scorers.taints import TaintToleration
+from extender.scheduling.scorers.topology_spread import PodTopologySpread
+from extender.state import RESOURCES, Cluster, Load, Pod, PolicyUnit
+from extender.tools.simulate.model.plugins import HostPorts, feasible_rows, objections
 from extender.tools.simulate.model.site import Site
 
-# kube-scheduler's weights for these plugins; its two resource scores weigh 1 each.
-_NODE_AFFINITY_WEIGHT, _POD_AFFINITY_WEIGHT, _SPREAD_WEIGHT, _TAINT_WEIGHT = 2, 2, 2, 3
-_MAX_NODE_SKEW, _MAX_ZONE_SKEW = 3, 5
+_SCORE_PLUGINS = TaintToleration, NodeAffinity, PodTopologySpread, InterPodAffinity, ImageLocality
 _UNSTATED_SHARE = (100 / 250, 1.0)  # for a missing request it assumes 100m and 200Mi, and we 250m and 200Mi
 _Pair = tuple[Floats, Floats]  # the columns of CPU and memory
 
@@ -49,33 +49,13 @@ def _resource_scores(
     return scores
 
 
-@kernel
-def _spread_scores(rows: Ints, peers: Ints, zones: Ints) -> Ints:
-    """PodTopologySpread with the system's default constraints. Zone 0 stands for a node without the label."""
-    in_zone, is_offered = np.zeros(zones.max() + 1, np.int64), np.zeros(zones.max() + 1, np.bool_)
-    for row in range(len(peers)):
-        in_zone[zones[row]] += peers[row]
-    for row in rows:
-        is_offered[zones[row]] = True
-    node_weight, zone_weight = np.log(len(rows) + 2), np.log(is_offered.sum() + 2)
-    crowding = np.empty(len(rows), np.int64)
-    for index, row in enumerate(rows):
-        of_zone = in_zone[zones[row]] * zone_weight + _MAX_ZONE_SKEW - 1 if zones[row] else 0.0
-        crowding[index] = int(peers[row] * node_weight + _MAX_NODE_SKEW - 1 + of_zone + 0.5)
-    most, least = crowding.max(), crowding.min()
-    for index in range(len(rows)):
-        crowding[index] = int(100 * (most + least - crowding[index]) / most)
-    return crowding
-
-
 class Stock:
     _PREFERS_FULL = False
 
-    def __init__(self, cluster: Cluster, random: Random, census: Census | None = None) -> None:
-        """With no `census`, no pod may look at others in a way that needs one."""
+    def __init__(self, cluster: Cluster, random: Random, ports: HostPorts) -> None:
         self.cluster = cluster
         self._random = random
-        self._census = census
+        self._ports = ports
 
     def place(self, pod: Pod, now: float) -> Pick | None:
         rows = self.feasible_rows(pod)
@@ -86,13 +66,13 @@ class Stock:
         return unit_affinity.noted(pod, unit_affinity.Note(own=unit_affinity.given(pod).own))
 
     def feasible_rows(self, pod: Pod) -> Ints:
-        return plugins.feasible_rows(self.cluster, self._census, pod)
+        return feasible_rows(self.cluster, self._ports, pod)
 
     def rejections(self, pod: Pod, now: float) -> dict[str, int]:
         """Why a pod that `place` refuses has no node, as counts of nodes."""
         counts = Counter({reason: len(rows) for reason, rows in fit.first_objections(self.cluster, pod).items()})
         rows = fit.feasible_rows(self.cluster, pod)
-        for reason, refused in plugins.objections(self.cluster.nodes, self._census, pod) if self._census else ():
+        for reason, refused in objections(self.cluster, self._ports, pod):
             counts[reason] += int(refused[rows].sum())
             rows = rows[~refused[rows]]
         return dict(+counts)
@@ -106,17 +86,9 @@ class Stock:
         allocatable, requested = ((one["cpu"], one["memory"]) for one in (nodes.allocatable, nodes.requested))
         asked, assumed = (float(requests.get("cpu", 0)), float(requests.get("memory", 0))), pod.resources.assumed
         scores = _resource_scores(rows, allocatable, requested, nodes.assumed_load, asked, assumed, self._PREFERS_FULL)
-        if pod.peers and pod.peers.workload.kind in REPLICATING_KINDS and not pod.spec.topology_spread_constraints:
-            peers = self.cluster.spread.by_row(pod.peers, nodes.capacity)
-            scores += _SPREAD_WEIGHT * _spread_scores(rows, peers, nodes.labels.codes(ZONE_LABEL))
-        if self._census:
-            scores += _SPREAD_WEIGHT * plugins.spread_scores(nodes, self._census, pod, rows)
-            scores += _POD_AFFINITY_WEIGHT * plugins.affinity_scores(nodes, self._census, pod, rows)
-        if nodes.taints.values:
-            scores -= 100 * _TAINT_WEIGHT * nodes.untolerated(pod.spec.tolerations, "PreferNoSchedule")[rows]
-        if wishes := pod.spec.affinity.node_affinity.preferred:
-            met = np.sum([one.weight * nodes.selected_by(NodeSelector((one.preference,)))[rows] for one in wishes], 0)
-            scores += _NODE_AFFINITY_WEIGHT * (100 * met // max(met.max(), 1))
+        context = SchedulingContext(self.cluster, pod, rows, 0)
+        for plugin in filter(None, (kind.prepare(context) for kind in _SCORE_PLUGINS)):
+            scores += context.profile.weights.get(plugin.plugin, 0) * plugin.normalized(context, rows)
         return scores
 
     def _best(self, pod: Pod, rows: Ints, extra: Ints | int) -> int:
@@ -135,8 +107,8 @@ class Koordinator(Stock):
 
     _REPORT_INTERVAL = 60
 
-    def __init__(self, cluster: Cluster, random: Random, census: Census | None = None) -> None:
-        super().__init__(cluster, random, census)
+    def __init__(self, cluster: Cluster, random: Random, ports: HostPorts) -> None:
+        super().__init__(cluster, random, ports)
         self._lately: list[tuple[float, str]] = []  # when each pod was placed, and its UID
         self._unreported = np.zeros_like(cluster.nodes.size)
         weights = np.array([cluster.config[LoadConfig].weights.get(resource, 0) for resource in RESOURCES])
@@ -170,8 +142,8 @@ class Koordinator(Stock):
 class Extended(Stock):
     """kube-scheduler calling our filter and prioritize."""
 
-    def __init__(self, cluster: Cluster, random: Random, census: Census | None = None) -> None:
-        super().__init__(cluster, random, census)
+    def __init__(self, cluster: Cluster, random: Random, ports: HostPorts) -> None:
+        super().__init__(cluster, random, ports)
         self._placer = Placer(cluster)
         self._pods_polled_at = -np.inf
 

@@ -18,8 +18,8 @@ from extender.kube import objects
 from extender.state import Pod, compute_class
 from extender.state.nodes.nodes import OUT_OF_STOCK_ANNOTATION
 from extender.tools.simulate.model.agenda import Agenda
-from extender.tools.simulate.model.census import Census
 from extender.tools.simulate.model.measures import Measures, Unit
+from extender.tools.simulate.model.plugins import HostPorts
 from extender.tools.simulate.scenario.ip_supply import before_it_ran_out
 from extender.tools.simulate.scenario.scenario import OutOfStock
 from extender.tools.simulate.scenario.setting import Blueprint, Group, Setting
@@ -47,7 +47,7 @@ class Site:
         self.column_of = {name: column for column, name in enumerate(self.names)}
         self.measures = Measures(setting, self.cluster)
         self.meter = Meter()
-        self.census = Census(self.cluster.namespaces) if setting.needs_a_census else None
+        self.host_ports = HostPorts()
         self.on_node: dict[str, dict[str, Replica]] = {name: {} for name in self.names}  # by UID
         self.lost: Counter[str] = Counter()
         self.yet_to_join = {name for names in setting.history.joins.values() for name in names}
@@ -130,8 +130,7 @@ class Site:
         bound.has_ip = obstacle != "ip"
         replica.pod, self.on_node[bound.node][bound.uid] = bound, replica
         self.cluster.set_pod(bound, now)
-        if self.census:
-            self.census.count(bound, replica.blueprint.pod.spec, 1)
+        self.host_ports.count(bound, replica.blueprint.pod.spec, 1)
         replica.unit = self.measures.count_bound(bound, self.column_of[bound.node], obstacle)
         if obstacle:
             self._stuck[bound.node][bound.uid] = replica
@@ -177,8 +176,7 @@ class Site:
         if pod.node:
             del self.on_node[pod.node][pod.uid]
             self._stuck[pod.node].pop(pod.uid, None)
-            if self.census:
-                self.census.count(pod, replica.blueprint.pod.spec, -1)
+            self.host_ports.count(pod, replica.blueprint.pod.spec, -1)
             self.measures.count_gone(pod, self.column_of[pod.node], replica.unit)
             if not self.lost[pod.node]:
                 self._start_stuck(pod.node, now)

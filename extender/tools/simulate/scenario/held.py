@@ -7,7 +7,6 @@ import msgspec
 from extender.scheduling import is_rejected_by_us
 from extender.state import DEFAULT_SCHEDULER, Cluster, Pod
 from extender.tools.simulate.model import plugins
-from extender.tools.simulate.model.census import Census
 from extender.tools.simulate.scenario.history import tie_of
 from extender.tools.simulate.scenario.snapshot import Found, Snapshot
 
@@ -22,7 +21,7 @@ def held_pods(
 ) -> dict[Pod, str]:
     """Each with the reason."""
     cluster = new_cluster()
-    census = Census(cluster.namespaces)
+    ports = plugins.HostPorts()
     waiting = [found for found in snapshot.pods if not found.pod.node]
     schedulers = {DEFAULT_SCHEDULER, cluster.config.scheduler_name}
     schedulers.update(pod.scheduler for _, pod in snapshot.pods if pod.node)
@@ -30,10 +29,10 @@ def held_pods(
         cluster.remove_node(name, now)
     for source, original in (found for on_node in snapshot.on_node.values() for found in on_node) if waiting else ():
         cluster.set_pod(pod := msgspec.structs.replace(original), now)
-        census.count(pod, source.spec, 1)
+        ports.count(pod, source.spec, 1)
 
     def fits(pod: Pod) -> bool:
-        return len(plugins.feasible_rows(cluster, census, pod)) > 0
+        return len(plugins.feasible_rows(cluster, ports, pod)) > 0
 
     def reason(found: Found) -> str | None:
         pod = found.pod

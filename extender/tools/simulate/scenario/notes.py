@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from extender.base.terminal import counted
 from extender.scheduling import fit
 from extender.state import Cluster
-from extender.tools.simulate.model.census import weighted_terms
 from extender.tools.simulate.scenario.setting import WORKLOAD_KINDS, Group, Setting
 
 _MOST_NAMES = 3
@@ -26,7 +25,8 @@ def _unmodelled(setting: Setting, cluster: Cluster, group: Group) -> list[str]:
         "host ports": not setting.autoscaled and (not spec.host_network or all(port.host_port for port in ports)),
         **dict.fromkeys((fit.VOLUME_TOPOLOGY, "resource claims", "scheduling gates"), is_unmoved),
     }
-    lacks_terms = not all(term.topology_key for term, _ in weighted_terms(spec))
+    preferred = spec.affinity.pod_affinity.preferred + spec.affinity.pod_anti_affinity.preferred
+    lacks_terms = not all(one.pod_affinity_term.topology_key for one in preferred)
     uses = {
         "preferred pod affinity whose terms the files lack": lacks_terms,
         "priority and preemption": spec.priority or spec.priority_class_name,

@@ -17,7 +17,6 @@ from extender.state import Cluster, Pod, Workload, reduce_pod
 from extender.state.units.policies import parse_policy
 from extender.tools import templates
 from extender.tools.manifests import Manifest, load_objects, unused_kinds
-from extender.tools.simulate.model.census import looks_at_other_pods
 from extender.tools.simulate.scenario import manifests as short
 from extender.tools.simulate.scenario.held import held_pods
 from extender.tools.simulate.scenario.history import History, reason_to_stay
@@ -96,8 +95,6 @@ class Setting:
         moving = self._group_existing(cluster)
         self.history = History(self.snapshot, moving, self.nodes, config.load.window, scenario.readings)
         self.start = self.opening + self.history.length
-        sources = [*(one.blueprint.source for one in self.groups), *(one.source for one in self.snapshot.pods)]
-        self.needs_a_census = any(looks_at_other_pods(source.spec) for source in sources)
         self._check()
 
     @property
@@ -168,7 +165,7 @@ class Setting:
                 source.metadata.annotations[NO_IP_ANNOTATION] = "true"
 
     def _read_fixtures(self, manifests: list[Manifest]) -> list[Manifest]:
-        kinds = resources.POLICIES, resources.PVCS, resources.DATASETS, resources.NAMESPACES
+        kinds = resources.POLICIES, resources.PVCS, resources.DATASETS, resources.NAMESPACES, resources.SERVICES
         found = [manifest for manifest in manifests if any(map(manifest.is_a, kinds))]
         found += [short.pvc_of(dataset, str(self._file)) for dataset in self.scenario.datasets]
         for index, written in enumerate(self.scenario.policies):

@@ -1,4 +1,4 @@
-"""A workload's replicas spread over zones and nodes, weighed as in kube-scheduler's default spreading."""
+"""Among nodes that the sum leaves equal, replicas go where the fewest of them are, by zone and node."""
 
 import math
 from typing import Self
@@ -31,7 +31,6 @@ def _crowding(rows: Ints, peers: Ints, zones: Ints, zone_count: int, counts_node
 
 class ReplicaSpread(Scorer, frozen=True):
     name = "spread"
-    follows_reservations = True
 
     counts_nodes: bool  # packing keeps replicas apart only where that opens no node
 
