@@ -120,7 +120,7 @@ class SchedulingContext:
     def peers_by_row(self) -> Ints:
         peers = self.pod.peers
         assert peers
-        counts = self.by_row(self.cluster.pod_index.peers.get(peers, ()))
+        counts = self.by_row(self.cluster.pod_index.replicas.get(peers.workload, {}).get(peers.revision, ()))
         for reservation, sign in self.changes():
             counts[reservation.rows[0]] += sign * (reservation.pod.peers == peers)
         for pod in self.leaving:

@@ -57,6 +57,23 @@ def _shares(
     return shares
 
 
+@kernel
+def _take_off(pods: Ints, rows: Ints, each: Load, size: FloatTable, shares: FloatTable) -> None:
+    for index, row in enumerate(rows):
+        for resource in range(2 * (pods[row] > 0)):
+            freed = pods[row] * each[resource] / max(size[row, resource], 1)
+            shares[resource, index] = max(shares[resource, index] - freed, 0)
+
+
+def _take_off_outgoing(context: SchedulingContext, rows: Ints, shares: FloatTable) -> None:
+    """A Deployment's other revisions go as this one comes, so their room is as good as free."""
+    cluster, peers = context.cluster, context.pod.peers
+    if peers and peers.workload.kind == "Deployment" and (each := cluster.estimates.learnt(context.pod, context.now)):
+        for revision, outgoing in cluster.pod_index.replicas.get(peers.workload, {}).items():
+            if revision != peers.revision:
+                _take_off(context.by_row(outgoing), rows, each, cluster.nodes.size, shares)
+
+
 def shares_in_use(context: SchedulingContext, rows: Ints) -> FloatTable:
     """For CPU and for memory, the share of each node in use once the pod is on it. Callers must not alter it."""
     if context.load_shares is None or context.load_shares[0] is not rows:
@@ -66,5 +83,6 @@ def shares_in_use(context: SchedulingContext, rows: Ints) -> FloatTable:
             context.reserved.load,
         )
         shares = _shares(rows, usage, missing_readings(context), nodes.assumed_load, reserved, nodes.size, context.load)
+        _take_off_outgoing(context, rows, shares)
         context.load_shares = rows, shares
     return context.load_shares[1]

@@ -42,7 +42,7 @@ class Case:
 
     def _node(self, name):
         pick = self.random.choice
-        labels = {ZONE: pick("xxxyyz"), RACK: pick("12345"), "disk": pick(["ssd", "hdd"]), "age": pick("159")}
+        labels = {ZONE: pick("uuuvvw"), RACK: pick("12345"), "disk": pick(["ssd", "hdd"]), "age": pick("159")}
         soft = [{"key": key, "value": pick("pq"), "effect": "PreferNoSchedule"} for key in ("spot", "old", "slow")]
         taints = self._some(soft, 0.15) + self._some([{"key": "hard", "effect": "NoSchedule"}], 0.1)
         size = {"cpu": pick([16, 32, 64]), "memory": pick(["64Gi", "256Gi"])}
@@ -69,7 +69,7 @@ class Case:
         pick = self.random.choice
         return pick(
             [
-                build.is_in(ZONE, *self.random.sample("xyz", pick([1, 2]))),
+                build.is_in(ZONE, *self.random.sample("uvw", pick([1, 2]))),
                 build.is_in("disk", "ssd"),
                 {"matchExpressions": [{"key": RACK, "operator": "NotIn", "values": [pick("123")]}]},
                 {"matchExpressions": [{"key": "age", "operator": pick(["Gt", "Lt"]), "values": ["4"]}]},
@@ -139,7 +139,7 @@ class Case:
     def _affinity(self):
         kinds = [
             ("nodeAffinity", PREFERRED, 0.3, lambda: self._few(self._node_preference)),
-            ("nodeAffinity", REQUIRED, 0.1, lambda: {"nodeSelectorTerms": [build.is_in(ZONE, "x", "y")]}),
+            ("nodeAffinity", REQUIRED, 0.1, lambda: {"nodeSelectorTerms": [build.is_in(ZONE, "u", "v")]}),
             ("podAffinity", PREFERRED, 0.12, lambda: self._few(self._pod_preference, 2)),
             ("podAffinity", REQUIRED, 0.06, lambda: [self._pod_term()]),
             ("podAntiAffinity", PREFERRED, 0.15, lambda: self._few(self._pod_preference, 2)),

@@ -96,14 +96,14 @@ class Comparison:
         best = {node for node, total in theirs.items() if total == max(theirs.values())}
         self.cases += 1
         self.undecided += len(best) == len(real)
-        if (ours := world.passing(pod, real)[0]) not in best:
+        if (ours := world.best(pod, real)) not in best:
             shares = world.decide(pod, real).ranking.shares
             self.differences.append(f"{key}: we pick {ours}, not one of {best}\n{dict(real)}\n{shares}\n{pod['spec']}")
         scorers = world.cluster[Profile].scorers
         every = scorers.copy()
         for plugin in PLUGINS:
             scorers[:] = (one for one in every if getattr(one, "plugin", None) != plugin)
-            self.wrong_without[plugin] += world.passing(pod, real)[0] not in best
+            self.wrong_without[plugin] += world.best(pod, real) not in best
         scorers[:] = every
         self._judge_the_model(world, key, pod, real)
 

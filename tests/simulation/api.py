@@ -12,7 +12,7 @@ from extender.kube.credentials import Credentials
 from tests.simulation.clock import EPOCH
 from tests.support.build import stamp
 
-SERVED = "nodes", "pods", "persistentvolumeclaims", "resourcepolicies", "leases", "events"
+SERVED = "nodes", "pods", "persistentvolumeclaims", "resourcepolicies", "leases", "events", "services"
 SERVED += "namespaces", "poddisruptionbudgets", "configmaps", "storageclasses", "csistoragecapacities"
 
 

@@ -42,7 +42,7 @@ _SCALARS = {
     },
     "text": {"type": ["string", "number", "boolean"]},
 }
-_KNOWN_VALIDATORS = {"seconds", "listed", "_without_sign", "_not_a_share", "_switch_or_auto"}
+_KNOWN_VALIDATORS = {"seconds", "listed", "_without_sign", "_not_a_share", "_switch_or_auto", "_readable"}
 _BOUNDS = "ge", "gt", "le"
 
 
@@ -118,6 +118,8 @@ def _schema(annotation):
         if "listed" in traits:
             return {"type": ["array", "string"], "items": items, "pattern": f"^({'|'.join(items['enum'])})$"}
         return {"type": ["array"], "items": items}
+    if "_readable" in traits:  # kube-scheduler's own format
+        return {"type": ["object"]}
     if origin is dict:
         keys, values = map(_schema, arguments)
         if "enum" in keys:

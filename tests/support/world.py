@@ -27,9 +27,10 @@ START = 1_800_000_000.0
 
 
 class World:
-    def __init__(self, *manifests, **config):
+    def __init__(self, *manifests, shortlist=16, **config):
+        """With a shortlist above the default, so that filter shows the order of the nodes."""
         self.now = START
-        self.cluster = new_cluster(Config.model_validate(config))
+        self.cluster = new_cluster(Config.model_validate(config | {"shortlist": shortlist}))
         self.placer = Placer(self.cluster)
         self.add(*manifests)
 
@@ -70,7 +71,9 @@ class World:
         cluster = self.cluster
         columns = [column.tobytes() for table in self.tables() for column in columns_of(table)]
         tallies = [repr(policy._tallies) for policy in cluster.policies.valid.values()]
-        spread = {peers: sorted(rows) for peers, rows in cluster.pod_index.peers.items()}
+        spread = {
+            key: {one: sorted(rows) for one, rows in of.items()} for key, of in cluster.pod_index.replicas.items()
+        }
         return columns, tallies, list(cluster.reservations.open.values()), spread
 
     def delete(self, name):
@@ -93,6 +96,9 @@ class World:
     def passing(self, pod, names=None):
         """What filter would answer, best first, without a reservation."""
         return [self.offer(names)[0][pick] for pick in self.decide(pod, names).shortlist()]
+
+    def best(self, pod, names=None):
+        return self.passing(pod, names)[0]
 
     def points(self, pod, share):
         """One share of the sum, by node."""

@@ -9,6 +9,7 @@ permissions:
   - {"rule": {"apiGroups": ["resource.k8s.io"], "resources": ["deviceclasses"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": ["storage.k8s.io"], "resources": ["csistoragecapacities"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["services"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": ["policy"], "resources": ["poddisruptionbudgets"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["pods"], "verbs": ["patch"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["pods/binding"], "verbs": ["create"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}

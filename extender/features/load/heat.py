@@ -14,9 +14,9 @@ from extender.scheduling import SchedulingContext, Scorer, shares_in_use
 from extender.state import RESOURCES, Load
 from extender.state.usage.estimates import A_CORE
 
-_WARM_FROM = 0.5, 0.75  # of CPU, and of memory, whose use swings less
+_WARM_FROM = 0.55, 0.8  # of CPU, and of memory, whose use swings less
 _MOST_HEAT = 200  # what a preference earns
-_HALF_HEAT_AT = 0.2  # of the way from warm to full
+_HALF_HEAT_AT = 0.28  # of the way from warm to full
 _MOST_GUESSED = 100  # for requests alone, or for doubt: the range of kube-scheduler's LeastAllocated
 _FREE_DOUBT = 3 / 8  # of a node; a few pods with no history are no burst
 _OVERLOADED_FROM = 0.85, 0.925
@@ -54,7 +54,7 @@ def _heat(shares: FloatTable, doubt: Floats, warm_from: Load, is_measured: bool,
             (cpu - warm_from[0]) / max(1 - warm_from[0], 0.05), (memory - warm_from[1]) / max(1 - warm_from[1], 0.05), 0
         )
         if is_measured:
-            heat = _MOST_HEAT * warmth**2 / (warmth**2 + _HALF_HEAT_AT**2) if warmth else 0.0
+            heat = _MOST_HEAT * warmth**3 / (warmth**3 + _HALF_HEAT_AT**3) if warmth else 0.0
         else:
             heat = _MOST_GUESSED * min(warmth, 1)
         feared = cpu + doubt[index] - _FREE_DOUBT - max(cpu, warm_from[0])

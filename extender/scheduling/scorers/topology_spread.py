@@ -30,11 +30,13 @@ def _add(rows: Ints, domains: Ints, pods: Ints, is_by_node: bool, max_skew: int,
                 in_domain[domains[every]] += pods[every]
         for offered in rows:
             is_offered[unsigned(domains[unsigned(offered)])] = True
-    weight = math.log((len(rows) if is_by_node else is_offered.sum()) + 2)
+    offered_domains = len(rows) if is_by_node else is_offered.sum()
+    weight = math.log(offered_domains + 2)
     for index in range(len(rows)):
         row = unsigned(rows[index])
-        if domain := domains[row]:
-            crowding[index] += (pods[row] if is_by_node else in_domain[unsigned(domain)]) * weight + (max_skew - 1)
+        if domains[row]:
+            count = pods[row] if is_by_node else in_domain[unsigned(domains[row])]
+            crowding[index] += count * weight + (max_skew - 1)
 
 
 @kernel

@@ -18,12 +18,12 @@ class AffinityTerm(NamedTuple):
     weight: int | None  # below 0 for anti-affinity. None if it is required, as the profile then gives the weight.
 
     def covers(self, namespace: str, namespace_labels: Mapping[str, Mapping[str, str]]) -> bool:
-        """Labels that we have not read are taken to match."""
+        """Where no Namespace has been read, any labels are taken to match."""
         if self.namespace_selector is None or namespace in self.namespaces:
             return namespace in self.namespaces
-        if (labels := namespace_labels.get(namespace)) is None:
+        if not namespace_labels:
             return allows(self.namespace_selector, {NAMESPACE_LABEL: namespace})
-        return matches(self.namespace_selector, {**labels, NAMESPACE_LABEL: namespace})
+        return matches(self.namespace_selector, {**namespace_labels.get(namespace, {}), NAMESPACE_LABEL: namespace})
 
 
 @lru_cache(maxsize=8192)

@@ -7,17 +7,20 @@ Pods and reservations keep their rows from being released, so nothing here outla
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from extender.kube.selectors import Label, Selector, matches, needed_labels
 from extender.state.nodes.rows import count_row
 from extender.state.pods.affinity import AffinityTerm
-from extender.state.pods.pods import Peers, Pod
+from extender.state.pods.pods import Pod, Workload
 
 # These differ from pod to pod, so the index leaves them out.
 ORDINAL_LABELS = frozenset(
     ("statefulset.kubernetes.io/pod-name", "apps.kubernetes.io/pod-index", "batch.kubernetes.io/job-completion-index")
 )
 
+G = TypeVar("G")
+K = TypeVar("K")
 _Place = tuple[str | None, Label | None]  # a namespace and a label; None for any
 
 
@@ -35,9 +38,15 @@ def _place_of(term: AffinityTerm) -> _Place:
     return term.namespaces[0] if has_one_namespace else None, next(iter(needed_labels(term.selector)), None)
 
 
+def _count_in(groups: "dict[G, dict[K, array[int]]]", group: G, key: K, row: int, sign: int) -> None:
+    count_row(rows := groups.setdefault(group, {}), key, row, sign)
+    if not rows:
+        del groups[group]
+
+
 class PodIndex:
     def __init__(self) -> None:
-        self.peers: dict[Peers, array[int]] = {}  # without the terminating pods
+        self.replicas: dict[Workload, dict[str | None, array[int]]] = {}  # by revision; none is terminating
         self._alike: dict[tuple[object, ...], _Alike] = {}
         self._labelled: dict[str, dict[Label | None, list[_Alike]]] = {}  # by namespace; None lists all
         self._terms: dict[_Place, dict[AffinityTerm, array[int]]] = {}
@@ -49,12 +58,10 @@ class PodIndex:
     def count(self, pod: Pod, row: int, sign: int) -> None:
         """Add a pod, or with a `sign` of -1 take it out."""
         if pod.peers and not pod.terminating:
-            count_row(self.peers, pod.peers, row, sign)
+            _count_in(self.replicas, *pod.peers, row, sign)
         self._count_labels(pod, row, sign)
         for term in pod.affinity_terms:
-            count_row(terms := self._terms.setdefault(place := _place_of(term), {}), term, row, sign)
-            if not terms:
-                del self._terms[place]
+            _count_in(self._terms, _place_of(term), term, row, sign)
 
     def _count_labels(self, pod: Pod, row: int, sign: int) -> None:
         labels = pod.labels

@@ -230,7 +230,7 @@ def test_a_pipe_is_read_up_to_the_limit_and_no_further():
         through_a_pipe("head", "-c", str(2**27), "/dev/zero")
 
 
-@pytest.mark.parametrize("content", ["", "# nothing yet\n", "load:\ncache:\n", "---\nshortlist: '16'\n---\n"])
+@pytest.mark.parametrize("content", ["", "# nothing yet\n", "load:\ncache:\n", "---\nshortlist: '1'\n---\n"])
 def test_blank_config_means_the_defaults(tmp_path, content):
     assert read_config(saved(tmp_path, content)) == Config()
 

@@ -18,7 +18,7 @@ each_release = pytest.mark.parametrize(
 
 
 def test_the_first_config_keeps_what_it_spelt_out():
-    spelt_out = {"ip": {"cooldown": 0}, "load": {"source": "metrics-server"}}
+    spelt_out = {"shortlist": 16, "ip": {"cooldown": 0}, "load": {"source": "metrics-server"}}
     assert read_model(FIRST_RELEASE / "config.yaml", Config) == Config.model_validate(spelt_out)
 
 

@@ -51,7 +51,7 @@ def test_whole_nodes_come_back_whole_and_unseen_ones_are_taken_at_their_word(dem
 
 def test_five_thousand_large_node_objects_fit(demo):
     offered = [node("cloud-3", annotations={"padding": "x" * 20_000})] * 5000
-    assert len(demo.post("filter", {"Pod": pod("x"), "Nodes": {"items": offered}}).json()["Nodes"]["items"]) == 16
+    assert len(demo.post("filter", {"Pod": pod("x"), "Nodes": {"items": offered}}).json()["Nodes"]["items"]) == 1
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_the_status_port_has_no_verbs_and_names_no_pod(demo):
 def test_filter_waits_for_a_claim_to_settle_and_a_claim_expires(tmp_path):
     nodes = write_yaml(tmp_path / "nodes.yaml", *pool("a", 2, ips=1), *pool("b", 1))
     rules = write_yaml(tmp_path / "policy.yaml", policy(unit("a"), unit("b")))
-    config = {"claims": {"wait": "4s", "expiry": "3s"}}
+    config = {"shortlist": 16, "claims": {"wait": "4s", "expiry": "3s"}}
     with Extender(tmp_path, "--cluster", nodes, rules, config=config) as extender, ThreadPoolExecutor() as threads:
 
         def passing(name):

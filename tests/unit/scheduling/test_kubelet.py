@@ -22,10 +22,10 @@ def failed(on="idle", ago=1, namespace="default", **status):
 )
 def test_it_comes_last_for_ten_minutes(reason):
     world = world_with(failed(reason=reason))
-    assert (world.passing(pod("p")), world.passing(pod("p"), ["idle"])) == (["busy"], ["idle"])
+    assert (world.best(pod("p")), world.best(pod("p"), ["idle"])) == ("busy", "idle")
     world.wait(600)
     world.add(reading("idle", 0), reading("busy", 5))
-    assert world.passing(pod("p")) == ["idle"]
+    assert world.best(pod("p")) == "idle"
 
 
 @pytest.mark.parametrize(
@@ -33,8 +33,8 @@ def test_it_comes_last_for_ten_minutes(reason):
     [failed(ago=601), failed(namespace="other"), failed(reason=""), failed(reason="DeadlineExceeded"), failed(**RAN)],
 )
 def test_other_failures_do_not_count(one):
-    assert world_with(one).passing(pod("p")) == ["idle"]
+    assert world_with(one).best(pod("p")) == "idle"
 
 
 def test_where_all_reject_the_one_that_did_so_longest_ago_is_tried():
-    assert world_with(failed(), failed("busy", ago=60)).passing(pod("p")) == ["busy"]
+    assert world_with(failed(), failed("busy", ago=60)).best(pod("p")) == "busy"

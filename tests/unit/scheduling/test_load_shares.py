@@ -5,12 +5,11 @@ from tests.support.build import node, pod, reading
 from tests.support.world import World
 
 
-def test_a_share_is_the_reading_with_the_new_pods_and_a_slight_lean_towards_requests():
+def test_a_share_is_the_reading_with_the_new_pods():
     world = World(node("n"), reading("n", 5))
     world.bind(pod("new", cpu=2), "n")
     context = world.decide(pod("p", cpu=1)).context
-    used = 0.5 + 0.17 + 0.085
-    assert used - 0.02 < shares_in_use(context, context.rows)[0, 0] < used
+    assert shares_in_use(context, context.rows)[0, 0] == pytest.approx(0.5 + 0.17 + 0.085)
 
 
 def test_with_no_reading_requests_stand_in():

@@ -33,14 +33,15 @@ def profile(**args):
 def test_soft_taints_are_counted_and_weigh_three():
     world = World(node("none"), node("one", taints=soft("a")), node("two", taints=soft("a", "b")))
     assert world.points(pod("p"), "taints") == {"none": 300, "one": 150, "two": 0}
-    assert world.passing(pod("p"), ["one", "two"]) == ["one"]
+    assert world.best(pod("p"), ["one", "two"]) == "one"
 
 
 def test_a_soft_taint_counts_once_so_replicas_that_ask_to_stay_apart_do():
-    world = World(node("a"), node("b", taints=soft("spot")), node("c", taints=soft("spot")))
-    constraints = build.spread_over("kubernetes.io/hostname", WEB, whenUnsatisfiable="ScheduleAnyway")
-    apart = replicas(6, affinity=build.prefers_apart(WEB), topologySpreadConstraints=constraints)
-    assert min(world.place_all(apart)[name] for name in "a") < 6
+    world = World(node("a", zone="a"), *(node(name, zone=name, taints=soft("spot")) for name in "bc"))
+    keys = "kubernetes.io/hostname", ZONE
+    constraints = [build.spread_over(key, WEB, whenUnsatisfiable="ScheduleAnyway")[0] for key in keys]
+    apart = replicas(3, affinity=build.prefers_apart(WEB), topologySpreadConstraints=constraints)
+    assert world.place_all(apart) == dict.fromkeys("abc", 1)
 
 
 def test_node_affinity_adds_the_pods_terms_to_the_profiles():
@@ -75,20 +76,20 @@ def test_an_image_counts_by_its_size_and_by_how_many_nodes_hold_it():
     assert (world.cluster.nodes.images.rows, world.cluster.nodes.images.sizes) == ({}, {})
 
 
-@pytest.mark.parametrize(("ignores", "expected"), [(False, {"other": 8}), (True, {"shy": 8})])
+@pytest.mark.parametrize(("ignores", "expected"), [(False, {"other": 2}), (True, {"shy": 2})])
 def test_a_running_pods_preference_counts(ignores, expected):
     shy = pod("shy", on="shy", affinity=build.prefers_apart(WEB))
     profiles = profile(InterPodAffinity={"ignorePreferredTermsOfExistingPods": ignores})
     world = World(
-        node("shy", cpu=64), node("other", cpu=64), shy, reading("shy", 0), reading("other", 20), profiles=profiles
+        node("shy", cpu=64), node("other", cpu=64), shy, reading("shy", 0), reading("other", 28), profiles=profiles
     )
-    assert world.place_all(pods("p", 8, WEB)) == expected
+    assert world.place_all(pods("p", 2, WEB, restartPolicy="Never")) == expected
 
 
 def test_a_reserved_pods_preference_counts_before_it_is_bound_and_never_against_itself():
     world = World(node("a"), node("b"), reading("a", 0), reading("b", 4))
     shy = pod("shy", WEB, affinity=build.prefers_apart(WEB))
-    assert [world.filter(one) for one in (shy, shy, pod("p", WEB))] == [["a"], ["a"], ["b"]]
+    assert [world.filter(one)[0] for one in (shy, shy, pod("p", WEB))] == [*"aab"]
 
 
 def test_pods_that_share_only_a_service_are_spread_until_it_goes():

@@ -37,7 +37,8 @@ def test_tiers_outrank_load():
 
 def test_weights_can_let_load_win():
     world = geography(cached("data"), pvc("data"), cache={"preferred": [{"name": "fluid.io/node", "weight": 1}]})
-    assert world.passing(READER)[0] == by_score(world, READER)[0] == "far"
+    scores = world.scores(READER)
+    assert world.passing(READER)[0] == max(scores, key=scores.get) == "far"
 
 
 def test_any_topology_key_can_be_a_tier():

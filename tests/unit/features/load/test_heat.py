@@ -40,7 +40,7 @@ def test_heat_is_nothing_up_to_half_a_node_and_never_falls(loads):
     heat = [*zones(cores).points(pod("p"), "heat").values()]
     assert heat == sorted(heat, reverse=True)
     assert all(
-        -200 <= points <= 0 and (load > 4.9 or points == 0) for points, load in zip(heat, cores.values(), strict=True)
+        -200 <= points <= 0 and (load > 5.4 or points == 0) for points, load in zip(heat, cores.values(), strict=True)
     )
 
 
@@ -66,7 +66,7 @@ def test_estimates_alone_never_overrule_a_preference():
 def test_neither_packing_nor_a_cache_node_nor_a_device_overrules_a_preference():
     preferred = node("a0", build.cached("data"), zone="a", extra={"nvidia.com/gpu": "1"})
     others = node("b0", zone="b"), pod("old", on="b0"), reading("a0", 0), reading("b0", 4)
-    assert World(preferred, *others, load={"strategy": "pack"}).passing(pod("p", affinity=PREFERS_A)) == ["a0"]
+    assert World(preferred, *others, load={"strategy": "pack"}).best(pod("p", affinity=PREFERS_A)) == "a0"
 
 
 @pytest.mark.parametrize("owners", [1, 20])
@@ -104,7 +104,7 @@ def test_a_node_never_looks_better_for_losing_its_reading(last_reading, strategy
     world.add(*([] if last_reading is None else [reading("lost", last_reading)]))
     world.wait(600)
     world.add(reading("read", 4))
-    assert world.passing(pod("p")) == ["read"]
+    assert world.best(pod("p")) == "read"
 
 
 def test_a_new_node_is_used_before_its_first_reading():
@@ -116,7 +116,7 @@ def test_a_new_node_is_used_before_its_first_reading():
 
 def test_with_no_readings_requests_weigh_no_more_than_under_stock():
     world = World(node("half"), node("full"), pod("a", cpu=4.9, on="half"), pod("b", cpu=9.9, on="full"))
-    assert world.points(pod("p", cpu="10m"), "heat") == {"half": 0, "full": -98}
+    assert world.points(pod("p", cpu="10m"), "heat") == {"half": 0, "full": -97}
 
 
 @pytest.mark.parametrize(("weights", "is_hot"), [({"cpu": 1, "memory": 1}, True), ({"cpu": 1}, False)])
@@ -128,7 +128,7 @@ def test_memory_is_heat_too_unless_it_has_no_weight(weights, is_hot):
 @pytest.mark.parametrize(("cores", "best"), [(7, "plain"), (9.5, "gpu")])
 def test_a_node_that_we_shun_gains_nothing_by_being_cool(cores, best):
     world = World(node("gpu", extra={"nvidia.com/gpu": "1"}), node("plain"), reading("gpu", 0), reading("plain", cores))
-    assert world.passing(pod("p")) == [best]
+    assert world.best(pod("p")) == best
 
 
 @pytest.mark.parametrize("resource", ["tke.cloud.tencent.com/eni-ip", "example.com/pod-ip", "example.com/anything"])
@@ -139,6 +139,16 @@ def test_no_resource_is_packed_onto_an_overloaded_node(resource):
         return one
 
     nodes = (node(name, extra={resource: "45"}) for name in ("hot", "idle"))
-    assert World(*nodes, asking("old", on="hot"), reading("hot", 9.5), reading("idle", 0)).passing(asking("p")) == [
-        "idle"
-    ]
+    assert World(*nodes, asking("old", on="hot"), reading("hot", 9.5), reading("idle", 0)).best(asking("p")) == "idle"
+
+
+def test_the_room_of_an_outgoing_revision_is_as_good_as_free():
+    def replica(name, revision, **options):
+        meta = owned_by("ReplicaSet", f"web-{revision}") | LONG_AGO
+        ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        return pod(name, {"pod-template-hash": revision}, meta=meta, status=ready, **options)
+
+    world = World(node("a"), node("b"), replica("old", "v1", on="a"), reading("a", 5), reading("b", 4))
+    assert world.best(replica("new", "v2")) == "b"
+    world.add(build.pod_reading("old", 2))
+    assert world.best(replica("new", "v2")) == "a"

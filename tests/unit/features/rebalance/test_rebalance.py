@@ -172,7 +172,7 @@ def test_the_replacement_is_steered_and_then_left_alone_for_an_hour():
     scene.delete("a")
     new = replica("a-new", None, meta={"creationTimestamp": build.stamp(scene.now)})
     assert scene.passing(new) == ["cool", "warm"]
-    assert scene.scores(new)["cool"] == 10 > 3 >= scene.scores(new)["warm"]
+    assert scene.scores(new)["cool"] == 10 > 5 >= scene.scores(new)["warm"]
     assert scene.passing(new, ["hot", "warm"]) == ["warm"]
     assert scene.passing(new, ["hot"]) == ["hot"]
     new["spec"]["nodeName"] = "cool"
