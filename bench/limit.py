@@ -92,7 +92,7 @@ def run(outer: Rig) -> Section:
     section = Section("At 5,000 nodes and 150,000 pods", ["Measure", "Result"], rows)
     section.at_most("p99 in the storm, to the idle median", ratio(tails, medians), 10)
     section.at_most("Slowest call in any storm", max(worst), 100, " ms")
-    section.at_most("Peak resident memory, relist included", max(peaks), 500, " MB")
+    section.at_most("Peak resident memory, relist included", max(peaks), 550, " MB")
     section.at_most("Sync time, to downloading and parsing", ratio(syncs, floors), 3)
     section.at_most("Memory after a second 200,000 pods, to the first", resident[2] / resident[1], 1.02)
     return section

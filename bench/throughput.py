@@ -22,7 +22,9 @@ ROUNDS = 3
 WARM_UP = 50  # bindings that are not timed
 
 CONTENDERS = OURS, GO, ALONE = "extender", "Go baseline", "no extender"
-KINDS = PLAIN, SAMPLED, APART, FULL = "plain", "plain, sampled", "preferred anti-affinity", "policy and dataset"
+PLAIN, APART, FULL = "plain", "preferred anti-affinity", "policy and dataset"
+SAMPLED, APART_SAMPLED = f"{PLAIN}, sampled", f"{APART}, sampled"
+KINDS = PLAIN, SAMPLED, APART, APART_SAMPLED, FULL
 
 
 class Run(NamedTuple):
@@ -34,16 +36,17 @@ def _pod(world: World, kind: str, number: int) -> facts.Json:
     name, app = f"p-{number}", number % world.policies
     if kind == FULL:
         return build.pod(name, {"app": f"app-{app}"}, cpu="250m", pvcs=[f"data-{number % world.datasets}"])
-    if kind == APART:
+    scheduler = "default-scheduler" + "-sampled" * (kind in (SAMPLED, APART_SAMPLED))
+    if kind in (APART, APART_SAMPLED):
         labels = {"app": f"apart-{app}"}
-        return build.pod(name, labels, cpu="250m", affinity=build.prefers_apart(labels))
-    return build.pod(name, cpu="250m", schedulerName="default-scheduler" + "-sampled" * (kind == SAMPLED))
+        return build.pod(name, labels, cpu="250m", affinity=build.prefers_apart(labels), schedulerName=scheduler)
+    return build.pod(name, cpu="250m", schedulerName=scheduler)
 
 
 def _count(world: World, kind: str, contender: str) -> int:
     """Fewer for the slower set-ups, so that each run takes some seconds."""
-    if kind == SAMPLED:
-        return 1200
+    if kind in (SAMPLED, APART_SAMPLED):
+        return 1200 if kind == SAMPLED else 700
     return (700 if kind == PLAIN and contender != GO else 400) // (2 if world.nodes > 1000 else 1)
 
 
@@ -107,7 +110,9 @@ def run(outer: Rig) -> Section:
     header = ["Nodes", "Pods", *CONTENDERS, "Our CPU, ms a pod", "Go's"]
     section = Section("Pods bound a second by kube-scheduler", header)
     for nodes in (1000, 5000):
-        rates = {kind: {name: [] for name in CONTENDERS if (kind, name) != (SAMPLED, GO)} for kind in KINDS}
+        rates = {
+            kind: {name: [] for name in CONTENDERS if name != GO or kind in (PLAIN, APART, FULL)} for kind in KINDS
+        }
         cpu = {kind: {name: [] for name in of} for kind, of in rates.items()}
         with outer.nested() as rig:
             plane = control_plane(rig, world := World(nodes))
@@ -124,7 +129,12 @@ def run(outer: Rig) -> Section:
         section.plots.setdefault("kube-scheduler, pods a second", {})[f"{nodes:,} nodes"] = rates[PLAIN]
         ours, go, alone = rates[PLAIN].values()
         section.at_least(f"Pods a second, {nodes:,} nodes: ours to Go's", ratio(ours, go), 3 if nodes == 5000 else 2)
+        apart = ratio(rates[APART][OURS], rates[APART][ALONE])
+        section.at_least(f"With anti-affinity, {nodes:,} nodes: ours to no extender's", apart, 1)
         if nodes == 5000:
             section.at_least("Pods a second, 5,000 nodes: ours to no extender's", ratio(ours, alone), 1)
             section.at_least("The same, both sampled", ratio(*rates[SAMPLED].values()), 0.8)
+            for kind, sampled, target in ((PLAIN, SAMPLED, 0.65), (APART, APART_SAMPLED, 1)):
+                backlog = ratio(rates[kind][OURS], rates[sampled][ALONE])
+                section.at_least(f"Ours on every node to no extender's on a sample, {kind}", backlog, target)
     return section

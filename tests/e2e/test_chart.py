@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.support.build import node, pod
-from tests.support.chart import CHART, NAME, Release, config_files, extender_config, helm, only, plain_manifests, render
+from tests.support.chart import CHART, NAME, Release, config_files, helm, only, plain_manifests, render
 from tests.support.control_plane import POLICY_CRD
 from tests.support.processes import ROOT, extender_command, status_of, until
 
@@ -95,14 +95,6 @@ def test_pod_metrics_are_granted_only_when_they_are_read():
 def test_explicit_ip_sources_get_only_the_rights_that_they_need(ip, rights):
     nothing = {"ip": {"sources": "terway"}, "autoscaling": {"enabled": False}, "webhook": {"unitAffinity": False}}
     assert {what for _, what, _ in granted(**nothing | {"ip": ip}) - granted(**nothing)} == rights
-
-
-def test_the_shortlist_is_one_unless_it_is_set():
-    assert [extender_config(**config)["shortlist"] for config in ({}, {"shortlist": 0}, {"shortlist": 16})] == [
-        1,
-        0,
-        16,
-    ]
 
 
 def test_the_service_account_cannot_make_pods_elsewhere_or_read_secrets(plane, rig):

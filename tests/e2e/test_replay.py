@@ -5,8 +5,8 @@ from random import Random
 from statistics import fmean, stdev
 
 from extender.state.pods.pods import reduce_pod
-from extender.state.units.shares import Census
 from extender.tools.simulate.compare import read_setting
+from extender.tools.simulate.model.plugins import HostPorts
 from extender.tools.simulate.model.run import Run
 from extender.tools.simulate.model.schedulers import Stock
 from extender.tools.simulate.model.today import measure_today
@@ -82,8 +82,8 @@ def test_each_choice_of_kube_scheduler_is_one_that_the_model_puts_first(plane, r
     ]
     pods = [pod(f"{app}-{at}", {"app": app}, cpu="300m", **spec) for at in range(6) for app, spec in APPS.items()]
     read = {one.pod.name: one.source for one in setting_of(tmp_path, nodes + pods).snapshot.pods}
-    world, census = World(*nodes), Census({})
-    model, names = Stock(world.cluster, random, census), world.cluster.nodes.names
+    world, ports = World(*nodes), HostPorts()
+    model, names = Stock(world.cluster, random, ports), world.cluster.nodes.names
     plane.create(*nodes)
     rig.scheduler(None)
     for one in pods:
@@ -95,4 +95,4 @@ def test_each_choice_of_kube_scheduler_is_one_that_the_model_puts_first(plane, r
         scores = dict(zip((names[row] for row in rows), model.scores(waiting, rows).tolist(), strict=True))
         assert scores.get(chosen) == max(scores.values()), (source.key, chosen, scores)
         world.bind(one, chosen)
-        census.count(world.cluster.pods[source.uid], source.spec, 1)
+        ports.count(world.cluster.pods[source.uid], source.spec, 1)

@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from extender.tools.simulate.model.plugins import HostPorts
 from extender.tools.simulate.model.schedulers import MostAllocated, Stock
 from tests.support import build
 from tests.support.build import deployment, node, owned_by, pod, pods
@@ -24,8 +25,8 @@ def start(rig, shortlist, **config):
 
 
 def loaded_cluster(plane, rig):
-    """Sixty nodes in use, zone a the busiest, and an empty one that has just joined zone c."""
-    cores = {f"{zone}-{index}": 6 - "abc".index(zone) + index / 40 for zone in "abc" for index in range(20)}
+    """Sixty nodes in use, zone a the busiest though not warm, and an empty one that has just joined zone c."""
+    cores = {f"{zone}-{index}": 4.5 - "abc".index(zone) + index / 40 for zone in "abc" for index in range(20)}
     plane.create(*(node(name, zone=name[0]) for name in cores), node("c-new", zone="c"))
     plane.create(*(pod(f"old-{name}", cpu=3, memory="10Gi", on=name) for name in cores))
     rig.metrics(**cores, **{"c-new": 0})
@@ -116,7 +117,7 @@ def test_a_new_revision_is_estimated_from_what_the_old_one_uses(plane, rig):
     plane.create(node("a"), node("b"), deployment("web", 1, cpu="100m"))
     metrics = rig.metrics(a=1, b=5)
     metrics.pods = lambda: {one["metadata"]["name"]: 3 for one in plane.pods()}
-    extender = rig.start(controllers=True, load={"thresholds": {"cpu": 70}, "podPollInterval": "200ms"})
+    extender = rig.start(controllers=True, shortlist=0, load={"thresholds": {"cpu": 70}, "podPollInterval": "200ms"})
     rig.expect(a=1)
     new = pod("new", {"pod-template-hash": "v2"}, meta=owned_by("ReplicaSet", "web-v2"))
 
@@ -148,6 +149,6 @@ def test_the_simulator_scores_as_kube_scheduler_does(plane, rig, model):
         ((chosen, _),) = (rig.nodes("web") - before).items()
         before[chosen] += 1
         (replica,) = pods(f"web-{count}", 1, cpu="300m", memory="2Gi", meta=owned_by("ReplicaSet", "web"))
-        scores = model(world.cluster, random).scores(world.record(replica), world.offer(names)[1])
+        scores = model(world.cluster, random, HostPorts()).scores(world.record(replica), world.offer(names)[1])
         assert scores[names.index(chosen)] == scores.max(), (count, chosen, dict(zip(names, scores, strict=True)))
         world.bind(replica, chosen)

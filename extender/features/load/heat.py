@@ -18,7 +18,8 @@ _WARM_FROM = 0.55, 0.8  # of CPU, and of memory, whose use swings less
 _MOST_HEAT = 200  # what a preference earns
 _HALF_HEAT_AT = 0.28  # of the way from warm to full
 _MOST_GUESSED = 100  # for requests alone, or for doubt: the range of kube-scheduler's LeastAllocated
-_FREE_DOUBT = 3 / 8  # of a node; a few pods with no history are no burst
+_FREE_DOUBT = 2 * A_CORE  # a few pods with no history are no burst
+_FEARED_FROM = 1 / 8  # of a node: less doubt than that only breaks ties
 _OVERLOADED_FROM = 0.85, 0.925
 _MOST_OVERLOAD = 600
 _NEVER = 1e9
@@ -42,7 +43,7 @@ def _doubts(rows: Ints, bound: Floats, reserved: Floats, size: FloatTable) -> Fl
     shares = np.empty(len(rows))
     for index in range(len(rows)):
         row = unsigned(rows[index])
-        shares[index] = max(bound[row] + reserved[row], 0) / max(size[row, 0], 8 * A_CORE)
+        shares[index] = max(bound[row] + reserved[row] - _FREE_DOUBT, 0) / max(size[row, 0], 8 * A_CORE)
     return shares
 
 
@@ -57,7 +58,7 @@ def _heat(shares: FloatTable, doubt: Floats, warm_from: Load, is_measured: bool,
             heat = _MOST_HEAT * warmth**3 / (warmth**3 + _HALF_HEAT_AT**3) if warmth else 0.0
         else:
             heat = _MOST_GUESSED * min(warmth, 1)
-        feared = cpu + doubt[index] - _FREE_DOUBT - max(cpu, warm_from[0])
+        feared = cpu + doubt[index] - _FEARED_FROM - max(cpu, warm_from[0])
         costs[index] = int(min(heat + _MOST_GUESSED * min(max(feared, 0), 1), _MOST_HEAT))
 
 

@@ -73,7 +73,7 @@ def reference(facts, units, offer, threshold, data, spreads, heat):
         crowding = in_zone * math.log(zone_count + 2) + fact["pods"] * math.log(len(passing) + 2)
         used, read = percent(name) / 100, [one["millicores"] for one in facts.values() if one["millicores"] is not None]
         if read and fact["millicores"] is None and fact["pods"]:
-            used = max(used, sum(read) / (10_000 * len(read) + 1) + 0.1 + 0.085) + 0.015 * fact["pods"]
+            used = max(used, sum(read) / (10_000 * len(read) + 1) + 0.1 + 0.085)
         used += 0.02 * (fact["pods"] / 10 - used)
         busy = used + (0.2 if fact["cache"] and not data else 0)
         return (
