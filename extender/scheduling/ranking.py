@@ -11,6 +11,7 @@ from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import SUM, Profile, ScorePlugin, Scorer
 from extender.scheduling.status import OK
 
+_MISSED = "missed preference"
 _JITTER = 4e-7  # varies ties between pods
 
 
@@ -66,7 +67,10 @@ class Ranking(NamedTuple):
         (differing,) = np.nonzero(np.abs(self.costs[:, index] - self.costs[:, best]) > tie)
         step = self.steps[differing[0]] if len(differing) else None
         if step == SUM:
-            return max(self.shares, key=lambda name: float(self.shares[name][index] - self.shares[name][best]))
+            return max(
+                (name for name in self.shares if name != _MISSED),
+                key=lambda name: float(self.shares[name][index] - self.shares[name][best]),
+            )
         return step
 
     def shortlist(self, length: int) -> Ints:
@@ -115,6 +119,6 @@ def rank(context: SchedulingContext, statuses: Bytes) -> Ranking:
         step = scorer.step()
         steps[step] = steps[step] + costs if step in steps else costs
     if (missed := _preference_missed(scored)) is not None:
-        shares["preference"], steps[SUM] = missed, steps[SUM] + missed
+        shares[_MISSED], steps[SUM] = missed, steps[SUM] + missed
     table = np.array(list(steps.values())).reshape(len(steps), len(rows))
     return Ranking(positions, rows, list(steps), table, shares, zlib.crc32(context.pod.uid.encode()))

@@ -21,9 +21,9 @@ def _unit_row(unit: UnitState) -> list[object]:
     return [unit.number, unit.selects, unit.nodes, counts, unit.outcome]
 
 
-def _node_row(node: RankedNode) -> list[object]:
+def _node_row(node: RankedNode, names: list[str]) -> list[object]:
     use = f"{node.cpu_percent:.0f}%, {node.memory_percent:.0f}%" + ("" if node.has_reading else " (estimated)")
-    replicas, shares = f"{node.replicas_in_zone}, {node.replicas_on_node}", node.scores.values()
+    replicas, shares = f"{node.replicas_in_zone}, {node.replicas_on_node}", [node.scores[name] for name in names]
     return [node.rank, node.name, node.behind_on or "", sum(shares), *shares, replicas, node.pods, node.cache, use]
 
 
@@ -48,9 +48,10 @@ def print_explanation(one: Explanation) -> None:
     console.print(f"Estimated use: {one.estimate.cpu} of CPU and {one.estimate.memory} of memory, from {basis}")
     if one.best:
         console.print("\nBest nodes, but for that" if one.cause else "\nBest nodes")
-        shares = (f"{'+' if index else '='} {name}" for index, name in enumerate(one.best[0].scores))
+        names = [name for name in one.best[0].scores if any(node.scores[name] for node in one.best)]
+        shares = (f"{'+' if index else '='} {name}" for index, name in enumerate(names))
         header = ["", "Node", "Behind on", "Points", *shares, "Replicas in zone, on node", "Pods", "Cache"]
-        console.print(_table([*header, "CPU, memory in use"], map(_node_row, one.best)))
+        console.print(_table([*header, "CPU, memory in use"], (_node_row(node, names) for node in one.best)))
         if one.best[1:]:
             decided = f"Decided by {one.decided_by}." if one.decided_by else "The first two are equal."
             console.print(f"  {decided} Points are on kube-scheduler's scale, and load breaks their ties.")
