@@ -8,7 +8,7 @@ duration: 24h                          # default 1h
 hotAbove: 65                           # percent of a node's CPU
 memoryHotAbove: 90                     # and of its memory
 readings: {interval: 1m, delay: 30s}   # how often load is read, and how late it arrives
-config: {shortlist: 16}                # the extender's; --config replaces it
+config: {load: {window: 5m}}           # the extender's; --config replaces it
 existingPods: keep                     # pods in --cluster files stay put; `reschedule` replays them first
 usage: {cpu: 50, memory: 60}           # for workloads with no usage key; it is never merged with their own
 

@@ -59,7 +59,7 @@ kubeScheduler:
     pullPolicy: IfNotPresent
   extraArgs: []      # more flags for kube-scheduler
   extraEnv: []
-  pluginConfig: []   # entries of {name, args}, for both profiles; merged with ours by name, and yours win
+  pluginConfig: []   # entries of {name, args}, for both profiles; merged with ours by name, and followed by our ranking
   extenderWeight: 5  # weighs our ranking against kube-scheduler's; both count only with config.shortlist not 1
   resources:
     requests: {cpu: 200m, memory: 256Mi}

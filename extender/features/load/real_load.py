@@ -33,11 +33,13 @@ def _busyness(
 ) -> None:
     """A fourth-power mean, so that plenty of one resource cannot hide a shortage of the other."""
     for index in range(len(rows)):
-        row, total = unsigned(rows[index]), 0.0
-        for resource in range(2):
-            share = shares[resource, index] + doubt[index] * (resource == 0)
-            share += _WEIGHT_OF_REQUESTS * (assumed[row, resource] / max(size[row, resource], 1) - share)
-            total += weights[resource] * (share * share) ** 2
+        row = unsigned(rows[index])
+        cpu = (1 - _WEIGHT_OF_REQUESTS) * (shares[0, index] + doubt[index])
+        cpu += _WEIGHT_OF_REQUESTS * assumed[row, 0] / max(size[row, 0], 1)
+        memory = (1 - _WEIGHT_OF_REQUESTS) * shares[1, index] + _WEIGHT_OF_REQUESTS * assumed[row, 1] / max(
+            size[row, 1], 1
+        )
+        total = weights[0] * (cpu * cpu) ** 2 + weights[1] * (memory * memory) ** 2
         busyness[index] = np.sqrt(np.sqrt(total / (weights[0] + weights[1])))
 
 

@@ -1,5 +1,6 @@
 """A live cluster as manifests, cut down to the fields that we use."""
 
+import hashlib
 import logging
 import math
 import time
@@ -46,8 +47,25 @@ _ANNOTATIONS = {
 }
 
 
+def _digest(image: str) -> str:
+    """A registry's name may be private, and the scores need only know which images are the same."""
+    return f"image:{hashlib.sha256(image.encode()).hexdigest()[:16]}"
+
+
+def _veil_images(item: objects.Object) -> None:
+    item = item.spec.template if isinstance(item, objects.DaemonSet) else item
+    if isinstance(item, objects.Pod):
+        containers = (*item.spec.init_containers, *(item.spec.containers or ()))
+        for container, image in zip(containers, item.spec.images, strict=True):
+            container.image = _digest(image)
+    elif isinstance(item, objects.Node):
+        for listed in item.status.images:
+            listed.names = tuple(map(_digest, listed.names or ()))
+
+
 def _trimmed(item: objects.Object, annotations: Collection[str], conditions: Collection[str]) -> objects.Object:
     """Decoding has already dropped every field that our objects lack. These can still hold anything."""
+    _veil_images(item)
     metadata = item.metadata
     metadata.resource_version, metadata.generation = "", 0
     metadata.annotations = {key: value for key, value in metadata.annotations.items() if key in annotations}
@@ -143,9 +161,9 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
                     log.warning("a %s is left out: %s", handler.resource.kind, error)
                     continue
                 if handler.is_saved and (not isinstance(item, objects.Pod) or item.uid in cluster.pods):
-                    images.update(item.spec.images if isinstance(item, objects.Pod) else ())
                     lacks_ip = _lacks_ip(item)  # before it is trimmed away
                     manifests.append(_manifest(handler.resource, _trimmed(item, annotations, conditions)))
+                    images.update(item.spec.images if isinstance(item, objects.Pod) else ())
                     if lacks_ip:
                         without_ip[item.metadata.uid] = manifests[-1]["metadata"]
             for policy in cluster.policies.valid.values():  # units recognise their pods by these
