@@ -24,7 +24,10 @@ SECRET = "hunter2"
 @pytest.mark.parametrize("suffix", ["yaml", "json"])
 def test_a_snapshot_holds_no_secret_and_explains_as_the_cluster_does(plane, rig, tmp_path, suffix):
     leaky = pod("leaky", WEB, meta={"annotations": {"note": SECRET}}, pvcs=["data"])
-    leaky["spec"]["containers"][0] |= {"env": [{"name": "PASSWORD", "value": SECRET}], "args": [SECRET]}
+    leaky["spec"]["containers"][0] |= {"env": [{"name": "PASSWORD", "value": SECRET}], "args": [SECRET], "image": SECRET}
+    warm = node("c-0")
+    warm["status"]["images"] = [{"names": [f"{SECRET}:latest", f"{SECRET}:unused"], "sizeBytes": 2**30}]
+    plane.create(warm, build.service("web", WEB))
     plane.create(*pool("a", 2, ips=1), node("b-0", {"pool": "b", "version": "1.10"}, annotations={"key": SECRET}))
     plane.create(build.pvc("data"), build.volume("data"), build.dataset("data", mounts=[{"mountPoint": SECRET}]))
     plane.create(policy(unit("a"), unit("b", 1, podAnnotations={"tier": "dear"})), leaky, *pods("p", 2, WEB))
@@ -40,6 +43,7 @@ def test_a_snapshot_holds_no_secret_and_explains_as_the_cluster_does(plane, rig,
     relay, file = rig.relay(), tmp_path / f"snapshot.{suffix}"
     extender_command("snapshot", f"--kubeconfig={relay.kubeconfig}", "-o", file)
     assert SECRET not in file.read_text()
+    assert file.read_text().count("sizeBytes") == 1
     for name in ("leaky", "waits"):
         live = json.loads(extender_command("explain", name, f"--kubeconfig={relay.kubeconfig}", "--json").stdout)
         assert live == json.loads(extender_command("explain", name, "--cluster", file, "--json").stdout)
