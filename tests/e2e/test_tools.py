@@ -24,7 +24,11 @@ SECRET = "hunter2"
 @pytest.mark.parametrize("suffix", ["yaml", "json"])
 def test_a_snapshot_holds_no_secret_and_explains_as_the_cluster_does(plane, rig, tmp_path, suffix):
     leaky = pod("leaky", WEB, meta={"annotations": {"note": SECRET}}, pvcs=["data"])
-    leaky["spec"]["containers"][0] |= {"env": [{"name": "PASSWORD", "value": SECRET}], "args": [SECRET], "image": SECRET}
+    leaky["spec"]["containers"][0] |= {
+        "env": [{"name": "PASSWORD", "value": SECRET}],
+        "args": [SECRET],
+        "image": SECRET,
+    }
     warm = node("c-0")
     warm["status"]["images"] = [{"names": [f"{SECRET}:latest", f"{SECRET}:unused"], "sizeBytes": 2**30}]
     plane.create(warm, build.service("web", WEB))
