@@ -4,7 +4,7 @@ from extender.scheduling.plugin import Plugin
 from extender.scheduling.rules.nominated import HeldRoom
 from extender.scheduling.rules.unknown import NoBindingInDoubt, ReadPolicies, SeenNode
 from extender.scheduling.scorers.devices import StrandedDevices
-from extender.scheduling.scorers.images import ImageLocality
+from extender.scheduling.scorers.images import Crowding, ImageLocality
 from extender.scheduling.scorers.kubelet import KubeletRejections
 from extender.scheduling.scorers.node_affinity import NodeAffinity
 from extender.scheduling.scorers.pod_affinity import InterPodAffinity
@@ -17,6 +17,6 @@ from extender.scheduling.scorers.topology_spread import SpreadUnlessPacked
 class CorePlugin(Plugin):
     rules = NoBindingInDoubt, ReadPolicies, SeenNode, HeldRoom
     scorers = (
-        *(TaintToleration, NodeAffinity, SpreadUnlessPacked, InterPodAffinity, ImageLocality),
+        *(TaintToleration, NodeAffinity, SpreadUnlessPacked, InterPodAffinity, ImageLocality, Crowding),
         *(KubeletRejections, FailedTries, ReplicaSpread, StrandedDevices),
     )

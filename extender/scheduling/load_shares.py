@@ -7,7 +7,7 @@ from extender.scheduling.context import SchedulingContext
 from extender.state import LIKELY, Load, UsageColumns, UsageConfig
 
 _SHARE_OF_NOTHING = 10.0  # a node of unknown or zero size ranks as far overfull
-_MARGIN_OF_DOUBT = 0.1  # a node whose reading is missing counts as so much busier than the mean of the others
+_MARGIN_OF_DOUBT = 0.1  # a node whose reading is missing counts as so much busier than the others suggest
 MOST_BUSYNESS = 2.0  # overfull nodes keep their order, but never count for this much
 
 
@@ -22,13 +22,15 @@ def missing_readings(context: SchedulingContext) -> Mask:
 
 
 @kernel
-def _mean_share(usage: UsageColumns, size: FloatTable, resource: int) -> float:
+def _usual(usage: UsageColumns, assumed: FloatTable, size: FloatTable, resource: int) -> tuple[float, float]:
+    """What the nodes with a reading use, as a share of their size and of their requests."""
     fresh_after, read_at, measured, unreported = usage
-    used, total = 0.0, 1.0
+    used, requested, total = 0.0, 1.0, 1.0
     for row in range(len(read_at)):
         if read_at[row] > fresh_after:
-            used, total = used + measured[row, resource] + unreported[row, resource], total + size[row, resource]
-    return used / total
+            used += measured[row, resource] + unreported[row, resource]
+            requested, total = requested + assumed[row, resource], total + size[row, resource]
+    return used / total, min(used / requested, 1.0)
 
 
 @kernel
@@ -44,12 +46,13 @@ def _shares(
     fresh_after, read_at, measured, unreported = usage
     shares = np.empty((2, len(rows)))
     for resource in range(2):
-        least = _mean_share(usage, size, resource) + _MARGIN_OF_DOUBT if missing.any() else 0.0
+        of_size, of_requests = _usual(usage, assumed, size, resource) if missing.any() else (0.0, 0.0)
         for index in range(len(rows)):
             row = unsigned(rows[index])
             used = measured[row, resource] + unreported[row, resource]
             if missing[row]:
-                used = max(used * (read_at[row] > 0), assumed[row, resource], least * size[row, resource])
+                usual = max(of_size * size[row, resource], of_requests * assumed[row, resource])
+                used = max(used * (read_at[row] > 0), usual + _MARGIN_OF_DOUBT * size[row, resource])
             elif read_at[row] <= fresh_after:
                 used = assumed[row, resource]
             used += reserved[row, LIKELY, resource] + load[resource]
@@ -61,17 +64,17 @@ def _shares(
 def _take_off(pods: Ints, rows: Ints, each: Load, size: FloatTable, shares: FloatTable) -> None:
     for index, row in enumerate(rows):
         for resource in range(2 * (pods[row] > 0)):
-            freed = pods[row] * each[resource] / max(size[row, resource], 1)
+            freed = each[resource] / max(size[row, resource], 1)
             shares[resource, index] = max(shares[resource, index] - freed, 0)
 
 
 def _take_off_outgoing(context: SchedulingContext, rows: Ints, shares: FloatTable) -> None:
-    """A Deployment's other revisions go as this one comes, so their room is as good as free."""
+    """The pod takes the place of one of another revision. Only of one, as the rollout may be paused or stuck."""
     cluster, peers = context.cluster, context.pod.peers
     if peers and peers.workload.kind == "Deployment" and (each := cluster.estimates.learnt(context.pod, context.now)):
-        for revision, outgoing in cluster.pod_index.replicas.get(peers.workload, {}).items():
-            if revision != peers.revision:
-                _take_off(context.by_row(outgoing), rows, each, cluster.nodes.size, shares)
+        revisions = cluster.pod_index.replicas.get(peers.workload, {})
+        if outgoing := [context.by_row(on) for revision, on in revisions.items() if revision != peers.revision]:
+            _take_off(np.sum(outgoing, axis=0), rows, each, cluster.nodes.size, shares)
 
 
 def shares_in_use(context: SchedulingContext, rows: Ints) -> FloatTable:

@@ -169,7 +169,7 @@ class Cluster:
             self.about_to_bind.emit(old, pod.node, now)
         if pod.finished or (old and old.node and old.node != pod.node):  # only in files can a pod change its node
             self.remove_pod(pod.uid, now, last_seen=pod)
-        if pod.is_turned_away and pod.node:
+        if pod.turned_away_for and pod.node:
             self.turned_away.note(pod, now)
         if not pod.finished:
             self._put(pod, self.pods.get(pod.uid), now)

@@ -59,6 +59,7 @@ class SchedulerProfile(NamedTuple):
     weights: Mapping[str, int]  # of the score plugins that are on
     args: Args
     unknown: list[str]  # score plugins that we cannot stand in for
+    packs: bool  # it asks for MostAllocated
 
 
 def read_profile(written: Json) -> SchedulerProfile:
@@ -74,7 +75,8 @@ def read_profile(written: Json) -> SchedulerProfile:
     except ValueError as error:
         raise ValueError(f"pluginConfig: {error}") from None
     unknown = [one.name for one in profile.plugins.score.enabled if one.name not in (*_DEFAULT_WEIGHTS, *_LEFT_OUT)]
-    return SchedulerProfile(profile.scheduler_name, weights, args, unknown)
+    packs = any("MostAllocated" in str(one.args.get("scoringStrategy")) for one in profile.plugin_config)
+    return SchedulerProfile(profile.scheduler_name, weights, args, unknown, packs)
 
 
 class SchedulerProfiles(dict[str, SchedulerProfile]):

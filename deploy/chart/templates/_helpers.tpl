@@ -108,8 +108,12 @@ subjects:
 {{- $_ := set $autoscaling "image" (printf "%s/stand-in/never-runs:1" (trimSuffix "/" .Values.global.imageRegistry)) }}
 {{- end }}
 {{- $_ := set $fixed "autoscaling" $autoscaling }}
-{{- if and .Values.kubeScheduler.pluginConfig (not (.Values.config).profiles) }}
-{{- $_ := set $fixed "profiles" (list (dict "schedulerName" .Values.schedulerName "pluginConfig" .Values.kubeScheduler.pluginConfig)) }}
+{{- with $args := .Values.kubeScheduler.pluginConfig }}
+{{- $profiles := list }}
+{{- range ($.Values.config).profiles | default (list (dict "schedulerName" $.Values.schedulerName)) }}
+{{- $profiles = append $profiles (set (deepCopy .) "pluginConfig" (concat $args (.pluginConfig | default list))) }}
+{{- end }}
+{{- $_ := set $fixed "profiles" $profiles }}
 {{- end }}
 {{- mergeOverwrite (deepCopy (.Values.config | default dict)) $fixed | toYaml }}
 {{- end }}

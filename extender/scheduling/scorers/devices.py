@@ -11,6 +11,7 @@ from extender.scheduling.plugin import Scorer
 
 _PLENTY = 64  # a device with room for more pods than this is not scarce, and load decides
 _OVERLOADED_FROM = 0.85  # of CPU or memory: such a node is no better than one with devices
+_FULL_FROM = 0.925  # pods that share out a node with its devices come close to this
 
 
 class StrandedDevices(Scorer, frozen=True):
@@ -29,13 +30,13 @@ class StrandedDevices(Scorer, frozen=True):
 
     def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
         nodes, usage = context.cluster.nodes, context.cluster.usage
+        is_fresh = usage.read_at.take(rows) > usage.fresh_after(context.now)
+        fullest = is_fresh * shares_in_use(context, rows).max(axis=0)
         if not self.wanted:
-            is_fresh = usage.read_at.take(rows) > usage.fresh_after(context.now)
-            is_overloaded = is_fresh & (shares_in_use(context, rows) > _OVERLOADED_FROM).any(axis=0)
-            costs[:] = nodes.has_devices.take(rows) | is_overloaded
+            costs[:] = nodes.has_devices.take(rows) | (fullest > _OVERLOADED_FROM)
             return
         costs[:] = 0
         for device, amount in self.wanted:
             free = (nodes.allocatable[device] - nodes.requested[device] - context.reserved.extended[device]).take(rows)
             left = free / amount - 1  # in pods like this one
-            costs += np.where(left < 0, _PLENTY + 1, np.minimum(left, _PLENTY))
+            costs += np.where((left < 0) | (fullest > _FULL_FROM), _PLENTY + 1, np.minimum(left, _PLENTY))

@@ -12,16 +12,25 @@ from extender.scheduling.plugin import Scorer
 class KubeletRejections(Scorer, frozen=True):
     name = "kubelet"
 
-    until: dict[str, float]  # by node; where all have rejected pods, the one that did so longest ago is best
+    own: dict[str, float]  # by node; where all have rejected its workload, the one that did so longest ago is best
+    others: dict[str, float]
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
-        until = context.cluster.turned_away.of(context.pod.namespace, context.now)
-        return cls(until) if until else None
+        pod, turned_away = context.pod, context.cluster.turned_away
+        own, others = turned_away.of(pod.workload, context.now), turned_away.of(pod.namespace, context.now)
+        return cls(own, others) if own or others else None
 
     def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
-        nodes = context.cluster.nodes
-        by_row = np.zeros(nodes.capacity)
-        for name in self.until.keys() & nodes.row_of.keys():
-            by_row[nodes.row_of[name]] = self.until[name] - context.now
-        by_row.take(rows, out=costs)
+        costs[:] = _seconds_left(context, self.others).take(rows) > 0
+        if 2 * costs.sum() > len(rows):  # one workload must not herd the others onto a few nodes
+            costs[:] = 0
+        costs += _seconds_left(context, self.own).take(rows)
+
+
+def _seconds_left(context: SchedulingContext, until: dict[str, float]) -> Floats:
+    nodes = context.cluster.nodes
+    by_row = np.zeros(nodes.capacity)
+    for name in until.keys() & nodes.row_of.keys():
+        by_row[nodes.row_of[name]] = until[name] - context.now
+    return by_row

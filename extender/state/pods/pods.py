@@ -105,7 +105,7 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     ip: str = ""
     has_other_networks: bool = False
     affinity_terms: tuple[AffinityTerm, ...] = ()
-    is_turned_away: bool = False  # by its kubelet
+    turned_away_for: str = ""  # the reason that its kubelet gave
     row: int = 0
     usage_slot: int = 0
 
@@ -287,5 +287,7 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
         ip=status.pod_ip,
         has_other_networks=not annotations.keys().isdisjoint(_MULTUS_NETWORKS),
         affinity_terms=affinity_terms(namespace, spec.affinity),
-        is_turned_away=status.phase == "Failed" and not started and status.reason not in ("", "DeadlineExceeded"),
+        turned_away_for=status.reason
+        if status.phase == "Failed" and not started and status.reason != "DeadlineExceeded"
+        else "",
     )

@@ -72,12 +72,12 @@ class Reserved:
         self.pods = np.zeros((capacity, 2), np.int64)
         self.ips = np.zeros((capacity, 2), np.int64)
         self.load = np.zeros((capacity, 2, 2))
-        self.doubt = np.zeros(capacity)  # on the likeliest node
+        self.doubt = np.zeros((capacity, 3))  # on the likeliest node
         self.extended = ByResource(capacity)  # likewise
 
     def count(self, reservation: Reservation, sign: int) -> None:
         _count(reservation.rows, sign, reservation.pod.needs_ip, reservation.load, self.pods, self.ips, self.load)
-        self.doubt[reservation.rows[0]] += sign * doubt_about(reservation.pod, reservation.load)
+        self.doubt[reservation.rows[0]] += np.multiply(doubt_about(reservation.pod, reservation.load), sign)
         if extended := reservation.pod.resources.extended:
             self.extended.add(reservation.rows[0], extended, sign)
 

@@ -1,19 +1,37 @@
 """What a pod will probably use: what its workload's replicas really do, or else what it states."""
 
+import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from extender.state.pods.pods import REPLICATING_KINDS, Pod, Workload
 from extender.state.pods.resources import Load
 
 A_CORE = 1000
+_MEMORY_OF_A_CORE = 4 * 2**30  # as general-purpose machines are built
+_FEARED_REQUESTS = 4
 _LEAST_SHARE = 0.1  # of its requests: replicas that idle now must not make a burst of them look free
 
 
-def doubt_about(pod: Pod, estimate: Load) -> float:
-    """The CPU that a pod with no history may use beyond its estimate: it may well keep a core busy."""
-    if estimate != pod.resources.estimate:
-        return 0
-    return max(min(pod.resources.limits.get("cpu") or A_CORE, A_CORE) - estimate[0], 0)
+class Doubt(NamedTuple):
+    """About a pod with no history. Columns keep these three in this order."""
+
+    cpu_by_limit: float = 0  # the part of its estimate that only its limit suggests
+    memory_by_limit: float = 0
+    feared: float = 0  # what it may use beyond its estimate, in millicores, with memory counted as the CPU beside it
+
+
+def doubt_about(pod: Pod, estimate: Load) -> Doubt:
+    """A Job's siblings may be early in their work, so only replicas end the doubt."""
+    stated = pod.resources
+    if estimate != stated.estimate and pod.workload and pod.workload.kind in REPLICATING_KINDS:
+        return Doubt()
+    cpu = min(stated.limits.get("cpu") or math.inf, max(A_CORE, _FEARED_REQUESTS * stated.assumed[0])) - estimate[0]
+    memory = min(stated.limits.get("memory") or math.inf, _MEMORY_OF_A_CORE) - estimate[1]
+    feared = max(cpu, memory * A_CORE // _MEMORY_OF_A_CORE, 0)
+    if estimate != stated.estimate:
+        return Doubt(feared=feared)
+    return Doubt(max(estimate[0] - stated.assumed[0], 0), max(estimate[1] - stated.assumed[1], 0), feared)
 
 
 class Estimates:

@@ -41,8 +41,8 @@ def _fade(
     for slot in range(len(rows)):
         if shares[slot] > 0:
             shares[slot] = _share_before(samples, rows[slot], since[slot])
-            for resource in range(2):
-                total[rows[slot], resource] += shares[slot] * estimates[slot, resource]
+            for column in range(total.shape[1]):
+                total[rows[slot], column] += shares[slot] * estimates[slot, column]
 
 
 @kernel
@@ -94,7 +94,7 @@ class _PodSlots:
         self.rows = np.zeros(0, np.int64)
         self.since = np.zeros(0)
         self.estimates = np.zeros((0, 2))
-        self.doubts = np.zeros(0)
+        self.doubts = np.zeros((0, 3))
         self.shares = np.zeros(0)  # of the estimate, that the node's readings do not cover
         self.used = np.zeros((0, 2), np.float32)  # as last measured
         self.measured_at = np.zeros(0)
@@ -113,7 +113,7 @@ class Usage:
         self.latest = np.zeros((rows.capacity, 2))
         self.measured = np.zeros((rows.capacity, 2))  # over the window, less what departed pods used
         self.unreported = np.zeros((rows.capacity, 2))  # estimates for the pods that the window does not cover
-        self.doubt = np.zeros(rows.capacity)  # the CPU that those of them with no history may use beyond that
+        self.doubt = np.zeros((rows.capacity, 3))  # about those of them with no history
         self._aggregate = np.zeros((rows.capacity, 2))
         self._gone = np.zeros((rows.capacity, 2, 2))  # what departed pods add to the window, and to its latest reading
         self._horizon = config.window + config.expiry  # no window that counts reaches further back
@@ -168,7 +168,7 @@ class Usage:
         """Weigh each new or departed pod by the share of the window that now covers it."""
         pods = self._pods
         _fade(self._samples, pods.rows, pods.since, pods.estimates, pods.shares, self.unreported)
-        self.doubt[:] = np.bincount(pods.rows, pods.shares * pods.doubts, len(self.doubt))
+        _fade(self._samples, pods.rows, pods.since, pods.doubts, pods.shares, self.doubt)
         self._departed.drop(self._departed.spans[:, _END] <= now - self._horizon)
         self._gone[:] = 0
         self._discount(np.flatnonzero(self._departed.spans[:, _END]), slice(None))

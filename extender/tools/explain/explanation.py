@@ -13,6 +13,7 @@ from extender.features.ips.columns import NodeIps
 from extender.features.ips.events import NO_IP_ANNOTATION
 from extender.features.ips.limits import IpLimits
 from extender.features.load.config import LoadConfig
+from extender.features.load.heat import doubts
 from extender.features.load.sources.node_usage import CLOCK_PROBLEM
 from extender.kube import objects
 from extender.kube.objects import Struct, timestamp
@@ -28,6 +29,7 @@ from extender.scheduling import (
     unit_affinity,
 )
 from extender.scheduling.advice import INVALID_POLICY, warnings_about
+from extender.scheduling.scorers.kubelet import KubeletRejections
 from extender.scheduling.units import LATER_UNIT, Outcome, unit_nodes
 from extender.state import RESOURCES, Cluster, Pod, reduce_pod
 from extender.tools.explain.obstacles import Obstacle, missing_pvcs, obstacles_to
@@ -210,6 +212,26 @@ def _notes_on_ips(cluster: Cluster, source: objects.Pod) -> Iterator[str]:
     yield from ips.silence()
 
 
+def _notes_on_ranking(context: SchedulingContext) -> Iterator[str]:
+    cluster, nodes = context.cluster, context.cluster.nodes
+    if cluster.config.profiles:
+        yield f"Scored by kube-scheduler's profile {context.profile.name}"
+    if context.profile.packs and cluster.config[LoadConfig].strategy != "pack":
+        yield "The profile's MostAllocated has no say here; to pack nodes, set load.strategy: pack"
+    if context.profile.unknown:
+        yield f"We do not know these score plugins of the profile: {', '.join(context.profile.unknown)}"
+    if (rejections := KubeletRejections.prepare(context)) is not None:
+        named = ", ".join(sorted(rejections.own | rejections.others)[:_BEST_SHOWN])
+        yield f"The kubelet has lately rejected pods of this namespace on {named}"
+    if missing := sorted(nodes.named(missing_readings(context) & nodes.present)):
+        yield f"{len(missing)} node(s), such as {missing[0]}, lack a reading, and count as busier than most"
+    if doubted := sorted(nodes.named((doubts(context, np.arange(nodes.capacity)) > 0) & nodes.present)):
+        yield (
+            f"{len(doubted)} node(s), such as {doubted[0]}, hold several new pods with no history. What those may "
+            "come to use counts in heat and load, beyond the use shown"
+        )
+
+
 def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
     cluster, pod = evaluation.context.cluster, evaluation.context.pod
     notes = [message for reason, message in warnings_about(evaluation) if reason != INVALID_POLICY]  # named below
@@ -231,14 +253,7 @@ def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
         notes.append("Its node affinity does not name its policy's units as they are now; a new pod's would")
     elif given.units:
         notes.append("The webhook adds the units of its policy to its node affinity")
-    if turned_away := sorted(cluster.turned_away.of(pod.namespace, evaluation.context.now)):
-        notes.append(
-            f"The kubelet has lately rejected pods of this namespace on {', '.join(turned_away[:_BEST_SHOWN])}"
-        )
-    if missing_on := sorted(nodes.named(missing_readings(evaluation.context) & nodes.present)):
-        notes.append(
-            f"{len(missing_on)} node(s), such as {missing_on[0]}, lack a reading, and count as busier than most"
-        )
+    notes += _notes_on_ranking(evaluation.context)
     if (load := cluster.config[LoadConfig]).strategy == "pack":
         notes.append(
             f"Nodes that hold pods are packed first, up to {load.target.cpu:g}% of CPU and {load.target.memory:g}% "

@@ -49,12 +49,11 @@ def print_explanation(one: Explanation) -> None:
     if one.best:
         console.print("\nBest nodes, but for that" if one.cause else "\nBest nodes")
         names = [name for name in one.best[0].scores if any(node.scores[name] for node in one.best)]
-        shares = (f"{'+' if index else '='} {name}" for index, name in enumerate(names))
-        header = ["", "Node", "Behind on", "Points", *shares, "Replicas in zone, on node", "Pods", "Cache"]
-        console.print(_table([*header, "CPU, memory in use"], (_node_row(node, names) for node in one.best)))
+        header = ["", "Node", "Behind on", "Points", *names, "Replicas in zone, on node", "Pods", "Cache"]
+        console.print(_table([*header, "CPU, memory before the pod"], (_node_row(node, names) for node in one.best)))
         if one.best[1:]:
             decided = f"Decided by {one.decided_by}." if one.decided_by else "The first two are equal."
-            console.print(f"  {decided} Points are on kube-scheduler's scale, and load breaks their ties.")
+            console.print(f"  {decided}" + " Points are the sum of the scores beside them." * bool(names))
         if limits := [ips for ips in one.ip_limits if any(ips.node == node.name for node in one.best)]:
             rows = ([ips.node, f"{ips.used} of {ips.limit}", f"{ips.source}: {ips.basis}"] for ips in limits)
             console.print("", _table(["Node", "IPs in use", "Source"], rows), sep="\n")
