@@ -50,6 +50,7 @@ def _tidier(shape: inspect.Type) -> Tidy:
     if not isinstance(shape, inspect.StructType):
         return _as_it_is
     fields = {field.encode_name.lower(): (field.encode_name, _tidier(field.type)) for field in shape.fields}
+    is_strict = shape.forbid_unknown_fields
     field_of = lru_cache(maxsize=256)(lambda key: fields.get(str(key).lower()))
 
     def tidy_struct(value: Any) -> Any:
@@ -59,6 +60,8 @@ def _tidier(shape: inspect.Type) -> Tidy:
         for key, one in value.items():
             if one is not None and (field := field_of(key)):
                 tidied[field[0]] = one if field[1] is _as_it_is else field[1](one)
+            elif one is not None and is_strict:
+                tidied[key] = one
         return tidied
 
     return tidy_struct

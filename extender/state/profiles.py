@@ -18,12 +18,12 @@ _DEFAULT_WEIGHTS = {
 _LEFT_OUT = "NodeResourcesFit", "NodeResourcesBalancedAllocation"  # load takes their place
 
 
-class _Plugin(Struct):
+class _Plugin(Struct, forbid_unknown_fields=True):
     name: str
     weight: Annotated[int, msgspec.Meta(ge=0, lt=2**31)] = 0
 
 
-class _PluginSet(Struct):
+class _PluginSet(Struct, forbid_unknown_fields=True):
     enabled: tuple[_Plugin, ...] = ()
     disabled: tuple[_Plugin, ...] = ()
 
@@ -33,13 +33,14 @@ class _Plugins(Struct):
     score: _PluginSet = msgspec.field(default_factory=_PluginSet)
 
 
-class _PluginConfig(Struct):
+class _PluginConfig(Struct, forbid_unknown_fields=True):
     name: str
     args: dict[str, Any] = {}
 
 
-class _Profile(Struct):
+class _Profile(Struct, forbid_unknown_fields=True):
     scheduler_name: str = "default-scheduler"
+    percentage_of_nodes_to_score: int = 0
     plugins: _Plugins = msgspec.field(default_factory=_Plugins)
     plugin_config: tuple[_PluginConfig, ...] = ()
 

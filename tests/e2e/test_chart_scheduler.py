@@ -4,7 +4,7 @@ import pytest
 import urllib3
 
 from tests.support.build import REQUIRED, is_in, node, pods
-from tests.support.chart import CHART, NAME, Release, helm, only, render
+from tests.support.chart import CHART, NAME, Release, config_files, helm, only, render
 from tests.support.control_plane import PODS, ControlPlane
 from tests.support.processes import Process, free_port, program, status_of, until, write_yaml
 
@@ -38,6 +38,13 @@ def test_the_image_tag_exists_and_the_probe_suits_it(cluster, given, tag, probe)
 
 def test_a_cluster_below_the_floor_is_refused():
     assert "kubeVersion" in helm("template", CHART, "--kube-version=v1.28.15-eks-1a2b3c", check=False).stderr
+
+
+def test_the_plugin_config_reaches_the_extender_beside_the_users_own_profile():
+    theirs = [{"name": "InterPodAffinity", "args": {"hardPodAffinityWeight": 7}}]
+    own = {"plugins": {"score": {"enabled": [{"name": "ImageLocality", "weight": 3}]}}}
+    written = config_files(render(kubeScheduler={"pluginConfig": theirs}, config={"profiles": [own]}))
+    assert written["extender.yaml"]["profiles"] == [own | {"pluginConfig": theirs}]
 
 
 def test_it_is_unready_until_it_can_sync_and_then_runs_the_users_plugin_config(plane, rig):

@@ -129,3 +129,12 @@ def test_a_pods_own_profile_gives_the_weights(plugins, points):
 def test_a_profile_that_cannot_be_read_is_refused_by_name():
     with pytest.raises(ValueError, match="pluginConfig: hardPodAffinityWeight"):
         Config.model_validate({"profiles": profile(InterPodAffinity={"hardPodAffinityWeight": "many"})})
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [{"schedulerNam": "x"}, {"plugins": {"score": {"enabled": [{"name": "ImageLocality", "wieght": 5}]}}}],
+)
+def test_a_misspelt_key_of_a_profile_is_refused(profile):
+    with pytest.raises(ValueError, match=r"unknown field (schedulerNam|wieght)"):
+        World(profiles=[profile])

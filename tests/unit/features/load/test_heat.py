@@ -152,3 +152,47 @@ def test_the_room_of_an_outgoing_revision_is_as_good_as_free():
     assert world.best(replica("new", "v2")) == "b"
     world.add(build.pod_reading("old", 2))
     assert world.best(replica("new", "v2")) == "a"
+
+
+def test_a_stuck_rollout_frees_the_room_of_one_pod_only():
+    def replica(name, revision, **options):
+        meta = owned_by("ReplicaSet", f"web-{revision}") | LONG_AGO
+        ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        return pod(name, {"pod-template-hash": revision}, meta=meta, status=ready, **options)
+
+    old = [replica(f"old-{index}", "v1", on="a") for index in range(4)]
+    world = World(node("a"), node("b"), *old, reading("a", 8), reading("b", 3))
+    world.add(*(build.pod_reading(f"old-{index}", 2) for index in range(4)))
+    assert world.best(replica("new", "v2")) == "b"
+
+
+def test_generous_limits_do_not_cost_a_workload_its_spread():
+    world = zones({"a": 4, "b": 1, "c": 1})
+    assert by_zone(world.place_all(with_limit(one, "2") for one in replicas(6))) == dict.fromkeys("abc", 2)
+
+
+def test_the_one_cool_node_does_not_get_most_replicas():
+    placed = zones({"a": 0, "b": 7.5, "c": 7.5, "d": 7.5}).place_all(replicas(6))
+    assert placed["a0"] == max(placed.values()) <= 3
+
+
+def test_a_large_image_gives_way_once_its_node_fills():
+    held = node("held", cpu=64)
+    held["status"] = held["status"] | {"images": [{"names": ["example:latest"], "sizeBytes": 2**29}]}
+    world = World(held, node("other", cpu=64), reading("held", 1), reading("other", 1))
+    placed = world.place_all(with_limit(one, "4") for one in pods("p", 8, cpu="4", meta=owned_by("Job", "j")))
+    assert placed["held"] > placed["other"] > 0
+
+
+def test_devices_are_not_packed_onto_a_full_node():
+    def asking(name, **options):
+        one = pod(name, **options)
+        one["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": "1"}
+        return one
+
+    nodes = (node(name, extra={"nvidia.com/gpu": "8"}) for name in ("begun", "empty"))
+    world = World(*nodes, asking("old", on="begun", meta=LONG_AGO), reading("begun", 7), reading("empty", 0))
+    assert world.best(asking("p")) == "begun"
+    world.wait(600)
+    world.add(reading("begun", 9.4), reading("empty", 0))
+    assert world.best(asking("p")) == "empty"
