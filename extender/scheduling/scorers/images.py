@@ -8,7 +8,7 @@ from extender.base.jit import FloatCube, Floats, FloatTable, Ints, kernel, unsig
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.load_shares import shares_in_use
 from extender.scheduling.plugin import ScorePlugin, Scorer
-from extender.state import LIKELY
+from extender.state import LIKELY, Load
 
 _LEAST_BYTES, _MOST_BYTES_A_CONTAINER = 23 * 2**20, 1000 * 2**20
 
@@ -55,18 +55,19 @@ class Crowding(Scorer, frozen=True):
         if costs.any():
             nodes, reserved = context.cluster.nodes, context.reserved.load
             in_use = shares_in_use(context, rows)
-            _limit_to_gap(rows, in_use, nodes.assumed_load, reserved, nodes.size, costs)
+            _limit_to_gap(rows, in_use, context.load, nodes.assumed_load, reserved, nodes.size, costs)
 
 
 @kernel
 def _limit_to_gap(
-    rows: Ints, in_use: FloatTable, assumed: FloatTable, reserved: FloatCube, size: FloatTable, leads: Floats
+    rows: Ints, in_use: FloatTable, own: Load, assumed: FloatTable, reserved: FloatCube, size: FloatTable, leads: Floats
 ) -> None:
-    """A point for each percent by which a node is fuller than the emptiest, in both load and requests."""
-    load, requests = np.maximum(in_use[0], in_use[1]), np.zeros(len(rows))
+    """A point for each percent by which a node is fuller than the emptiest, in load and requests, before the pod."""
+    load, requests = np.zeros(len(rows)), np.zeros(len(rows))
     for index in range(len(rows)):
         row = unsigned(rows[index])
         for resource in range(2):
+            load[index] = max(load[index], in_use[resource, index] - own[resource] / max(size[row, resource], 1))
             requested = assumed[row, resource] + reserved[row, LIKELY, resource]
             requests[index] = max(requests[index], requested / max(size[row, resource], 1))
     least_load, least_requests = load.min(), requests.min()

@@ -196,3 +196,11 @@ def test_devices_are_not_packed_onto_a_full_node():
     world.wait(600)
     world.add(reading("begun", 9.4), reading("empty", 0))
     assert world.best(asking("p")) == "empty"
+
+
+def test_under_equal_load_an_image_keeps_its_lead_on_a_smaller_node():
+    held = node("held", cpu=8)
+    held["status"] = held["status"] | {"images": [{"names": ["example:latest"], "sizeBytes": 2**27}]}
+    old = pod("old", cpu=2, on="held", meta=LONG_AGO)
+    world = World(held, old, node("other", cpu=64), reading("held", 2), reading("other", 16))
+    assert world.points(pod("p", cpu=1), "crowding") == {"held": 0, "other": 0}
