@@ -9,7 +9,7 @@ import numpy as np
 from extender.base.jit import Floats, FloatTable, Ints, kernel
 from extender.scheduling.evaluation import Evaluation
 from extender.scheduling.plugin import SUM
-from extender.state import UsageConfig
+from extender.state import ZONE_LABEL, UsageConfig
 
 MAX_SCORE = 10
 WEIGHT = 5  # in the scheduler's config; one of our points is then worth 50 of kube-scheduler's
@@ -77,5 +77,8 @@ def score(evaluation: Evaluation) -> Ints:
     loads = np.where(classes == classes[favourite], behind[-1], ranking.costs[-1])
     by_load = _in_bands(classes, tops, bottoms, loads, _LOAD_STEP * context.cluster.config[UsageConfig].rank_weight)
     lost = np.ceil(behind[0] / _POINT) + _FOR_A_LATER_STEP * behind[1:-1].any(axis=0)
+    if context.pod.peers:  # the next replica is ranked before we hear where this one went, so it keeps to that zone
+        zones = context.cluster.nodes.labels.codes(ZONE_LABEL)[ranking.rows]
+        lost = np.maximum(lost, (zones != zones[favourite]) & (classes == classes[favourite]))
     scores[ranking.positions] = np.maximum(by_load - lost, bottoms[classes])
     return scores

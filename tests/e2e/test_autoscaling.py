@@ -128,7 +128,7 @@ def hook_of(manifests):
 def test_nothing_is_left_behind(plane, scaling, ending):
     release = scaling.release
     plane.create(node("a-0", {"pool": "a"}, ips=2, annotations=THEIRS), policy(unit("a")))
-    scaling.start(Pool("a"), model=SILENT)
+    scaling.start(Pool("a"), model=SILENT, grace="3s")
     plane.create(web(3))
     scaling.until(lambda: len(scaling.leftovers()) == 4)
     scaling.extender.kill()

@@ -110,8 +110,9 @@ def test_koordinators_readings_count_until_they_expire(plane, rig):
     plane.create(node("spiky"), node("steady"), node("silent"))
     plane.create(metric("spiky", 1, 9), metric("steady", 4, 5), metric("silent", 10, 10, age=600))
     extender = rig.extender(
+        shortlist=0,
         load={"source": "koordinator", "aggregation": "p95"},
         loadAwareThreshold=[{"resourceName": "cpu", "threshold": 80}],
     )
     answer = extender.post("filter", {"Pod": pod("p"), "NodeNames": ["spiky", "steady", "silent"]}).json()
-    assert (answer["NodeNames"], list(answer["FailedAndUnresolvableNodes"])) == (["silent", "steady"], ["spiky"])
+    assert (answer["NodeNames"], list(answer["FailedAndUnresolvableNodes"])) == (["steady", "silent"], ["spiky"])

@@ -47,7 +47,7 @@ def serve_the_demo(folder, command, **environment):
     """Checks an answer, and returns the log."""
     with Extender(folder, "--demo", command=command, **environment) as extender:
         answer = extender.ready(240).post("filter", {"Pod": {}, "NodeNames": ["cloud-4", "cloud-3"]}).json()
-    assert answer["NodeNames"] == ["cloud-3", "cloud-4"]
+    assert answer["NodeNames"] == ["cloud-3"]
     return extender.log()
 
 

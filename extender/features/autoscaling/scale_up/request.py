@@ -185,7 +185,7 @@ class Request:
         record = record_of(group[0], config.namespace or "", spec)
         fitting = fit.feasible_rows(cluster, record)  # for these, the autoscaler sees no need of a node
         if seeming_room(cluster.nodes, record, fitting[template.domains.open_nodes()[fitting]]) >= len(group):
-            settling = 2 * config.grace + cluster[IpLimits].longest_cooldown
+            settling = 2 * config.grace + config.ip_taint_after + cluster[IpLimits].longest_cooldown
             patience = _SLOW_QUEUE_SECONDS if self._has_room_since else settling
             if now > self._fits_since.setdefault(target, now) + patience:
                 return [ScaleUpFailure.USELESS] * len(group)
