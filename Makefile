@@ -11,7 +11,7 @@ run: install
 
 # More workers than cores, as the end-to-end tests mostly wait.
 test: install
-	$(BIN)/pytest -n 4 $(TESTS)
+	$(BIN)/pytest -n 4 --dist worksteal $(TESTS)
 
 test-fast: install
 	$(BIN)/pytest -q -n 2 -m "not slow" tests/unit
