@@ -257,7 +257,7 @@ def test_stand_ins_move_on_only_as_the_policy_lets_their_pods(waiting, asked):
 
 def test_a_stand_in_that_fits_a_node_which_cannot_take_the_pod_is_given_up():
     scene = Scene(*pool("a", 1, ips=0), policy(unit("a")), refused("p"))
-    assert [len(scene.after(seconds).specs()) for seconds in (0, 1, 20, 1)] == [1, 1, 1, 0]
+    assert [len(scene.after(seconds).specs()) for seconds in (0, 1, 25, 1)] == [1, 1, 1, 0]
     assert "could not take the pod" in scene.outcomes[0].shortfall
 
 
