@@ -57,8 +57,8 @@ class Buildah:
         self("config", "--env=PATH=/opt/python/bin:/usr/sbin:/usr/bin", *settings, container)
         return self("commit", "--quiet", "--rm", container, "localhost/base")
 
-    def build(self):
-        self("build", "--pull-never", f"--build-arg=BASE={self.base()}", "--tag=localhost/extender", ROOT)
+    def build(self, checkout=ROOT):
+        self("build", "--pull-never", f"--build-arg=BASE={self.base()}", "--tag=localhost/extender", checkout)
         return "localhost/extender"
 
     def config_of(self, container):

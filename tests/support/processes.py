@@ -21,7 +21,7 @@ from tests.support.forked import Forked
 ROOT = Path(__file__).parents[2]
 TOOLS = ROOT / ".tools"
 FIRST_RELEASE, LAST_RELEASE = (ROOT / "tests/fixtures" / version for version in ("0.1.0", "0.2.0"))
-KUBERNETES_SERVERS = ("kube-apiserver", "kube-scheduler", "kube-controller-manager")
+KUBERNETES_SERVERS = ("kube-apiserver", "kube-scheduler", "kube-controller-manager", "kubelet", "kube-proxy")
 PACKAGES = {
     "etcd": "etcd",
     **dict.fromkeys(KUBERNETES_SERVERS, "kubernetes-server=1.34"),
