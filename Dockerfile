@@ -17,6 +17,9 @@ RUN uv pip install --no-deps .
 RUN /opt/extender/bin/python -P -c "from extender.base.jit import build_in; build_in('extender.app.cli')"
 
 FROM $BASE
+# The base may lack its bytecode, which a read-only root would have each start compile again.
+RUN python -c "import compileall, re, sysconfig; compileall.compile_dir(sysconfig.get_path('stdlib'), \
+    rx=re.compile('/(site-packages|tests?|idlelib|lib2to3)/'), force=True, quiet=1)"
 COPY --from=build /opt/extender /opt/extender
 # The kernels are copied here, or compiled here on another processor. If it is not writable, each start compiles them.
 ENV NUMBA_CACHE_DIR=/tmp/kernels

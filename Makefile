@@ -4,7 +4,7 @@ BIN := .venv/bin
 VERSIONS ?= 1.29 1.31 1.34
 CLUSTER_TESTS := tests/e2e --ignore=tests/e2e/test_packaging.py
 
-.PHONY: run test test-fast mutate test-scores test-versions test-image lint bench simulate-faults soak install manifests
+.PHONY: run test test-fast mutate test-scores test-versions test-image test-nodes lint bench simulate-faults soak install manifests
 
 run: install
 	$(BIN)/extender serve --demo
@@ -30,6 +30,10 @@ test-versions: install
 
 test-image: install
 	$(BIN)/pytest -rP tests/image
+
+# As root. TESTS are more arguments for pytest.
+test-nodes: install
+	$(BIN)/python -m tests.nodes $(TESTS)
 
 lint: install
 	$(BIN)/ruff check .

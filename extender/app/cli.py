@@ -19,6 +19,7 @@ import yaml
 
 from extender.app import service
 from extender.app.leftovers import clean_up, other_installations
+from extender.app.pod_marks import unmark_pods
 from extender.app.replica import Lease
 from extender.base.documents import InputError
 from extender.base.escapes import log_to_stderr, printable
@@ -215,6 +216,9 @@ def remove_leftovers(
     namespace: Annotated[str | None, typer.Option(help="Of the stand-ins. By default, any.")] = None,
     keep_autoscaling: Annotated[bool, typer.Option("--keep-autoscaling", help="It is still switched on.")] = False,
     keep_conditions: Annotated[bool, typer.Option("--keep-conditions", help="ip.publish is still on.")] = False,
+    pods: Annotated[
+        bool, typer.Option("--pods", help="It no longer schedules, so take its marks and deletion costs off pods too.")
+    ] = False,
 ) -> None:
     """Remove an extender's stand-ins, taints, node annotations and conditions, once it no longer keeps them."""
     staying = {"autoscaling": {"enabled": keep_autoscaling, "namespace": namespace}, "ip": {"publish": keep_conditions}}
@@ -222,7 +226,10 @@ def remove_leftovers(
 
     async def remove() -> tuple[list[str], list[str]]:
         async with connect(kubeconfig, context) as client:
-            return await clean_up(cluster := new_cluster(config), client), await other_installations(cluster, client)
+            removed = await clean_up(cluster := new_cluster(config), client)
+            if pods and (count := await unmark_pods(client, scheduler_name or DEFAULT_SCHEDULER)):
+                removed.append(f"the marks of {count:,} pod(s)")
+            return removed, await other_installations(cluster, client)
 
     removed, others = uvloop.run(remove())
     print("\n".join(printable(f"removed {one}") for one in removed) or f"nothing of {scheduler_name} is left")

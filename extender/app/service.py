@@ -18,6 +18,7 @@ from extender.base.jit import compile_kernels
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.registry import Config, new_cluster
 from extender.kube.client import connect
+from extender.kube.credentials import SERVICE_ACCOUNT
 from extender.moves.config import MovesConfig
 from extender.runtime.tasks import TICK, keep_running
 from extender.server import metrics
@@ -31,7 +32,7 @@ from extender.tools.shadow.store import Store
 
 log = logging.getLogger(__name__)
 
-_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_OWN_NAMESPACE = SERVICE_ACCOUNT / "namespace"
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,6 @@ class Service:
             await asyncio.to_thread(compile_kernels)
             gc.collect()
             gc.freeze()  # the libraries' objects, which every full collection would otherwise walk
-            gc.set_threshold(10_000)  # we make next to no cycles, so frequent passes find nothing
             self._replica.preparing = None
             # The ports close first, so that bindings under way finish while we still watch and lead.
             async with asyncio.TaskGroup() as tasks, ports:

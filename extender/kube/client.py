@@ -17,7 +17,7 @@ from aiohttp import ClientSession
 from yarl import URL
 
 from extender.base.documents import InputError
-from extender.kube.credentials import Credentials, load_credentials
+from extender.kube.credentials import Credentials, from_service_account, is_in_cluster
 from extender.kube.nesting import pruned
 from extender.kube.objects import Struct
 from extender.kube.resources import Address
@@ -104,6 +104,15 @@ def decode(raw: bytes | msgspec.Raw, kind: type[T]) -> T:
 
 def _unreadable(error: Exception) -> ApiError:
     return ApiError(0, f"unreadable answer from the API server: {error}")
+
+
+async def load_credentials(kubeconfig: Path | None, context: str | None = None) -> Credentials:
+    """From a kubeconfig if a file or a context is given, else the pod's service account, else the usual kubeconfig."""
+    if is_in_cluster(kubeconfig, context):
+        return from_service_account()
+    from extender.kube.kubeconfig import from_kubeconfig  # its library would add a fifth to a pod's start
+
+    return await from_kubeconfig(kubeconfig, context)
 
 
 class Client:

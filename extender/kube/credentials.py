@@ -1,67 +1,32 @@
-"""Finds the API server and our credentials, through the official client's loaders."""
+"""Where the API server is, and who we are to it."""
 
-import asyncio
-import math
 import os
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
-import msgspec
-import yaml
-from kubernetes.aio import config as loaders
-from kubernetes.aio.client import Configuration
-from kubernetes.aio.client.rest import RESTClientObject
-from kubernetes.aio.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
+from yarl import URL
 
-from extender.base.documents import InputError, read_documents
-from extender.kube import exec_plugin
-from extender.kube.objects import epoch
+from extender.base.documents import InputError
 from extender.kube.proxies import proxy_for
 
-_WRITTEN_CREDENTIALS = "token", "tokenFile", "username", "client-certificate", "client-certificate-data"
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
 @dataclass(frozen=True)
 class Credentials:
     host: str
     headers: dict[str, str] = field(repr=False)
-    request_options: dict[str, Any] = field(repr=False)
+    request_options: dict[str, Any] = field(repr=False)  # with the proxy, or aiohttp would look it up for each call
     expires: float | None = None  # only a plugin's say; infinite if they last until they are rejected
     context: str | None = None  # of the kubeconfig
 
 
-class _Loader(KubeConfigLoader):  # type: ignore[misc]
-    async def load_from_exec_plugin(self) -> bool:
-        """Left to `run_plugin`."""
-        return False
-
-    async def run_plugin(self, ca_file: str | None) -> exec_plugin.Issued | None:
-        """As in kubectl, credentials in the file come before a plugin."""
-        user = self._user.value if self._user else {}
-        if not user.get("exec") or any(map(user.get, _WRITTEN_CREDENTIALS)):
-            return None
-        try:
-            plugin = msgspec.convert(user["exec"], exec_plugin.ExecPlugin)
-            cluster = exec_plugin.cluster_info(self._cluster.value, ca_file)
-            return await exec_plugin.run(plugin, Path(self._user.path).absolute().parent, cluster)
-        except msgspec.ValidationError as error:
-            raise loaders.ConfigException(f"exec: {error}") from None
-        except exec_plugin.PluginError as error:
-            raise loaders.ConfigException(f"the plugin {plugin.command} {error}") from None
-
-
-def _tls(found: Configuration, issued: exec_plugin.Issued | None) -> ssl.SSLContext:
-    # From Python 3.13, strict checks refuse an authority with no key identifiers, as older EKS clusters have.
-    found.disable_strict_ssl_verification = True
-    tls: ssl.SSLContext = RESTClientObject(found).ssl_context
-    if issued and issued.client_key_data:
-        with NamedTemporaryFile("w") as file:  # ssl reads only files
-            print(issued.client_certificate_data, issued.client_key_data, sep="\n", file=file, flush=True)
-            tls.load_cert_chain(file.name)
-    return tls
+def authorization(value: str) -> dict[str, str]:
+    if not (value := value.strip()).isprintable():
+        raise InputError("cannot load credentials: the token holds a line break or a control character")
+    return {"Authorization": value} if value else {}
 
 
 def is_in_cluster(kubeconfig: Path | None, context: str | None) -> bool:
@@ -69,51 +34,14 @@ def is_in_cluster(kubeconfig: Path | None, context: str | None) -> bool:
     return kubeconfig is None and context is None and "KUBERNETES_SERVICE_HOST" in os.environ
 
 
-def _context_in(config: ConfigNode, wanted: str | None) -> str:
-    names = [str(one["name"]) for one in config["contexts"]]
-    name = config.safe_get("current-context") if wanted is None else wanted
-    if name not in names:
-        error = "it has no current context" if wanted is None and not name else f"it has no context {name!r}"
-        choices = f"; pass --context with one of: {', '.join(sorted(names))}" if names else ""
-        raise loaders.ConfigException(error + choices)
-    return str(name)
-
-
-async def load_credentials(kubeconfig: Path | None, context: str | None = None) -> Credentials:
-    """From a kubeconfig if a file or a context is given, else the pod's service account, else the usual kubeconfig."""
-    found, issued = Configuration(), None
-    in_cluster = is_in_cluster(kubeconfig, context)
-    file = str(kubeconfig or os.environ.get("KUBECONFIG") or Path.home() / ".kube/config")
-    if not in_cluster and not any(Path(one).is_file() for one in file.split(os.pathsep)):
-        raise InputError(f"cannot load credentials from {file}: no such file")
+def from_service_account() -> Credentials:
     try:
-        if in_cluster:
-            loaders.load_incluster_config(found, try_refresh_token=False)
-        else:
-            merged = KubeConfigMerger(file).config
-            context = _context_in(merged, context)
-            loader = _Loader(merged, context, config_base_path=None)
-            await loader.load_and_set(found)
-            issued = await loader.run_plugin(found.ssl_ca_cert)
-        tls = await asyncio.to_thread(_tls, found, issued)
-        # Looked up once here: aiohttp's own look-up would cost every binding a trip to a thread.
-        proxy = found.proxy or proxy_for(found.host)
-    except Exception as error:
-        for one in map(Path, file.split(os.pathsep) if isinstance(error, yaml.YAMLError) else ()):
-            if one.is_file():
-                read_documents(one)  # raises with the line, and quotes no value
-        # Other errors can quote the file, and so a token.
-        safe = isinstance(error, loaders.ConfigException | OSError)
-        cause = str(error).partition("{")[0] if safe else f"not a valid kubeconfig ({type(error).__name__})"
-        source = "the pod's service account" if in_cluster else file
-        raise InputError(f"cannot load credentials from {source}: {cause}") from None
-    token = (f"Bearer {issued.token}" if issued and issued.token else found.api_key.get("BearerToken", "")).strip()
-    if not token.isprintable():  # it goes into a header
-        raise InputError("cannot load credentials: the token holds a line break or a control character")
-    return Credentials(
-        found.host.rstrip("/"),
-        {"Authorization": token} if token else {},
-        {"ssl": tls, "server_hostname": found.tls_server_name, "proxy": proxy},
-        epoch(issued.expiration_timestamp, math.inf) if issued else None,
-        context,
-    )
+        port = int(os.environ.get("KUBERNETES_SERVICE_PORT", 443))
+        host = str(URL.build(scheme="https", host=os.environ["KUBERNETES_SERVICE_HOST"], port=port))
+        token = (SERVICE_ACCOUNT / "token").read_text()
+        # Not the default context, which from Python 3.13 refuses the authority of an older EKS cluster.
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.load_verify_locations(SERVICE_ACCOUNT / "ca.crt")
+        return Credentials(host, authorization(f"Bearer {token}"), {"ssl": tls, "proxy": proxy_for(host)})
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot load credentials from the pod's service account: {error}") from None

@@ -3,18 +3,19 @@
 import math
 import re
 from collections.abc import Mapping
+from fractions import Fraction
 from functools import lru_cache
-
-from kubernetes.utils import parse_quantity
 
 Quantity = str | int | float
 MAX_AMOUNT = 2**63 - 1
 
-# The library's parser also takes NaN, Infinity and 1_000, which Kubernetes does not.
 _GRAMMAR = re.compile(
-    r"(?P<number>\+?(\d{1,400}(\.\d{0,400})?|\.\d{1,400}))([KMGTPE]i|[numkMGTPE]|[eE](?P<exponent>[+-]?\d{1,10}))?",
+    r"(?P<number>\+?(\d{1,400}(\.\d{0,400})?|\.\d{1,400}))"
+    r"((?P<suffix>[KMGTPE]i|[numkMGTPE])|[eE](?P<exponent>[+-]?\d{1,10}))?",
     re.ASCII,
 )
+_FACTORS = {suffix: Fraction(1000) ** power for power, suffix in enumerate([*"num", None, *"kMGTPE"], -3)}
+_FACTORS |= {f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", 1)}
 _WIDEST_EXPONENT = 1000  # past it, any number is below 1 or above MAX_AMOUNT
 
 
@@ -23,10 +24,9 @@ def amount(resource: str, quantity: Quantity) -> int:
     text = str(quantity).strip()
     if not (parts := _GRAMMAR.fullmatch(text)):
         raise ValueError(f"{resource}: expected a quantity such as 500m or 2Gi, got {quantity!r:.60}")
-    if parts["exponent"]:
-        text = f"{parts['number']}e{max(-_WIDEST_EXPONENT, min(int(parts['exponent']), _WIDEST_EXPONENT))}"
-    whole: int = math.ceil(parse_quantity(text) * (1000 if resource == "cpu" else 1))
-    return min(whole, MAX_AMOUNT)
+    exponent = max(-_WIDEST_EXPONENT, min(int(parts["exponent"] or 0), _WIDEST_EXPONENT))
+    value = Fraction(f"{parts['number']}e{exponent}") * _FACTORS[parts["suffix"]]
+    return min(math.ceil(value * (1000 if resource == "cpu" else 1)), MAX_AMOUNT)
 
 
 def amounts(quantities: Mapping[str, Quantity], key: str) -> dict[str, int]:

@@ -41,12 +41,12 @@ def test_an_upgrade_keeps_what_was_set_and_takes_the_new_defaults_unless_told_to
         return config["autoscaling"]["enabled"], "--webhook-listen=:8443" in str(release.deployment)
 
     release.upgrade(reuse="--reuse-values")
-    assert (state(), jobs(release.hooks())) == ((False, False), {})
+    assert (state(), jobs(release.hooks())) == ((False, False), {"post-delete": ["--pods"]})
     (step,) = (line for line in release.notes.splitlines() if line.startswith("  helm show crds CHART | kubectl "))
     plane.kubectl(*step.partition("kubectl")[2].split(), text=helm("show", "crds", CHART).stdout)
 
     release.upgrade(reuse="--reset-then-reuse-values")
-    assert (state(), jobs(release.hooks())) == (("auto", True), {"post-delete": []})
+    assert (state(), jobs(release.hooks())) == (("auto", True), {"post-delete": ["--pods"]})
     assert "show crds" not in release.notes
 
 
@@ -72,11 +72,11 @@ def test_each_hook_has_its_own_job_and_one_that_cannot_start_does_not_block_the_
         release.upgrade(f"--set={setting}")
         return jobs(release.hooks())
 
-    assert after("config.ip.publish=false") == {"post-upgrade": ["--keep-autoscaling"], "post-delete": []}
+    assert after("config.ip.publish=false") == {"post-upgrade": ["--keep-autoscaling"], "post-delete": ["--pods"]}
     plane.kubectl("apply", "--dry-run=server", "--validate=strict", "-f-", text=yaml.safe_dump_all(release.hooks()))
-    assert after("shadow.enabled=true") == {"post-upgrade": []}
-    assert after("shadow.enabled=false,config.ip.publish=true") == {"post-delete": []}
-    assert after("autoscaling.enabled=false") == {"post-upgrade": ["--keep-conditions"], "post-delete": []}
+    assert after("shadow.enabled=true") == {"post-upgrade": ["--pods"]}
+    assert after("shadow.enabled=false,config.ip.publish=true") == {"post-delete": ["--pods"]}
+    assert after("autoscaling.enabled=false") == {"post-upgrade": ["--keep-conditions"], "post-delete": ["--pods"]}
 
     # No pod starts here, as when the image cannot be pulled. Only the wait for the deadline is cut short.
     hooks = [one for one in release.hooks() if one["metadata"]["name"] == "hooked-clean-up"]

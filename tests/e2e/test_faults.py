@@ -114,9 +114,10 @@ def test_a_pods_own_token_is_rotated(plane, rig):
     tokens = release.token(boundObjectRef={"apiVersion": "v1", "kind": "Secret", "name": "old"}), release.token()
     file = plane.folder / "token"
     file.write_text(tokens[0])
+    (plane.folder / "ca.crt").write_text(plane.ca_file.read_text())
     as_in_a_pod = (
-        "from kubernetes.aio.config import incluster_config as pod; from extender.app.cli import main;"
-        f"pod.SERVICE_TOKEN_FILENAME, pod.SERVICE_CERT_FILENAME = {str(file)!r}, {str(plane.ca_file)!r}; main()"
+        "from extender.kube import credentials; from extender.__main__ import main;"
+        f"credentials.SERVICE_ACCOUNT = credentials.Path({str(plane.folder)!r}); main()"
     )
     address = {"KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": plane.url.rpartition(":")[2]}
     burst(plane)

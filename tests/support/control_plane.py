@@ -17,6 +17,7 @@ from tests.support.processes import ROOT, Process, free_port, program, status_of
 ADMIN_TOKEN = "admin-token-5f1c"
 POLICY_CRD = yaml.safe_load((ROOT / "deploy/chart/crds/resourcepolicies.yaml").read_text())
 DATASET_CRD = build.crd("data.fluid.io", "v1alpha1", "Dataset", "datasets")
+API_SERVICE_IP = "10.96.0.1"
 AUDITED = "audited"  # a namespace, whose service accounts' calls are logged
 PODS = "/api/v1/namespaces/default/pods"
 _CLUSTER_SCOPED = (
@@ -45,6 +46,8 @@ def path_of(manifest):
 
 
 class ControlPlane(ExitStack):
+    address = "127.0.0.1"
+
     def __init__(self, folder, **environment):
         super().__init__()
         self.folder = folder
@@ -56,11 +59,11 @@ class ControlPlane(ExitStack):
         self.tls = ssl.create_default_context(cafile=self.ca_file)
         headers = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
         self.http = urllib3.PoolManager(maxsize=16, retries=False, timeout=120, ssl_context=self.tls, headers=headers)
-        self.url = f"https://127.0.0.1:{free_port()}"
+        self.url = f"https://{self.address}:{free_port()}"
         self.kubeconfig = self.write_kubeconfig("admin", {"token": ADMIN_TOKEN})
 
     def certificate(self, name):
-        issued = self.authority.issue_cert("127.0.0.1", "localhost")
+        issued = self.authority.issue_cert(self.address, "localhost", API_SERVICE_IP, common_name=name)
         issued.cert_chain_pems[0].write_to_path(self.folder / f"{name}.crt")
         issued.private_key_pem.write_to_path(self.folder / f"{name}.key")
         return self.folder / f"{name}.crt", self.folder / f"{name}.key"
@@ -102,8 +105,8 @@ class ControlPlane(ExitStack):
             "tls-private-key-file": self.key_file,
             "cert-dir": folder,
             "secure-port": self.url.rpartition(":")[2],
-            "bind-address": "127.0.0.1",
-            "advertise-address": "127.0.0.1",
+            "bind-address": self.address,
+            "advertise-address": self.address,
             "endpoint-reconciler-type": "none",
             "token-auth-file": folder / "tokens.csv",
             "authorization-mode": "RBAC",
@@ -114,10 +117,13 @@ class ControlPlane(ExitStack):
             "disable-admission-plugins": "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection",
             "enable-priority-and-fairness": "false",
             "delete-collection-workers": 8,
-        }
+        } | self.other_flags()
         command = [program("kube-apiserver"), *(f"--{flag}={value}" for flag, value in flags.items())]
         self.api_server = self.enter_context(Process(folder, command, **self._environment))
         self.wait_for_api()
+
+    def other_flags(self):
+        return {}
 
     def wait_for_api(self):
         paths = "/readyz", "/api/v1/namespaces/default"

@@ -70,12 +70,12 @@ def free_port():
             return port
 
 
-def until(check, seconds=40, what=""):
+def until(check, seconds=40, what="", pause=0.1):
     """Waits for a true value, and returns it."""
     deadline = time.monotonic() + seconds
     while not (value := check()):
         assert time.monotonic() < deadline, f"still not so after {seconds}s: {what() if callable(what) else what}"
-        time.sleep(0.1)
+        time.sleep(pause)
     return value
 
 

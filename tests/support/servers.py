@@ -43,6 +43,26 @@ class Server:
         self._thread.join()
 
 
+def metrics_api_objects(port):
+    """They have the API server pass metrics.k8s.io on to this port of its loopback."""
+    service = {"namespace": "default", "name": f"metrics-{port}"}
+    spec = {"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100}
+    return [
+        {
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": service,
+            "spec": {"type": "ExternalName", "externalName": "localhost"},
+        },
+        {
+            "apiVersion": "apiregistration.k8s.io/v1",
+            "kind": "APIService",
+            "metadata": {"name": "v1beta1.metrics.k8s.io"},
+            "spec": spec | {"service": service | {"port": port}, "insecureSkipTLSVerify": True},
+        },
+    ]
+
+
 class MetricsApi(Server):
     """metrics.k8s.io behind the real aggregator. Tests set `nodes` and `pods` to cores in use."""
 
@@ -50,22 +70,7 @@ class MetricsApi(Server):
         super().__init__(plane)
         self.nodes, self.pods = dict, dict
         self.frozen_at, self.is_down, self.serves_pods, self.pod_requests = None, False, True, 0
-        service = {"namespace": "default", "name": f"metrics-{self.port}"}
-        spec = {"group": "metrics.k8s.io", "version": "v1beta1", "groupPriorityMinimum": 100, "versionPriority": 100}
-        self._objects = [
-            {
-                "apiVersion": "v1",
-                "kind": "Service",
-                "metadata": service,
-                "spec": {"type": "ExternalName", "externalName": "localhost"},
-            },
-            {
-                "apiVersion": "apiregistration.k8s.io/v1",
-                "kind": "APIService",
-                "metadata": {"name": "v1beta1.metrics.k8s.io"},
-                "spec": spec | {"service": service | {"port": self.port}, "insecureSkipTLSVerify": True},
-            },
-        ]
+        self._objects = metrics_api_objects(self.port)
 
     def __enter__(self):
         super().__enter__()

@@ -1,9 +1,10 @@
 {{- /* Runs after an uninstall, or an upgrade that switches a feature off: by then the extender has lost its rights. */ -}}
 {{- $steers := include "extender.maySteer" . }}
-{{- $publishes := and (include "extender.isOn" ((.Values.config).ip).publish) (not (include "extender.shadow" .)) }}
+{{- $shadow := include "extender.shadow" . }}
+{{- $publishes := and (include "extender.isOn" ((.Values.config).ip).publish) (not $shadow) }}
 {{- $jobs := list }}
-{{- if or $steers $publishes }}
-  {{- $jobs = append $jobs (dict "hook" "post-delete" "name" "clean-up" "standIns" (include "extender.standInNamespace" .)) }}
+{{- if not $shadow }}
+  {{- $jobs = append $jobs (dict "hook" "post-delete" "name" "clean-up" "standIns" (include "extender.standInNamespace" .) "pods" true) }}
 {{- end }}
 {{- $installed := dict }}
 {{- if and .Release.IsUpgrade .Values.rbac.create }}
@@ -13,8 +14,8 @@
   {{- $was := get $installed "extender.yaml" | fromYaml }}
   {{- $stopsSteering := and ($was.autoscaling).enabled (not $steers) }}
   {{- $stopsPublishing := and (include "extender.isOn" ($was.ip).publish) (not $publishes) }}
-  {{- if or $stopsSteering $stopsPublishing }}
-    {{- $job := dict "hook" "post-upgrade" "name" "switch-off" "keepsAutoscaling" $steers "keepsConditions" $publishes }}
+  {{- if or $stopsSteering $stopsPublishing $shadow }}
+    {{- $job := dict "hook" "post-upgrade" "name" "switch-off" "keepsAutoscaling" $steers "keepsConditions" $publishes "pods" $shadow }}
     {{- $jobs = append $jobs (set $job "standIns" (($was.autoscaling).namespace | default .Release.Namespace)) }}
   {{- end }}
 {{- end }}
@@ -38,7 +39,7 @@ kind: ClusterRole
 metadata: {{- toYaml $metadata | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
   - {apiGroups: [""], resources: [pods/status, nodes/status], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -97,7 +98,9 @@ spec:
             - clean-up
             - --scheduler-name={{ .Values.schedulerName }}
             - --namespace={{ $job.standIns }}
-            {{- if $job.keepsAutoscaling }}
+            {{- if $job.pods }}
+            - --pods
+            {{- else if $job.keepsAutoscaling }}
             - --keep-autoscaling
             {{- else if $job.keepsConditions }}
             - --keep-conditions

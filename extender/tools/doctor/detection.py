@@ -34,6 +34,16 @@ def check_ips(cluster: Cluster) -> Iterator[Finding]:
         yield Finding("ips", Level.NOTE, f"Not shown: {counted(rest, 'node')} in smaller groups")
 
 
+def check_stuck_pods(cluster: Cluster, shell: Shell) -> Iterator[Finding]:
+    if stuck := cluster[IpLimits].events.stuck():
+        nodes = sorted({pod.node for pod in stuck})
+        text = (
+            f"{counted(len(stuck), 'pod')} cannot get an IP on {some(nodes)}. The default scheduler places our own "
+            "replicas, and may send them there too, so cordon such nodes while you install or upgrade"
+        )
+        yield Finding("ips", Level.NOTE, text, shell.kubectl("cordon", *nodes))
+
+
 def check_autoscalers(cluster: Cluster) -> Iterator[Finding]:
     autoscalers = cluster[Autoscalers]
     if not autoscalers.are_detected:

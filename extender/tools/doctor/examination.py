@@ -42,6 +42,7 @@ def _of_the_model(
     for name in names:
         ours.note(name)
     yield from detection.check_ips(cluster)
+    yield from detection.check_stuck_pods(cluster, shell)
     yield from detection.check_autoscalers(cluster)
     yield from detection.check_load(cluster, main, shell, now, hides_prometheus=hides_prometheus)
     if names:

@@ -23,8 +23,7 @@ from hypothesis import strategies as st
 
 from extender.base.documents import InputError
 from extender.kube import client as client_module
-from extender.kube.client import ApiError, connect
-from extender.kube.credentials import load_credentials
+from extender.kube.client import ApiError, connect, load_credentials
 from extender.kube.proxies import proxy_for
 from extender.kube.resources import PODS
 from tests.support.build import stamp

@@ -60,6 +60,8 @@ def aged(manifest, seconds):
 EKS = aged(with_cidrs(ec2_node("n"), RANGE), 1000)
 CASES = {
     "no sign": ([ranged()], "events", None),
+    "host-local with no mark": ([ranged(), holder("10.4.0.2")], "pod-cidr", 13),
+    "calico": ([ranged(), holder("192.168.0.1")], "events", None),
     "terway first": ([ranged(ips=7), network_config("n", 5), OWN_RANGE], "terway", 7),
     "azure with cilium": ([ranged(), network_config("n", 30), OWN_RANGE, cilium_config()], "azure", 30),
     "azure, not yet filled in": ([ranged(), network_config("n", 0), OWN_RANGE], "azure", None),
@@ -264,3 +266,20 @@ def test_a_pod_that_the_kubelet_rejected_cools_no_ip(status, cools):
     site = Site(ec2_node("n", "t3.micro"), aws_node("n"), *pods("p", 2, on="n"))
     site.add(*pods("p", 2, on="n", status={"phase": "Failed"} | status))
     assert site.passing(pod("next")) == ([] if cools else ["n"])
+
+
+@given(st.permutations(range(5)), st.lists(st.booleans(), min_size=2, max_size=2))
+def test_a_node_with_no_pod_goes_by_whether_most_others_keep_to_their_cidrs(order, are_kept):
+    manifests = [ranged()]
+    for index, is_kept in enumerate(are_kept, 1):
+        status = {"phase": "Running", "podIP": f"10.{4 if is_kept else 9}.{index}.2"}
+        manifests += (
+            with_cidrs(node(f"n{index}"), f"10.4.{index}.0/24"),
+            pod(f"p{index}", on=f"n{index}", status=status),
+        )
+    site = Site(*(manifests[index] for index in order))
+    site.wait(0)
+    assert site.found() == (("pod-cidr", 13) if all(are_kept) else ("events", None))
+    site.remove(*manifests[1:])
+    site.wait(0)
+    assert site.found() == ("events", None)

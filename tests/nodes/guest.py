@@ -1,0 +1,52 @@
+"""A node: a virtual machine on the bridge. It writes nothing to the disk that it boots from."""
+
+import socket
+from contextlib import suppress
+from typing import NamedTuple
+
+from tests.image.buildah import output_of
+from tests.support.processes import Process
+
+BRIDGE = "nodes"
+_SHELL_PORT = 23
+
+
+class Machine(NamedTuple):
+    name: str
+    address: str
+    pod_cidr: str
+    memory: str
+
+
+class Guest(Process):
+    def __init__(self, folder, disk, machine):
+        self.address = machine.address
+        output_of("ip", "tuntap", "add", machine.name, "mode", "tap")
+        output_of("ip", "link", "set", machine.name, "master", BRIDGE, "up")
+        boot = [
+            "root=/dev/nvme0n1 rw console=ttyS0 quiet mitigations=off net.ifnames=0 systemd.unit=node.target",
+            f"systemd.hostname={machine.name} systemd.setenv=ADDRESS={machine.address}/24",
+        ]
+        mac = "52:54:" + socket.inet_aton(machine.address).hex(":")
+        options = [
+            "-nodefaults -display none -serial file:/dev/stdout -snapshot -no-reboot",
+            f"-accel kvm -accel tcg -cpu max -smp 2 -m {machine.memory}",  # the first accelerator that works
+            "-device nvme,drive=disk,serial=disk -device virtio-rng-pci",
+            f"-netdev tap,id=net,ifname={machine.name},script=no,downscript=no",
+            f"-device virtio-net-pci,netdev=net,mac={mac},romfile=",
+        ]
+        files = ["-kernel", disk.kernel, "-drive", f"file={disk.image},format=raw,if=none,id=disk"]
+        command = ["qemu-system-x86_64", *" ".join(options).split(), *files, "-append", " ".join(boot)]
+        super().__init__(folder, command, TMPDIR=str(folder))
+
+    def has_booted(self):
+        with suppress(OSError):
+            return self.run("echo yes") == "yes"
+
+    def run(self, script):
+        """As root. Returns what it prints."""
+        with socket.create_connection((self.address, _SHELL_PORT), timeout=300) as shell:
+            shell.sendall(f"(set -e\n{script}\n) </dev/null; printf '\\n%s' $?; exit\n".encode())
+            output, _, status = shell.makefile().read().rpartition("\n")
+        assert status == "0", output
+        return output.strip()
