@@ -36,7 +36,7 @@ async def unmark_pods(client: Client, scheduler_name: str) -> int:
         if annotations := _changes(pod.metadata):
             async with turns:
                 with ignoring(404, 409):
-                    await client.send(*pod_patch(pod, annotations=annotations))
+                    await client.send(*pod_patch(pod.metadata, annotations=annotations))
         return bool(annotations)
 
     count = 0

@@ -22,7 +22,8 @@ def block_in(document, having):
 
 def last_releases_chart(folder):
     archive = subprocess.check_output(["git", "-C", ROOT, "archive", LAST_RELEASE_COMMIT, "deploy/chart"])
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
     return folder / "deploy/chart"
 
 
