@@ -25,6 +25,10 @@ _KUBELET = {
     "authorization": {"mode": "AlwaysAllow"},
     "cgroupDriver": "systemd",
     "resolvConf": "",
+    "clusterDNS": ["10.96.0.10"],  # nothing asks it, but each pod would get a warning
+    "localStorageCapacityIsolation": False,
+    "volumeStatsAggPeriod": "1h",
+    "syncFrequency": "10m",
     "imageGCHighThresholdPercent": 100,  # no image could be pulled again
 }
 _KUBE_PROXY = {

@@ -37,13 +37,14 @@ class Guest(Process):
         output_of("ip", "link", "set", machine.name, "master", BRIDGE, "up")
         boot = [
             "root=/dev/nvme0n1 rw console=ttyS0 quiet mitigations=off net.ifnames=0",
+            "nokaslr init_on_alloc=0 audit=0 lsm=capability nowatchdog tsc=reliable",  # all for speed
             "init=/usr/lib/systemd/systemd systemd.unit=node.target",
             f"systemd.hostname={machine.name} systemd.setenv=ADDRESS={machine.address}/24",
         ]
         mac = "52:54:" + socket.inet_aton(machine.address).hex(":")
         options = [
             "-nodefaults -display none -serial file:/dev/stdout -snapshot -no-reboot",
-            f"-accel {_accelerator(disk.kernel)} -cpu max -smp 2 -m {machine.memory}",
+            f"-accel {_accelerator(disk.kernel)} -cpu max,la57=off -smp 2 -m {machine.memory}",
             "-device nvme,drive=disk,serial=disk -device virtio-rng-pci",
             f"-netdev tap,id=net,ifname={machine.name},script=no,downscript=no",
             f"-device virtio-net-pci,netdev=net,mac={mac},romfile=",
