@@ -38,6 +38,17 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
       - run: .ci/run
 
+  nodes:
+    needs: check
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v4
+        with: {fetch-depth: 0}  # the last release is built too
+      - uses: mamba-org/setup-micromamba@v2
+      - run: sudo apt-get update && sudo apt-get install --yes qemu-system-x86 mmdebstrap debootstrap debian-archive-keyring buildah
+      - run: make install && sudo env "PATH=$PATH" make test-nodes
+
   # Each on its own kind of processor, as compiling the kernels under emulation is slow.
   image:
     needs: check
@@ -74,7 +85,7 @@ jobs:
           docker push "$TAG"
 
   publish:
-    needs: [check, image]
+    needs: [check, nodes, image]
     runs-on: ubuntu-24.04
     timeout-minutes: 10
     permissions:

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
+from tests.support import build
 from tests.support.chart import CHART, NAME, Release, helm, only, rendered
 from tests.support.control_plane import POLICY_CRD
-from tests.support.processes import LAST_RELEASE, until
+from tests.support.processes import LAST_RELEASE, extender_command, until
 
 
 @pytest.fixture(scope="module")
@@ -91,3 +92,16 @@ def test_each_hook_has_its_own_job_and_one_that_cannot_start_does_not_block_the_
     assert "hooked-clean-up" in uninstall.result().stderr
     assert "not found" in helm("status", "hooked", *flags, check=False).stderr
     assert not any(map(plane.get, hooks))
+
+
+def test_clean_up_gives_our_pods_their_own_deletion_costs_back_and_leaves_other_pods_alone(plane):
+    marks = {build.STAMP: "web/1", build.COST: "100", "scheduler-extender/retry": "1", "mine": "too"}
+    own = {"scheduler-extender/previous-deletion-cost": "7"}
+    plane.create(
+        build.pod("plain", meta={"annotations": marks}, schedulerName=NAME),
+        build.pod("own", meta={"annotations": marks | own}, schedulerName=f"{NAME}-sampled"),
+        build.pod("theirs", meta={"annotations": marks}, schedulerName="other"),
+    )
+    assert "the marks of 2 pod(s)" in extender_command("clean-up", "--pods", "--kubeconfig", plane.kubeconfig).stdout
+    left = {one["metadata"]["name"]: one["metadata"]["annotations"] for one in plane.pods()}
+    assert left == {"plain": {"mine": "too"}, "own": {"mine": "too", build.COST: "7"}, "theirs": marks}
