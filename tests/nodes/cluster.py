@@ -82,6 +82,7 @@ class Cluster(ControlPlane):
         assert os.getpid() == 1, "run `make test-nodes`, which makes the network namespace"
         steps = ["link set lo up", f"link add {BRIDGE} up type bridge", f"address add {self.address}/24 dev {BRIDGE}"]
         steps += [f"route add 10.96.0.0/24 via {BIG.address}"]  # its kube-proxy takes the API server to the webhook
+        steps += [f"route add {one.pod_cidr} via {one.address}" for one in MACHINES]
         for step in steps:
             output_of("ip", *step.split())
 

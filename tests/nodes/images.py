@@ -22,22 +22,24 @@ def archives(guest_root):
     folders = [
         _of_one_program("pause", _PAUSE, busybox, '["busybox", "sleep", "inf"]'),
         _of_one_program("busybox", BUSYBOX, busybox, '["busybox"]'),
-        _of_one_program("kube-scheduler", f"registry.k8s.io/kube-scheduler:{version}", scheduler, "[]"),
+        _of_one_program("kube-scheduler", f"registry.k8s.io/kube-scheduler:{version}", scheduler, "[]", guest_root),
         cached("extender", sources, lambda folder: _from_dockerfile(ROOT, folder)),
         cached("last-release", [LAST_RELEASE_COMMIT], _of_last_release),
     ]
     return [folder / _ARCHIVE for folder in folders]
 
 
-def _of_one_program(name, tag, file, entry_point):
+def _of_one_program(name, tag, file, entry_point, loader_from=None):
     def build(folder):
         with Buildah(folder / "buildah") as buildah:
             container = buildah("from", "scratch")
             buildah("copy", container, file, "/bin/")
+            if loader_from:  # conda-forge's programs link no library, and still name the loader
+                buildah("copy", container, loader_from / "usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2", "/lib64/")
             buildah("config", "--env=PATH=/bin", "--user=65535:65535", f"--entrypoint={entry_point}", container)
             buildah("commit", "--quiet", container, f"docker-archive:{folder / _ARCHIVE}:{tag}")
 
-    return cached(name, [tag, file, entry_point], build)
+    return cached(name, [tag, file, entry_point, str(bool(loader_from))], build)
 
 
 def _from_dockerfile(checkout, folder):

@@ -6,7 +6,7 @@ import subprocess
 import tarfile
 from datetime import datetime
 
-from tests.nodes.cluster import is_ready
+from tests.nodes.cluster import PATIENCE, is_ready
 from tests.nodes.images import LAST_RELEASE_COMMIT
 from tests.support.chart import NAME
 from tests.support.processes import ROOT
@@ -15,9 +15,9 @@ IN_OURS = f"--namespace={NAME}"
 
 
 def block_in(document, having):
-    """A shell block of the manual, but for `docker`: buildah has built the image, and the nodes hold it."""
+    """A shell block of the manual, but that the nodes hold the image already, and Helm waits as long as they need."""
     (block,) = (one for one in re.findall(r"```sh\n(.*?)```", (ROOT / document).read_text(), re.S) if having in one)
-    return re.sub(r"(?m)^docker .*", "", block)
+    return re.sub(r"(?m)^docker .*", "", block).replace("--wait", f"--wait --timeout={2 * PATIENCE}s")
 
 
 def last_releases_chart(folder):

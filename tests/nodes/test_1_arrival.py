@@ -32,7 +32,7 @@ def test_the_tools_see_the_limit_the_stuck_pods_and_the_load(cluster):
     saved = json.loads((cluster.folder / "snapshot.json").read_text())["items"]
     noted = {one["metadata"]["name"] for one in saved if "scheduler-extender/no-ip" in json.dumps(one["metadata"])}
     assert noted == {one["metadata"]["name"] for one in stuck(cluster)}
-    assert "<svg" in (cluster.folder / "report.html").read_text()
+    assert "data:image" in (cluster.folder / "report.html").read_text()
 
 
 def test_shadow_mode_runs_in_a_restricted_namespace(cluster):
