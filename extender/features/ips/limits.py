@@ -28,7 +28,6 @@ class IpLimits:
         self._nodes = nodes = cluster.nodes
         self._ips = cluster[NodeIps]
         self._now = 0.0  # the latest that we were told
-        self._were_cidrs_used = False
         self._uids: dict[str, str] = {}
         self._stated: dict[str, dict[str, Limit]] = {}  # by node, then by source
         self._unread: set[str] = set()
@@ -242,10 +241,7 @@ class IpLimits:
     def advance(self, now: float) -> None:
         self._now = now
         overdue = [name for name, until in self.detector.awaiting_agent.items() if until <= now]
-        if self._were_cidrs_used != self.detector.are_cidrs_used:
-            self._were_cidrs_used = self.detector.are_cidrs_used
-            overdue += [name for name, vote in self.detector.unmarked.items() if not vote]
-        for name in self.stalls.due(now) + overdue:
+        for name in self.stalls.due(now) + overdue + self.detector.outvoted():
             self.review(name, now)
         if self._config.reads("events"):
             self.events.advance(now)

@@ -56,8 +56,9 @@ class Detector:
         self._last_agents: dict[str, tuple[aws.Settings, float]] = {}  # with when they went
         self.awaiting_agent: dict[str, float] = {}  # until when
         self._uses: dict[str, RangeUse] = {}
-        self.unmarked: dict[str, int] = {}  # nodes with only a pod CIDR: 1 if their pods keep to it, -1 if not, else 0
+        self._unmarked: dict[str, int] = {}  # nodes with only a pod CIDR: 1 if their pods keep to it, -1 if not, else 0
         self._votes = 0  # the sum of those
+        self._majorities: set[bool] = set()  # that nodes with no pod have gone by
         self._served = Counter[str]()  # by node, the pods that have an IP
         self._aws_limits: dict[str, int] = {}
         self._disproved: dict[str, int] = {}  # those of them that the node has passed
@@ -68,7 +69,7 @@ class Detector:
         self.signs[node.metadata.name] = signs
 
     def remove_node(self, name: str) -> None:
-        self._votes -= self.unmarked.pop(name, 0)
+        self._votes -= self._unmarked.pop(name, 0)
         of_aws = self._last_agents, self.awaiting_agent, self._aws_limits, self._disproved
         for by_node in (self.signs, self._uses, *of_aws):
             by_node.pop(name, None)
@@ -118,7 +119,7 @@ class Detector:
 
     def find(self, name: str, agent: aws.Settings | None) -> Finding:
         self._aws_limits.pop(name, None)
-        self._votes -= self.unmarked.pop(name, 0)
+        self._votes -= self._unmarked.pop(name, 0)
         if self.signs[name].has_terway:
             return Finding("terway", f"the annotation {self._config.capacity_annotation}")
         return (
@@ -189,19 +190,23 @@ class Detector:
             return self._by_ranges(name, "pod-cidr", f"the label {_GKE_LABEL}", signs.cidrs)
         return None
 
-    @property
-    def are_cidrs_used(self) -> bool:
-        return self._votes > 0
+    def outvoted(self) -> list[str]:
+        """The nodes with no pod yet, if any of them has gone by a majority that no longer holds."""
+        if self._majorities <= {self._votes > 0}:
+            return []
+        self._majorities.clear()
+        return [name for name, vote in self._unmarked.items() if not vote]
 
     def _by_pods_alone(self, name: str) -> Finding | None:
         """host-local leaves no mark, and Calico ignores the pod CIDR. A node with no pod yet goes by the others."""
         if not (cidrs := self.signs[name].cidrs):
             return None
         evidence = "pods' IPs lie in their nodes' pod CIDRs"
-        found = self._by_ranges(name, "pod-cidr", evidence, cidrs, needs_proof=not self.are_cidrs_used)
+        found = self._by_ranges(name, "pod-cidr", evidence, cidrs, needs_proof=self._votes <= 0)
         is_kept = self._uses[name].is_kept if name in self._uses else None
-        self.unmarked[name] = 0 if is_kept is None else 1 if is_kept else -1
-        self._votes += self.unmarked[name]
+        self._unmarked[name] = 0 if is_kept is None else 1 if is_kept else -1
+        self._votes += self._unmarked[name]
+        self._majorities |= set() if self._unmarked[name] else {self._votes > 0}
         return found if found.is_clear else None
 
     def _by_ranges(
