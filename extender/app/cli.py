@@ -216,13 +216,18 @@ def remove_leftovers(
     namespace: Annotated[str | None, typer.Option(help="Of the stand-ins. By default, any.")] = None,
     keep_autoscaling: Annotated[bool, typer.Option("--keep-autoscaling", help="It is still switched on.")] = False,
     keep_conditions: Annotated[bool, typer.Option("--keep-conditions", help="ip.publish is still on.")] = False,
+    keep_consolidation: Annotated[bool, typer.Option("--keep-consolidation", help="It is still switched on.")] = False,
     pods: Annotated[
         bool, typer.Option("--pods", help="It no longer schedules, so take its marks and deletion costs off pods too.")
     ] = False,
 ) -> None:
-    """Remove an extender's stand-ins, taints, node annotations and conditions, once it no longer keeps them."""
+    """Undo an extender's open moves, and remove its stand-ins, taints, node annotations and conditions."""
     staying = {"autoscaling": {"enabled": keep_autoscaling, "namespace": namespace}, "ip": {"publish": keep_conditions}}
-    config = Config.model_validate({"schedulerName": scheduler_name or None} | staying)
+    packing = {
+        "load": {"strategy": "pack"},
+        "rebalance": {"consolidate": {"enabled": keep_consolidation}, "replaceFirst": False},
+    }
+    config = Config.model_validate({"schedulerName": scheduler_name or None} | staying | packing)
 
     async def remove() -> tuple[list[str], list[str]]:
         async with connect(kubeconfig, context) as client:
@@ -273,6 +278,9 @@ def explain(
     pod: Annotated[
         str, typer.Argument(help="NAME, NAMESPACE/NAME, or a file with a pod or a workload. Put it before --cluster.")
     ],
+    is_node: Annotated[
+        bool, typer.Option("--node", help="The name is a node's: say why it and its pods stay.")
+    ] = False,
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="Default: default.")] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -283,14 +291,24 @@ def explain(
     as_json: AsJson = False,
 ) -> None:
     """Say where a pod would go and why, or what keeps it Pending. Writes nothing."""
-    from extender.tools.explain import explanation, subject
-    from extender.tools.explain.terminal import print_explanation
+    from extender.tools.explain import explanation, node, subject
+    from extender.tools.explain.terminal import print_explanation, print_node
 
-    if files := _cluster_files(kubeconfig, context, files, demo):
-        cluster = new_cluster(_scored_as(profiles, _config(config)))
+    files = _cluster_files(kubeconfig, context, files, demo)
+    cluster = new_cluster(
+        _scored_as(profiles, _config(config) if files else _given_or_installed(config, kubeconfig, context))
+    )
+    if is_node:
+        found = (
+            node.from_files(cluster, files, pod)
+            if files
+            else uvloop.run(node.from_live(cluster, kubeconfig, context, pod))
+        )
+        (_print_json if as_json else print_node)(found)
+        return
+    if files:
         source = subject.from_files(cluster, files, pod, namespace)
     else:
-        cluster = new_cluster(_scored_as(profiles, _given_or_installed(config, kubeconfig, context)))
         source = uvloop.run(subject.from_live(cluster, kubeconfig, pod, namespace, context))
     (_print_json if as_json else print_explanation)(explanation.explain(cluster, source, time.time()))
 

@@ -110,7 +110,7 @@ class WatchingReplica(Replica):
 class LiveReplica(WatchingReplica):
     def __init__(self, cluster: Cluster, client: Client, lease: Lease | None, *, has_webhook: bool = False) -> None:
         super().__init__(cluster, client)
-        self._has_webhook = has_webhook
+        cluster.has_webhook = has_webhook
         self._leadership = None
         if lease:
             role = Elector if lease.is_ours else Follower
@@ -154,7 +154,7 @@ class LiveReplica(WatchingReplica):
     async def _control(self) -> None:
         cluster, client, writes, events = self.cluster, self._client, self._writes, self._events
         mover = Mover(cluster, client, writes, events)
-        runtime = Runtime(client, writes, events, mover, cluster.schedulers, self._has_webhook)
+        runtime = Runtime(client, writes, events, mover, cluster.schedulers)
         by_policy = _together(one.controllers(runtime) | one.move_strategies(runtime) for one in cluster[Features])
         log.info("controllers start")
         # Without the policies, these would take every pod to have none.

@@ -30,7 +30,6 @@ class Runtime:
     events: Events
     mover: Mover
     schedulers: Container[str]  # whose pods may be moved
-    has_webhook: bool = False
 
 
 @dataclass

@@ -29,14 +29,14 @@ class Permission(NamedTuple):
         return facts.isdisjoint(self.obstacles) and not any(facts.isdisjoint(one.split("|")) for one in self.when)
 
 
-def _listed(value: object) -> tuple[object, ...]:
-    return value if isinstance(value, tuple) else (value,)
+def _facts_in(path: str, value: object) -> set[str]:
+    if isinstance(value, dict):
+        return {fact for key, inner in value.items() for fact in _facts_in(f"{path}.{key}".lstrip("."), inner)}
+    return {f"{path}={str(one).lower()}" for one in (value if isinstance(value, tuple) else [value])}
 
 
 def facts_of(config: CoreConfig) -> set[str]:
-    sections = ((name, keys) for name, keys in config.model_dump(by_alias=True).items() if isinstance(keys, dict))
-    values = ((f"{name}.{key}", value) for name, keys in sections for key, value in keys.items())
-    return {f"{key}={str(one).lower()}" for key, value in values for one in _listed(value)}
+    return _facts_in("", config.model_dump(by_alias=True))
 
 
 def to_evict(purpose: str, when: tuple[str, ...], unless: tuple[str, ...] = ()) -> Permission:
@@ -47,7 +47,8 @@ def to_evict(purpose: str, when: tuple[str, ...], unless: tuple[str, ...] = ()) 
 
 CORE_PERMISSIONS = (
     Permission("get list watch", resources.PODS, "Placing pods"),
-    *(Permission("list watch", one, "Placing pods") for one in (resources.NODES, resources.PVCS, resources.POLICIES)),
+    *(Permission("list watch", one, "Placing pods") for one in (resources.NODES, resources.PVCS)),
+    *(Permission("list watch", one, "Placing pods") for one in (resources.POLICIES, resources.CLUSTER_POLICIES)),
     *(
         Permission("list watch", one, "Where a pod could go")
         for one in (resources.NAMESPACES, resources.DEVICE_CLASSES)

@@ -486,6 +486,16 @@ class ResourcePolicy(Object):
     status: Any = None
 
 
+class ClusterResourcePolicy(ResourcePolicy):
+    @property
+    def namespace(self) -> str:
+        return ""
+
+    @property
+    def key(self) -> str:
+        return self.metadata.name
+
+
 class NodeMetrics(Object):
     timestamp: datetime | None = None
     window: str = "0s"

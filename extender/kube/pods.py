@@ -23,7 +23,7 @@ def _conditions(pod: PodIdentity, version: str) -> dict[str, str]:
     return {"uid": pod.uid} | ({"resourceVersion": version} if version else {})
 
 
-def pod_patch(pod: PodIdentity, version: str = "", **metadata: Mapping[str, str | None]) -> Write:
+def pod_patch(pod: PodIdentity, version: str = "", **metadata: object) -> Write:
     return Write("patch", PODS.at(pod.namespace, pod.name), {"metadata": {**_conditions(pod, version), **metadata}})
 
 

@@ -63,6 +63,7 @@ EVENTS = Resource("Event", "v1", "events")
 CONFIG_MAPS = Resource("ConfigMap", "v1", "configmaps")
 NAMESPACES = Resource("Namespace", "v1", "namespaces")
 BUDGETS = Resource("PodDisruptionBudget", "policy/v1", "poddisruptionbudgets")
+DEPLOYMENTS = Resource("Deployment", "apps/v1", "deployments")
 DAEMON_SETS = Resource("DaemonSet", "apps/v1", "daemonsets")
 STORAGE_CLASSES = Resource("StorageClass", "storage.k8s.io/v1", "storageclasses")
 STORAGE_CAPACITIES = Resource("CSIStorageCapacity", "storage.k8s.io/v1", "csistoragecapacities")
@@ -73,7 +74,15 @@ CILIUM_NODES = Resource("CiliumNode", "cilium.io/v2", "ciliumnodes", True)
 NETWORK_CONFIGS = Resource("NodeNetworkConfig", "acn.azure.com/v1alpha", "nodenetworkconfigs", True)
 LEASES = Resource("Lease", "coordination.k8s.io/v1", "leases")
 POLICIES = Resource("ResourcePolicy", "scheduling.alibabacloud.com/v1alpha1", "resourcepolicies", True)
+CLUSTER_POLICIES = Resource(
+    "ClusterResourcePolicy", "scheduler-extender.local/v1alpha1", "clusterresourcepolicies", True
+)
 DATASETS = Resource("Dataset", "data.fluid.io/v1alpha1", "datasets", True)
 NODE_METRICS = Resource("NodeMetrics", "metrics.k8s.io/v1beta1", "nodes", True)
 POD_METRICS = Resource("PodMetrics", "metrics.k8s.io/v1beta1", "pods", True)
 KOORDINATOR_METRICS = Resource("NodeMetric", "slo.koordinator.sh/v1alpha1", "nodemetrics", True)
+
+
+def kind_of_policy(key: str) -> Resource:
+    """Only a namespaced one has a slash in its key."""
+    return POLICIES if "/" in key else CLUSTER_POLICIES

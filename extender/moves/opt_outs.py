@@ -1,4 +1,4 @@
-"""The labels and annotations, ours and other programs', by which a pod asks not to be evicted."""
+"""The labels and annotations, ours and other programs', by which a pod or a node asks to be left alone."""
 
 from extender.base.values import seconds
 from extender.kube import objects
@@ -12,7 +12,9 @@ _BY_VALUE = {
     "scheduling.koordinator.sh/eviction-cost": ("2147483647",),
 }
 _BY_PRESENCE = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
-OPT_OUT_KEYS = (*_BY_VALUE, _DO_NOT_DISRUPT, _BY_PRESENCE)
+KEEPING = "cluster-autoscaler.kubernetes.io/scale-down-disabled", _DO_NOT_DISRUPT  # on a node
+KEPT_WITH = "scheduler-extender/kept-with"  # those of the two that are ours, and not the user's own
+OPT_OUT_KEYS = (*_BY_VALUE, _BY_PRESENCE, *KEEPING, KEPT_WITH)
 
 
 def _is_undisruptable(value: str, pod: objects.Pod, now: float) -> bool:
@@ -28,3 +30,8 @@ def has_opted_out(pod: objects.Pod, now: float) -> bool:
     if _BY_PRESENCE in said or any(said.get(key) in values for key, values in _BY_VALUE.items()):
         return True
     return _DO_NOT_DISRUPT in said and _is_undisruptable(said[_DO_NOT_DISRUPT], pod, now)
+
+
+def is_kept_by_its_user(node: objects.Node) -> bool:
+    annotations = node.metadata.annotations
+    return any(annotations.get(key) == "true" and key not in annotations.get(KEPT_WITH, "") for key in KEEPING)

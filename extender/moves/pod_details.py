@@ -9,10 +9,12 @@ import msgspec
 
 from extender.kube import objects
 from extender.kube.client import Client, decode, ignoring
-from extender.kube.resources import POD_METRICS, PODS, VOLUMES
+from extender.kube.deployments import Deployment
+from extender.kube.objects import Json
+from extender.kube.resources import DEPLOYMENTS, POD_METRICS, PODS, VOLUMES
 from extender.moves.candidate import Candidate
 from extender.runtime.pacing import in_slices
-from extender.state import Cluster, Load, Pod, load_of_pod
+from extender.state import Cluster, Load, Pod, Workload, load_of_pod
 from extender.state.pods.pods import REVISION_LABEL
 from extender.state.volumes.pvcs import Pvcs
 
@@ -24,10 +26,22 @@ class _Author(objects.Struct):
 
 class _Authors(objects.Struct):
     managed_fields: tuple[_Author, ...] = ()
+    owner_references: list[Json] = []
 
 
 class _Authored(objects.Struct):
     metadata: _Authors
+
+
+def owners_in(raw: msgspec.Raw) -> list[Json]:
+    return decode(raw, _Authored).metadata.owner_references
+
+
+async def deployment_of(client: Client, workload: Workload) -> Deployment | None:
+    """None if it is gone. Raises ApiError."""
+    with ignoring(404):
+        return await client.get(DEPLOYMENTS.at(workload.namespace, workload.name), Deployment)
+    return None
 
 
 class PodDetails:
@@ -37,6 +51,7 @@ class PodDetails:
         self._client = client
         self._pvcs = cluster.pvcs
         self._fresh_after = cluster.usage.fresh_after(time.time())
+        self._deployments: dict[Workload, Deployment | None] = {}
         self._usage: dict[tuple[str, str], dict[str, tuple[float, Load]]] = {}
 
     async def candidate(self, pod: Pod, load: Load) -> Candidate | None:
@@ -54,7 +69,17 @@ class PodDetails:
         if source.uid != pod.uid or is_pinned:
             return None
         volumes = await volumes_behind(self._client, self._pvcs, pod.namespace, source.spec.pvc_names)
-        return Candidate(pod, source, load, volumes)
+        return Candidate(pod, source, load, volumes, owners=owners_in(raw))
+
+    async def with_deployment(self, candidate: Candidate) -> Candidate:
+        workload = candidate.pod.workload
+        if workload is None or workload.kind != "Deployment":
+            return candidate
+        if workload not in self._deployments:
+            self._deployments[workload] = None
+            with ignoring(403):
+                self._deployments[workload] = await deployment_of(self._client, workload)
+        return candidate._replace(deployment=self._deployments[workload])
 
     async def usage(self, pod: Pod) -> Load | None:
         """Asked for by label, which brings the pod's siblings too but never a whole large namespace."""

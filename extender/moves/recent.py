@@ -1,42 +1,23 @@
-"""Recent evictions of ours: where each replacement should go, and when the move was over."""
+"""Recent moves of ours: where each replacement should go, and when the move was over."""
 
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
+from extender.base.signals import Signal
 from extender.moves.config import MovesConfig
-from extender.moves.destination import PlannedDestination
-from extender.moves.machine import AWAITING, Action, Phase, Seen, step
+from extender.moves.destination import HeldDestinations, HeldRequests, PlannedDestination
+from extender.moves.machine import AWAITING, OPEN, RELEASED, Action, Phase, Seen, step
+from extender.moves.move import AWAIT_SECONDS, Move
+from extender.moves.release import parsed
 from extender.scheduling import Plugin
-from extender.state import UNKNOWN, Cluster, Pod, UsageConfig, Workload
+from extender.state import UNKNOWN, Cluster, Pod, Reservation, UsageConfig, Workload
 
-AWAIT_SECONDS = 600  # a StatefulSet makes the replacement only once the old pod has shut down
 _DOUBT_SECONDS = 70  # by then the API server has dropped a request
-_CLOCK_SLACK = 5  # creation times come from the API server, in whole seconds
-
-
-@dataclass(slots=True, eq=False)
-class Move:
-    workload: Workload
-    uid: str  # of the evicted pod
-    source: str
-    destination: str
-    load: tuple[float, float]
-    at: float
-    changed_at: float = 0.0  # the later of the old pod's end and the new one's binding
-    bystanders: frozenset[str] = frozenset()  # UIDs of replicas from just before it, too new to rule out by their age
-    # The record of a move holds only the fields above.
-    reason: str = ""  # of its event
-    back_off: float = 0.0  # after a refusal
-    phase: Phase = Phase.PLANNED
-    is_replaced: bool = False
-
-    def may_have_made(self, pod: Pod) -> bool:
-        """Nothing ties a replacement to the pod that it replaces, so any new replica counts as one."""
-        is_new = pod.uid != self.uid and pod.uid not in self.bystanders
-        return is_new and self.at - _CLOCK_SLACK <= pod.created <= self.at + AWAIT_SECONDS
+_MOST_DOUBLINGS = 7
 
 
 class Moves(Plugin):
+    rules = (HeldRequests,)
     scorers = (PlannedDestination,)
 
     def __init__(self, cluster: Cluster) -> None:
@@ -44,9 +25,14 @@ class Moves(Plugin):
         config = cluster.config
         self._kept_for = config[MovesConfig].replacement_grace + config[UsageConfig].window + AWAIT_SECONDS
         self.recent: dict[Workload, list[Move]] = {}
+        self.open: dict[str, Move] = {}  # those that replace first and are neither done nor undone, by the pod's UID
         self.backed_off: dict[tuple[str, Workload], float] = {}  # by reason, until when
+        self.held = cluster.add(HeldDestinations(cluster))
+        self.watched: Signal[[Move, Pod, Action]] = Signal()  # the watch has taken a move a step further
         self._doubted: dict[str, Move] = {}  # by the pod's UID
+        self._undone: Counter[Workload] = Counter()  # in a row
         cluster.landed.subscribe(self._land)
+        cluster.assigned.subscribe(self._follow)
         cluster.departed.subscribe(self._depart)
         cluster.advanced.subscribe(self._advance)
 
@@ -55,19 +41,53 @@ class Moves(Plugin):
 
     def observe(self, move: Move, seen: Seen) -> Action | None:
         """Takes the move a step further, and returns what is to be done about it."""
-        before, (move.phase, action) = move.phase, step(move.phase, seen, move.is_replaced)
+        before, (move.phase, action) = move.phase, step(move.phase, seen, bool(move.replacement))
         self._doubted.pop(move.uid, None)
+        if move.phase in OPEN:
+            self.open[move.uid] = move
+        elif before in OPEN:
+            del self.open[move.uid]
         if move.phase in (Phase.ABORTED, Phase.DOUBTED):
             self._forget(move)
             self._doubted |= {move.uid: move} if move.phase is Phase.DOUBTED and move.source else {}
         elif before in (Phase.PLANNED, Phase.DOUBTED) and move.source:  # a pod with no node leaves nothing to wait for
             self.recent.setdefault(move.workload, []).append(move)
-            for pod in self._cluster.replicas.get(move.workload, ()) if move.phase is Phase.REPLACING else ():
+            is_late = move.phase in (Phase.REPLACING, Phase.SURGING)
+            for pod in self._cluster.replicas.get(move.workload, ()) if is_late else ():
                 if pod.node and move.may_have_made(pod):
                     self._land(pod, pod.placed_at)
         if action is Action.BACK_OFF:
             self.backed_off[move.reason, move.workload] = move.at + move.back_off
+        elif action is Action.RECORD:
+            self._undone.pop(move.workload, None)
         return action
+
+    def back_off_after_undoing(self, move: Move, now: float) -> None:
+        """Twice as long each time, as a replacement that cannot start will not do so soon."""
+        first = self._cluster.config[MovesConfig].replacement_timeout
+        self.backed_off[move.reason, move.workload] = now + first * 2 ** min(
+            self._undone[move.workload], _MOST_DOUBLINGS
+        )
+        self._undone[move.workload] += 1
+
+    def _follow(self, pod: Pod) -> None:
+        """Every replica learns of released pods from the watch, so a new leader has no move to look for."""
+        if not (pod.release or self.open):
+            return
+        move, release = self.open.get(pod.uid), parsed(pod.release, pod.uid) if pod.release else None
+        if move and pod.terminating:
+            self._see(move, pod, Seen.POD_LEAVING)
+        elif move and not release and move.phase in RELEASED:
+            self._see(move, pod, Seen.RESTORED)
+        elif release and release.installation == self._cluster.config.installation and not pod.terminating:
+            if move and move.release and move.release.at != release.at:  # an earlier patch has landed late
+                self.observe(move, Seen.POD_STAYS if move.phase is Phase.RELEASING else Seen.RESTORED)
+            if pod.workload:
+                self._see(self.open.get(pod.uid) or Move.of(pod, release), pod, Seen.RELEASED)
+
+    def _see(self, move: Move, pod: Pod, seen: Seen) -> None:
+        if action := self.observe(move, seen):
+            self.watched.emit(move, pod, action)
 
     def _forget(self, move: Move) -> None:
         if others := [one for one in self.recent.pop(move.workload, ()) if one is not move]:
@@ -76,7 +96,12 @@ class Moves(Plugin):
     def _awaiting(self, pod: Pod) -> list[Move]:
         """The moves of which the pod could be the replacement."""
         moves = self.recent.get(pod.workload, ()) if pod.workload else ()
-        return [move for move in moves if move.phase in AWAITING and not move.is_replaced and move.may_have_made(pod)]
+        if pod.release or any(move.replacement == pod.uid for move in moves):
+            return []
+        return [move for move in moves if move.phase in AWAITING and not move.replacement and move.may_have_made(pod)]
+
+    def held_against(self, pod: Pod | None, now: float) -> list[Reservation]:
+        return self.held.against(pod, now)
 
     def move_for(self, pod: Pod) -> Move | None:
         """Replicas that hold a reservation have taken the earlier ones."""
@@ -89,26 +114,41 @@ class Moves(Plugin):
     def _land(self, pod: Pod, now: float) -> None:
         if awaited := self._awaiting(pod):
             move = min(awaited, key=lambda move: move.destination != pod.node)
-            move.destination, move.changed_at, move.is_replaced = pod.node, now, True
+            move.destination, move.changed_at, move.replacement = pod.node, now, pod.uid
             self.observe(move, Seen.REPLACED)
 
     def _depart(self, pod: Pod, now: float) -> None:
         for move in self.recent.get(pod.workload, ()) if pod.workload else ():
             if move.uid == pod.uid:
                 move.changed_at = now
+            elif move.replacement == pod.uid and move.phase in OPEN:  # its ReplicaSet makes another
+                move.replacement, move.available_since = "", None
+        if released := self.open.get(pod.uid):
+            self._see(released, pod, Seen.POD_LEAVING)
 
     def _advance(self, now: float) -> None:
         self.backed_off = {key: until for key, until in self.backed_off.items() if until > now}
+        for workload in [one for one in self._undone if one not in self._cluster.replicas]:
+            del self._undone[workload]
         for uid, move in list(self._doubted.items()):
             if (pod := self._cluster.pods.get(uid)) is None or pod.terminating:
                 self.observe(move, Seen.POD_LEAVING)
             elif move.at + _DOUBT_SECONDS <= now:
                 self.observe(move, Seen.DEADLINE)
         for move in self:
-            if move.at + self._kept_for <= now:
+            if move.phase in OPEN:
+                if move.at + _DOUBT_SECONDS <= now:
+                    self.observe(move, Seen.DEADLINE)
+            elif move.at + self._kept_for <= now:
                 self._forget(move)
             elif move.at + AWAIT_SECONDS <= now and move.phase in AWAITING:
                 self.observe(move, Seen.DEADLINE)
+
+    def is_under_way(self, move: Move, now: float) -> bool:
+        """Until its replacement is ready, or has had its time."""
+        new = self._cluster.pods.get(move.replacement)
+        is_starting = new is not None and not new.ready and now < move.changed_at + AWAIT_SECONDS
+        return move.phase in AWAITING or is_starting
 
     def unsettled(self) -> list[Move]:
         for move in self:

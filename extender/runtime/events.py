@@ -1,4 +1,4 @@
-"""Kubernetes events on pods, for what their owners would want to know."""
+"""Kubernetes events on pods and nodes, for what their owners would want to know."""
 
 import logging
 import time
@@ -29,17 +29,27 @@ class Events:
         self, pod: PodIdentity, kind: str, reason: str, message: str, notes: _Notes = None, news: Hashable = None
     ) -> None:
         """A pod is not given the same reason again for a while, unless the `news` is other."""
-        if (pod.uid, reason, news) in self._recent:
+        subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+        self._record(subject, kind, reason, message, notes, news)
+
+    def record_on_node(self, name: str, kind: str, reason: str, message: str, news: Hashable = None) -> None:
+        """With its name for a UID, as the kubelet does."""
+        self._record({"kind": "Node", "name": name, "uid": name}, kind, reason, message, None, news)
+
+    def _record(
+        self, subject: dict[str, str], kind: str, reason: str, message: str, notes: _Notes, news: Hashable
+    ) -> None:
+        namespace, name, uid = subject.get("namespace", "default"), subject["name"], subject["uid"]
+        if (uid, reason, news) in self._recent:
             return
-        self._recent[pod.uid, reason, news] = True
+        self._recent[uid, reason, news] = True
         if self._writes is None:
-            log.warning("%s/%s: %s: %s", pod.namespace, pod.name, reason, message)
-        elif self._writes.backlog_of(pod.namespace) < _MAX_BACKLOG:
+            log.warning("%s/%s: %s: %s", namespace, name, reason, message)
+        elif self._writes.backlog_of(namespace) < _MAX_BACKLOG:
             now = timestamp(time.time())
-            subject = {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
             event = {
-                "metadata": {"name": f"{pod.name[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}", "annotations": notes},
-                "involvedObject": {"apiVersion": "v1", "kind": "Pod", **subject},
+                "metadata": {"name": f"{name[:200].rstrip('.-')}.{uuid.uuid4().hex[:16]}", "annotations": notes},
+                "involvedObject": {"apiVersion": "v1", **subject},
                 "type": kind,
                 "reason": reason,
                 "message": message,
@@ -48,5 +58,5 @@ class Events:
                 "lastTimestamp": now,
                 "count": 1,
             }
-            write = Write("create", EVENTS.at(pod.namespace), event)
-            self._writes.add("event", f"{pod.namespace}/{pod.uid}/{reason}", write)
+            write = Write("create", EVENTS.at(namespace), event)
+            self._writes.add("event", f"{namespace}/{uid}/{reason}", write)

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from extender.kube import objects, resources
+from extender.kube import objects
 from extender.kube.nesting import pruned
 from extender.kube.resources import Address, Resource
 
@@ -50,7 +50,7 @@ class EventHandler(Generic[T]):
 
     def read(self, raw: msgspec.Raw) -> T:
         """Raises ValueError. Of all our objects, only a policy keeps parts of any shape."""
-        is_open = self.resource is resources.POLICIES
+        is_open = issubclass(self.kind, objects.ResourcePolicy)
         return msgspec.json.decode(pruned(bytes(raw)) if is_open else raw, type=self.kind)
 
 

@@ -8,7 +8,7 @@ from extender.scheduling.neighbours import shunning
 from extender.scheduling.placer import Placer
 from extender.scheduling.plugin import Plugin, Profile, Rule, Scorer
 from extender.scheduling.rejections import is_rejected_by_us
-from extender.scheduling.rules.unknown import limits_on
+from extender.scheduling.rules.unknown import awaits_policies, limits_on
 from extender.scheduling.status import CODES, OK, STATUSES, Detail, Severity, Status
 from extender.scheduling.units import Outcome, unit_nodes
 from extender.scheduling.what_if import NoPlace, Placement, Terms, WhatIf

@@ -37,24 +37,26 @@ def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
             yield INVALID_POLICY, f"ResourcePolicy {name} does not apply: {invalid.error:.800}"
     if policy is None:
         return
-    if others := cluster.policies.matching(pod.namespace, pod.labels)[1:]:
+    if others := [
+        one for one in cluster.policies.matching(pod.namespace, pod.labels)[1:] if one.namespace == policy.namespace
+    ]:
         names = ", ".join(other.name for other in others[:10])
         why = "the most specific selector wins, then the oldest"
-        yield "MultipleResourcePolicies", f"ResourcePolicy {policy.name} applies, and not {names}: {why}"
+        yield "MultipleResourcePolicies", f"{policy.title} applies, and not {names}: {why}"
     if pod.spec.scheduler_name.endswith(SAMPLED_SUFFIX):
         yield (
             "SampledProfile",
-            f"The profile {pod.spec.scheduler_name} offers only a sample of the nodes, so ResourcePolicy "
-            f"{policy.name} may skip a unit with room; use {pod.spec.scheduler_name.removesuffix(SAMPLED_SUFFIX)}",
+            f"The profile {pod.spec.scheduler_name} offers only a sample of the nodes, so "
+            f"{policy.title} may skip a unit with room; use {pod.spec.scheduler_name.removesuffix(SAMPLED_SUFFIX)}",
         )
     if missing := policy.missing_labels(pod):
-        yield "MissingLabel", f"ResourcePolicy {policy.name} needs the pod to have the label {', '.join(missing)}"
+        yield "MissingLabel", f"{policy.title} needs the pod to have the label {', '.join(missing)}"
     nodes = cluster.nodes
     if evaluation.is_rejected and (key := _spread_beyond_units(cluster, policy, pod)):
         yield (
             "SpreadBeyondUnits",
-            f"The pod's DoNotSchedule spread over {key} counts nodes outside the units of ResourcePolicy "
-            f"{policy.name}, where it may not go; the webhook has not given it the units as node affinity",
+            f"The pod's DoNotSchedule spread over {key} counts nodes outside the units of "
+            f"{policy.title}, where it may not go; the webhook has not given it the units as node affinity",
         )
     for unit, outcome in zip(policy.units, evaluation.choice.outcomes, strict=False):
         if unit.spec.is_virtual and outcome in (Outcome.NO_FIT, Outcome.WAITING):
@@ -63,6 +65,6 @@ def warnings_about(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
                 taints = ", ".join(nodes.details[int(members.argmax())].taints)
                 yield (
                     "MissingToleration",
-                    f"Unit {unit.position + 1} of ResourcePolicy {policy.name} is out of reach: "
+                    f"Unit {unit.position + 1} of {policy.title} is out of reach: "
                     f"the pod has no toleration for the virtual node's taint ({taints})",
                 )

@@ -21,7 +21,7 @@ class History(NamedTuple):
 
 
 class Replaced(Protocol):
-    """A pod that we have evicted."""
+    """A pod that we are moving."""
 
     source: str
     destination: str  # as planned for its replacement
@@ -37,7 +37,7 @@ class SchedulingContext:
     rows: Ints  # the nodes on offer; an evaluation's arrays follow this order
     now: float
     history: History | None = None  # None unless a rejection can steer kube-scheduler, as in filter
-    move: Replaced | None = None  # the eviction that the pod makes up for
+    move: Replaced | None = None  # the move that the pod completes
     tried: Sequence[str] = ()  # the nodes that we sent the pod to before, where it was not bound
     promised: PolicyUnit | None = None  # by filter, which has passed over the earlier units
     limits_only: bool = False  # count only hard rules and reservations whose node is known, and rank nothing

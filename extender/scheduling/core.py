@@ -2,6 +2,7 @@
 
 from extender.scheduling.plugin import Plugin
 from extender.scheduling.rules.nominated import HeldRoom
+from extender.scheduling.rules.spot_notice import NoSpotNotice
 from extender.scheduling.rules.unknown import NoBindingInDoubt, ReadPolicies, SeenNode
 from extender.scheduling.scorers.devices import StrandedDevices
 from extender.scheduling.scorers.images import Crowding, ImageLocality
@@ -15,7 +16,7 @@ from extender.scheduling.scorers.topology_spread import SpreadUnlessPacked
 
 
 class CorePlugin(Plugin):
-    rules = NoBindingInDoubt, ReadPolicies, SeenNode, HeldRoom
+    rules = NoBindingInDoubt, ReadPolicies, SeenNode, HeldRoom, NoSpotNotice
     scorers = (
         *(TaintToleration, NodeAffinity, SpreadUnlessPacked, InterPodAffinity, ImageLocality, Crowding),
         *(KubeletRejections, FailedTries, ReplicaSpread, StrandedDevices),

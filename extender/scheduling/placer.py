@@ -37,6 +37,7 @@ class Placer:
         """As filter would have it now."""
         rejection = self.rejections.by_uid.get(pod.uid)
         history, tried = rejection.history if rejection else NO_HISTORY, self._sent_to.get(pod.uid, ())
+        trials = [*trials, *(held for one in self.cluster[Profile].plugins for held in one.held_against(pod, now))]
         return SchedulingContext(self.cluster, pod, rows, now, history, self._move_for(pod), tried, trials=trials)
 
     def consider(self, pod: Pod, rows: Ints, now: float) -> Evaluation:

@@ -9,7 +9,7 @@ import numpy as np
 from extender.base.jit import Bytes, Floats, Ints, Mask
 from extender.scheduling.context import Replaced, SchedulingContext
 from extender.scheduling.status import Detail, Status
-from extender.state import Pod, PolicyUnit
+from extender.state import Pod, PolicyUnit, Reservation
 
 SUM = "sum"  # the step of the ranking in which scores are weighed against each other
 
@@ -96,6 +96,10 @@ class Plugin:
     def move_for(self, pod: Pod) -> Replaced | None:
         """The eviction that the pod makes up for."""
         return None
+
+    def held_against(self, pod: Pod | None, now: float) -> Sequence[Reservation]:
+        """Room for pods that are about to be created, which this one must leave to them."""
+        return ()
 
     def more_victims(self, pod: Pod, row: int, victims: list[Pod]) -> list[Pod]:
         """Those that must go beside these victims, for its rules to pass the pod on that node."""

@@ -1,6 +1,6 @@
 """A policy's units as node affinity. kube-scheduler would otherwise count nodes outside them in a hard spread."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import msgspec
@@ -9,8 +9,21 @@ from msgspec.structs import replace
 from extender.kube import objects
 from extender.kube.objects import NodeSelector, NodeSelectorTerm, Requirement
 from extender.state import Cluster, Pod
+from extender.state.nodes.spot import CAPACITY_TYPE, ON_DEMAND, SPOT, Term, terms_for
 
 Selectors = tuple[dict[str, str], ...]  # none stands for any node
+
+
+def _terms_of(selector: dict[str, str]) -> list[Term]:
+    stated = tuple(Requirement(key, "In", (value,)) for key, value in selector.items() if key != CAPACITY_TYPE)
+    return [stated + term for term in terms_for(selector.get(CAPACITY_TYPE))]
+
+
+def _either_type(selectors: list[dict[str, str]]) -> Iterator[dict[str, str]]:
+    """Units that differ only in their capacity type together take all such nodes."""
+    for one in selectors:
+        has_both = all(one | {CAPACITY_TYPE: kind} in selectors for kind in (SPOT, ON_DEMAND))
+        yield {key: value for key, value in one.items() if not (has_both and key == CAPACITY_TYPE)}
 
 
 class Note(objects.Struct):
@@ -20,7 +33,7 @@ class Note(objects.Struct):
     own: NodeSelector | None = None
 
     def required(self) -> NodeSelector | None:
-        terms = [tuple(Requirement(key, "In", (value,)) for key, value in one.items()) for one in self.units]
+        terms = [term for one in self.units for term in _terms_of(one)]
         return also_requiring(self.own, terms) if terms else self.own
 
     def reaches_beyond(self, other: "Note") -> bool:
@@ -60,8 +73,8 @@ def due(cluster: Cluster, pod: Pod) -> Note:
     if not is_wanted or (policy := cluster.policies.governing(pod)) is None:
         return Note(own=own)
     virtual, units = cluster.config.policy.virtual_node_selector, policy.spec.units
-    selectors = ((virtual if one.is_virtual else {}) | one.node_selector for one in units if one.can_take_pods)
-    distinct = sorted({tuple(sorted(one.items())) for one in selectors})
+    selectors = [(virtual if one.is_virtual else {}) | one.selector for one in units if one.can_take_pods]
+    distinct = sorted({tuple(sorted(one.items())) for one in _either_type(selectors)})
     return Note(tuple(map(dict, distinct)) if all(distinct) else (), own)
 
 

@@ -52,7 +52,7 @@ class Choice:
 
 def unit_nodes(nodes: Nodes, unit: Unit) -> Mask:
     def build() -> Mask:
-        mask = nodes.labels.matching(unit.node_selector)
+        mask = nodes.labels.matching(unit.selector)
         return mask & (nodes.virtual == unit.is_virtual) if unit.resource else mask
 
     return nodes.labels.memo(unit.fingerprint, build)

@@ -11,6 +11,8 @@ from extender.base.jit import Ints, Mask
 from extender.scheduling import fit
 from extender.scheduling.context import Replaced, SchedulingContext
 from extender.scheduling.evaluation import evaluate
+from extender.scheduling.plugin import Profile, ScorePlugin
+from extender.scheduling.scorers.taints import TaintToleration
 from extender.state import UNKNOWN, Cluster, Load, Pod, PolicyUnit, Reservation
 
 
@@ -20,6 +22,8 @@ class Terms(NamedTuple):
     later_unit: bool = True  # than that of the pod that is replaced
     relaxed_rules: bool = True  # or a place that is only lent
     worse_spread: bool = True
+    uneven_zones: bool = False  # though the spread may not get worse otherwise
+    worse_preferences: bool = True
     our_rules: bool = True  # otherwise kube-scheduler's filters alone decide
     pick: Callable[[Ints], int] | None = None  # among the rows that pass; by default, the best
 
@@ -35,12 +39,34 @@ class NoPlace(Enum):
     REFUSED = auto()  # by our rules, or the terms
 
 
-def _more_crowded(context: SchedulingContext, source: int) -> Mask:
+def _more_crowded(context: SchedulingContext, source: int, uneven_zones: bool) -> Mask:
     """The nodes that have more of the pod's peers than its old one, on them or in their zone."""
     peers = context.peers_by_row()
     in_zone = context.peers_in_zone(peers)
-    crowded: Mask = (peers > peers[source]) | (in_zone > in_zone[source])
+    most_in_zone = in_zone[source]
+    if uneven_zones and most_in_zone:  # its zone keeps a replica, and no other gets a majority
+        most_in_zone = max(most_in_zone, (peers.sum() + 1) // 2 - 1)
+    crowded: Mask = (peers > peers[source]) | (in_zone > most_in_zone)
     return crowded
+
+
+def _less_preferred(context: SchedulingContext, source: int) -> Mask:
+    """The nodes that meet some preference of the pod less than its old one."""
+    rows, worse = np.append(context.rows, source), np.zeros(context.cluster.nodes.capacity, np.bool_)
+    for kind in context.cluster[Profile].scorers:
+        plugin = kind.prepare(context) if issubclass(kind, ScorePlugin) else None
+        if plugin and (plugin.is_preference or isinstance(plugin, TaintToleration)):
+            scores = plugin.normalized(context, rows)
+            worse[rows[scores < scores[-1]]] = True
+    return worse
+
+
+def _unwanted(context: SchedulingContext, terms: Terms, source: int) -> Mask:
+    unwanted = np.zeros(context.cluster.nodes.capacity, np.bool_)
+    if not terms.worse_spread and context.pod.peers:
+        has_own = bool(context.pod.spec.topology_spread_constraints)
+        unwanted |= _more_crowded(context, source, terms.uneven_zones and not has_own)
+    return unwanted if terms.worse_preferences else unwanted | _less_preferred(context, source)
 
 
 @dataclass
@@ -100,9 +126,9 @@ class WhatIf:
         if not terms.relaxed_rules and (evaluation.relaxed or (unit and not context.has_room(unit))):
             return NoPlace.REFUSED
         # Only an earlier unit comes before spread.
-        if replacing and not terms.worse_spread and context.pod.peers and unit == old_unit:
-            crowded = _more_crowded(context, cluster.nodes.row_of.get(replacing.node, UNKNOWN))
-            avoiding = crowded if avoiding is None else avoiding | crowded
+        if replacing and not (terms.worse_spread and terms.worse_preferences) and unit == old_unit:
+            unwanted = _unwanted(context, terms, cluster.nodes.row_of.get(replacing.node, UNKNOWN))
+            avoiding = unwanted if avoiding is None else avoiding | unwanted
         if avoiding is not None:
             if avoiding[ranking.rows].all():
                 return NoPlace.REFUSED

@@ -1,7 +1,7 @@
 """PodDisruptionBudgets, counted as kube-scheduler's preemption counts them."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -13,6 +13,8 @@ from extender.state.pods.pods import Pod
 
 class _Spec(objects.Struct):
     selector: objects.LabelSelector | None = None
+    max_unavailable: int | str | None = None
+    min_available: int | str | None = None
 
 
 class _Status(objects.Struct):
@@ -24,9 +26,17 @@ class Budget(objects.Object):
     spec: _Spec = msgspec.field(default_factory=_Spec)
     status: _Status = msgspec.field(default_factory=_Status)
 
+    @property
+    def forbids_all(self) -> bool:
+        """However many replicas there are."""
+        return self.spec.max_unavailable in (0, "0%") or self.spec.min_available == "100%"
+
+    def selects(self, labels: Mapping[str, str]) -> bool:
+        return self.spec.selector is not None and selects(self.spec.selector, labels)
+
     def covers(self, pod: Pod) -> bool:
         is_counted = pod.terminating or pod.name in self.status.disrupted_pods
-        return not is_counted and self.spec.selector is not None and selects(self.spec.selector, pod.labels)
+        return not is_counted and self.selects(pod.labels)
 
 
 class Budgets:
@@ -44,6 +54,9 @@ class Budgets:
         self._by_namespace.get(namespace, {}).pop(key, None)
         if not self._by_namespace.get(namespace):
             self._by_namespace.pop(namespace, None)
+
+    def selecting(self, namespace: str, labels: Mapping[str, str]) -> list[Budget]:
+        return [budget for budget in self._by_namespace.get(namespace, {}).values() if budget.selects(labels)]
 
     def _over(self, pod: Pod) -> list[Budget]:
         return [budget for budget in self._by_namespace.get(pod.namespace, {}).values() if budget.covers(pod)]

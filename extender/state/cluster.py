@@ -9,7 +9,7 @@ from cachetools import LRUCache
 from extender.base.problems import Problems
 from extender.base.signals import Signal
 from extender.kube import objects
-from extender.kube.resources import Resource
+from extender.kube.resources import Resource, kind_of_policy
 from extender.state.budgets import Budgets
 from extender.state.config import CoreConfig, UsageConfig
 from extender.state.nodes.nodes import Nodes
@@ -75,11 +75,12 @@ class Cluster:
         self.pvcs = Pvcs()
         self.nominations = NominationTracker(self.reservations, self.nodes, self.policies, self.pending, self.pvcs)
         self.is_watched = False  # so a node that we lack is on its way
+        self.has_webhook = True  # as far as we know
         self.unread: set[Resource] = set()  # the optional kinds whose cache is missing or stale
         self.limits_in_doubt: set[str] = set()  # those that a binding by the last leader could still count against
         self.replicas: dict[Workload, set[Pod]] = {}
         self.repellers: dict[tuple[str, bytes], set[Pod]] = {}  # bound pods, by namespace and required anti-affinity
-        self.namespaces: dict[str, dict[str, str]] = {}  # their labels
+        self.namespaces = self.policies.namespaces  # their labels
         self.node_set: Signal[[objects.Node, float, list[str]]] = Signal()  # subscribers add the faults that they find
         self.node_removed: Signal[[str]] = Signal()  # just before
         self.pvc_set: Signal[[objects.PersistentVolumeClaim]] = Signal()
@@ -252,22 +253,36 @@ class Cluster:
         self.policies.sources[source.key] = source
         known = self.policies.valid.get(source.key)
         policy, error = policy_in_force(source, known)
-        self.problems.note("ResourcePolicy", source.key, error)
+        self.problems.note(kind_of_policy(source.key).kind, source.key, error)
         self.policies.note_invalid(source.key, None if policy else Invalid(intended_selector(source), error))
         if policy is not known:
             self._replace_policy(source.key, policy, now)
 
     def remove_policy(self, key: str, now: float) -> None:
         self.policies.sources.pop(key, None)
-        self.problems.note("ResourcePolicy", key, "")
+        self.problems.note(kind_of_policy(key).kind, key, "")
         self.policies.note_invalid(key, None)
         self._replace_policy(key, None, now)
 
+    def set_namespace(self, namespace: objects.Object, now: float) -> None:
+        if changed := self.policies.label_namespace(namespace.metadata.name, namespace.metadata.labels):
+            self._reassign_in({namespace.metadata.name}, changed, now)
+
+    def remove_namespace(self, name: str, now: float) -> None:
+        if changed := self.policies.label_namespace(name, None):
+            self._reassign_in({name}, changed, now)
+
     def _replace_policy(self, key: str, policy: Policy | None, now: float) -> None:
-        # Not just the old one's members: a pod that lacks its unit's labels has no place, and still has our marks.
         versions = [one for one in (self.policies.replace(key, policy), policy) if one]
-        namespace = key.partition("/")[0]
-        neighbours = self.pods_in.get(namespace, set())
+        if namespace := key.rpartition("/")[0]:
+            self._reassign_in({namespace}, versions, now)
+        elif versions:
+            awaiting = (*self.pending.values(), *(one.pod for one in self.reservations.open.values()))
+            self._reassign_in({*self.pods_in, *(pod.namespace for pod in awaiting)}, versions, now)
+
+    def _reassign_in(self, namespaces: set[str], versions: list[Policy], now: float) -> None:
+        # Not just the old one's members: a pod that lacks its unit's labels has no place, and still has our marks.
+        neighbours = [pod for namespace in namespaces for pod in self.pods_in.get(namespace, ())]
         label_sets = {id(pod.labels): pod.labels for pod in neighbours}  # replicas share one
         selected = {at for one in versions for at, labels in label_sets.items() if one.selects(labels)}
         concerned = [pod for pod in neighbours if id(pod.labels) in selected]
@@ -276,10 +291,10 @@ class Cluster:
         self._reassign(concerned, now)
         for pod in concerned:
             self.policies.remove_waiting(pod)
-        for pod in (pod for pod in self.pending.values() if pod.namespace == namespace):
+        for pod in (pod for pod in self.pending.values() if pod.namespace in namespaces):
             self.policies.remove_waiting(pod)
             self.policies.add_waiting(pod)
-        self.nominations.reassign(namespace)
+        self.nominations.reassign(namespaces)
 
     def _reassign(self, pods: Iterable[Pod], now: float) -> None:
         # Where units overlap, marked pods keep their places and the others fill what is left, oldest first.

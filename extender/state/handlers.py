@@ -1,13 +1,22 @@
 """The handlers that belong to no feature."""
 
-from operator import attrgetter
 from typing import Any
 
 import msgspec
 
 from extender.kube import objects, resources
 from extender.kube.objects import DeviceClass, Node, Object, PersistentVolumeClaim, Pod, ResourcePolicy, StorageClass
-from extender.kube.resources import BUDGETS, DEVICE_CLASSES, NAMESPACES, NODES, PODS, POLICIES, PVCS, Resource
+from extender.kube.resources import (
+    BUDGETS,
+    CLUSTER_POLICIES,
+    DEVICE_CLASSES,
+    NAMESPACES,
+    NODES,
+    PODS,
+    POLICIES,
+    PVCS,
+    Resource,
+)
 from extender.runtime.handler import EventHandler, Optional, by_name, kept_in, only_metadata
 from extender.state.budgets import Budget
 from extender.state.cluster import Cluster
@@ -42,6 +51,15 @@ def depended_on(cluster: Cluster, resource: Resource) -> Optional:
     return Optional("pods that depend on it wait", set_readable)
 
 
+def _of_policies(
+    cluster: Cluster, resource: Resource, kind: type[ResourcePolicy], optional: Optional
+) -> EventHandler[Any]:
+    def held() -> list[str]:
+        return [key for key in cluster.policies.sources if resources.kind_of_policy(key) is resource]
+
+    return EventHandler(resource, kind, cluster.set_policy, cluster.remove_policy, held, optional=optional)
+
+
 def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
     """In the order in which they are best loaded: pods are assigned by their node and policy."""
 
@@ -51,26 +69,28 @@ def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
             cluster.set_pod(reduce_pod(pod), now)
 
     classes, capacities, devices = cluster.storage.classes, cluster.storage.capacities, cluster.device_classes
-    no_labels = Optional("a namespaceSelector in pod affinity is taken to match")
+    no_labels = Optional("a namespaceSelector in pod affinity is taken to match, and one in a policy makes pods wait")
     no_class = Optional("a pod whose volume is still to be made gets no stand-in")
     no_capacities = Optional("a pod that waits for disk space may get no stand-in")
     no_devices = Optional("a device that no node lists is taken to be missing")
-    no_services = Optional("pods that share only a Service are spread by their labels")
+    no_services = depended_on(cluster, resources.SERVICES)._replace(
+        loss="pods that share only a Service are spread by their labels, and none is replaced first"
+    )
     no_policies = depended_on(cluster, POLICIES)._replace(patience=15)
     no_pvcs = depended_on(cluster, PVCS)
-    no_budgets = depended_on(cluster, BUDGETS)._replace(loss="no pod is preempted for its IP")
-    policies, pvcs, budgets = cluster.policies.sources.keys, cluster.pvcs.orders.keys, cluster.budgets
-    services = cluster.services
+    no_budgets = depended_on(cluster, BUDGETS)._replace(loss="no pod is preempted for its IP, or replaced first")
+    no_cluster_policies = depended_on(cluster, CLUSTER_POLICIES)._replace(is_probe=True)
+    pvcs, budgets, services = cluster.pvcs.orders.keys, cluster.budgets, cluster.services
+    namespaces = cluster.set_namespace, cluster.remove_namespace, cluster.namespaces.keys
     return [
         EventHandler(
             NODES, Node, cluster.set_node, cluster.remove_node, cluster.nodes.existing, by_name, only_metadata(Node)
         ),
-        EventHandler(
-            POLICIES, ResourcePolicy, cluster.set_policy, cluster.remove_policy, policies, optional=no_policies
-        ),
+        EventHandler(NAMESPACES, Object, *namespaces, by_name, optional=no_labels),
+        _of_policies(cluster, POLICIES, ResourcePolicy, no_policies),
+        _of_policies(cluster, CLUSTER_POLICIES, objects.ClusterResourcePolicy, no_cluster_policies),
         EventHandler(PVCS, PersistentVolumeClaim, cluster.set_pvc, cluster.remove_pvc, pvcs, optional=no_pvcs),
         EventHandler(PODS, Pod, put_pod, cluster.remove_pod, cluster.pods.keys, lambda pod: pod.uid, _pod_outline),
-        kept_in(cluster.namespaces, NAMESPACES, Object, attrgetter("metadata.labels"), key=by_name, optional=no_labels),
         kept_in(classes, resources.STORAGE_CLASSES, StorageClass, lambda one: one, key=by_name, optional=no_class),
         kept_in(capacities, resources.STORAGE_CAPACITIES, objects.StorageCapacity, capacity_of, optional=no_capacities),
         kept_in(devices, DEVICE_CLASSES, DeviceClass, DeviceClass.supplied, key=by_name, optional=no_devices),

@@ -12,6 +12,7 @@ import yaml
 
 from tests.support.chart_permissions import permissions_file
 from tests.support.chart_schema import values_schema
+from tests.support.cluster_crd import cluster_crd
 from tests.support.processes import ROOT, program
 
 CHART = ROOT / "deploy/chart"
@@ -169,4 +170,7 @@ class WebhookRelease(Release):
 if __name__ == "__main__":
     SCHEMA.write_text(values_schema(SCHEMA.read_text()))
     PERMISSIONS.write_text(permissions_file())
+    (CHART / "crds/clusterresourcepolicies.yaml").write_text(
+        cluster_crd((CHART / "crds/resourcepolicies.yaml").read_text())
+    )
     print(plain_manifests(), end="")

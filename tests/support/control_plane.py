@@ -16,10 +16,12 @@ from tests.support.processes import ROOT, Process, free_port, program, status_of
 
 ADMIN_TOKEN = "admin-token-5f1c"
 POLICY_CRD = yaml.safe_load((ROOT / "deploy/chart/crds/resourcepolicies.yaml").read_text())
+CLUSTER_POLICY_CRD = yaml.safe_load((ROOT / "deploy/chart/crds/clusterresourcepolicies.yaml").read_text())
 DATASET_CRD = build.crd("data.fluid.io", "v1alpha1", "Dataset", "datasets")
 API_SERVICE_IP = "10.96.0.1"
 AUDITED = "audited"  # a namespace, whose service accounts' calls are logged
 PODS = "/api/v1/namespaces/default/pods"
+_CLUSTER_POLICIES = "/apis/scheduler-extender.local/v1alpha1/clusterresourcepolicies"
 _CLUSTER_SCOPED = (
     "Node",
     "CSINode",
@@ -31,7 +33,7 @@ _CLUSTER_SCOPED = (
     "APIService",
 )
 _CLUSTER_SCOPED += ("PriorityClass", "ClusterRole", "ClusterRoleBinding", "MutatingWebhookConfiguration")
-_CLUSTER_SCOPED += ("NodePool", "NodeClaim", "KWOKNodeClass", "CiliumNode", "DeviceClass")
+_CLUSTER_SCOPED += ("NodePool", "NodeClaim", "KWOKNodeClass", "CiliumNode", "DeviceClass", "ClusterResourcePolicy")
 
 
 def collection_of(manifest):
@@ -221,5 +223,5 @@ class ControlPlane(ExitStack):
         for one in self.call("GET", "/api/v1/namespaces/default/services")["items"]:
             self.delete(one | {"apiVersion": "v1", "kind": "Service"})
         paths = [f"{api}/namespaces/default/{plural}" for api, plurals in namespaced.items() for plural in plurals]
-        for path in [*paths, "/api/v1/nodes", "/api/v1/persistentvolumes"]:
+        for path in [*paths, "/api/v1/nodes", "/api/v1/persistentvolumes", _CLUSTER_POLICIES]:
             self.call("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}, allow=[404])

@@ -23,6 +23,7 @@ from extender.runtime.metrics import SCRAPED
 from extender.scheduling.status import STATUSES
 from extender.tools.doctor.findings import Report
 from extender.tools.explain.explanation import Explanation
+from extender.tools.explain.node import NodeExplanation
 from extender.tools.shadow.ledger import Summary
 from extender.tools.simulate.scenario.scenario import Scenario
 from tests.support.processes import ROOT
@@ -177,7 +178,7 @@ def _policy_fields(schema, path=""):
 
 
 def _policy():
-    (version,) = yaml.safe_load((_CHART / "crds/resourcepolicies.yaml").read_text())["spec"]["versions"]
+    (version,) = yaml.safe_load((_CHART / "crds/clusterresourcepolicies.yaml").read_text())["spec"]["versions"]
     fields = version["schema"]["openAPIV3Schema"]["properties"]
     return [row for part in ("spec", "status") for row in _policy_fields(fields[part], f"{part}.")]
 
@@ -195,7 +196,7 @@ def _json_keys(command, struct):
 
 
 def reference():
-    outputs = {"explain": Explanation, "doctor": Report, "shadow-summary": Summary}
+    outputs = {"explain": Explanation, "explain --node": NodeExplanation, "doctor": Report, "shadow-summary": Summary}
     alerts = re.findall(r"- alert: (\w+)", (_CHART / "templates/monitoring.yaml").read_text())
     sections = {
         "Config": [

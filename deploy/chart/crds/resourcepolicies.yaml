@@ -49,7 +49,7 @@ spec:
                     key == 'k8s.aliyun.com/resource-policy-wait-for-ecs-scaling'))
               properties:
                 selector:
-                  description: Labels of the pods to govern, in this namespace. Empty selects them all.
+                  description: Labels of the pods to govern. Empty selects them all.
                   type: object
                   additionalProperties: {type: string}
                 matchExpressions:
@@ -81,6 +81,10 @@ spec:
                       nodeSelector:
                         type: object
                         additionalProperties: {type: string}
+                      capacityType:
+                        description: Only such nodes, by the label of Karpenter, EKS, AKS, GKE or ACK. Any node that is not spot is on-demand.
+                        type: string
+                        enum: [spot, on-demand]
                       max:
                         description: The most pods in this unit, as a count, or as a percentage of each workload's pods.
                         x-kubernetes-int-or-string: true

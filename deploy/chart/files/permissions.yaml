@@ -1,10 +1,11 @@
 # Made from the features' permissions by `make manifests`.
-defaults: {"autoscaling.enabled": ["auto"], "ip.evictStuckPods": ["none"], "ip.publish": ["false"], "ip.sources": ["auto"], "load.learn": ["true"], "load.source": ["auto"], "rebalance.dryRun": ["false"], "rebalance.enabled": ["false"], "webhook.unitAffinity": ["none"]}
+defaults: {"autoscaling.enabled": ["auto"], "ip.evictStuckPods": ["none"], "ip.publish": ["false"], "ip.sources": ["auto"], "load.learn": ["true"], "load.source": ["auto"], "rebalance.assistDrains.enabled": ["false"], "rebalance.consolidate.enabled": ["false"], "rebalance.dryRun": ["false"], "rebalance.enabled": ["false"], "rebalance.replaceFirst": ["true"], "webhook.unitAffinity": ["none"]}
 permissions:
   - {"rule": {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": ["scheduling.alibabacloud.com"], "resources": ["resourcepolicies"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["scheduler-extender.local"], "resources": ["clusterresourcepolicies"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": ["resource.k8s.io"], "resources": ["deviceclasses"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": ["storage.k8s.io"], "resources": ["storageclasses"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
@@ -28,6 +29,7 @@ permissions:
   - {"rule": {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]}, "when": [], "unless": ["load.source=none", "load.learn=false"], "isNamespaced": false}
   - {"rule": {"apiGroups": ["data.fluid.io"], "resources": ["datasets"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": ["scheduling.alibabacloud.com"], "resources": ["resourcepolicies/status"], "verbs": ["patch"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["scheduler-extender.local"], "resources": ["clusterresourcepolicies/status"], "verbs": ["patch"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
   - {"rule": {"apiGroups": ["apps"], "resources": ["replicasets"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
   - {"rule": {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["replicationcontrollers"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
@@ -44,7 +46,9 @@ permissions:
   - {"rule": {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "patch"]}, "when": [], "unless": ["autoscaling.enabled=false", "serve.shadow=true"], "isNamespaced": false}
   - {"rule": {"apiGroups": ["apps"], "resources": ["daemonsets"], "verbs": ["list", "watch"]}, "when": [], "unless": ["autoscaling.enabled=false"], "isNamespaced": false}
   - {"rule": {"apiGroups": ["karpenter.sh"], "resources": ["nodeclaims"], "verbs": ["list", "watch"]}, "when": [], "unless": ["autoscaling.enabled=false"], "isNamespaced": false}
-  - {"rule": {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]}, "when": ["rebalance.enabled=true"], "unless": [], "isNamespaced": false}
-  - {"rule": {"apiGroups": [""], "resources": ["events"], "verbs": ["list"]}, "when": ["rebalance.enabled=true"], "unless": [], "isNamespaced": false}
-  - {"rule": {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["get"]}, "when": ["rebalance.enabled=true"], "unless": [], "isNamespaced": false}
-  - {"rule": {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}, "when": ["rebalance.enabled=true"], "unless": ["rebalance.dryRun=true", "serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]}, "when": ["rebalance.enabled=true|rebalance.consolidate.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["events"], "verbs": ["list"]}, "when": ["rebalance.enabled=true|rebalance.consolidate.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["get"]}, "when": ["rebalance.enabled=true|rebalance.consolidate.enabled=true|rebalance.assistDrains.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}, "when": ["rebalance.enabled=true|rebalance.consolidate.enabled=true|rebalance.assistDrains.enabled=true"], "unless": ["rebalance.replaceFirst=false"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "patch"]}, "when": ["rebalance.consolidate.enabled=true"], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}, "when": ["rebalance.enabled=true|rebalance.consolidate.enabled=true|rebalance.assistDrains.enabled=true"], "unless": ["rebalance.dryRun=true", "serve.shadow=true"], "isNamespaced": false}

@@ -6,8 +6,8 @@
 {{- if include "extender.shadow" $root }}{{ $facts = append $facts "serve.shadow=true" }}{{ end }}
 {{- if include "extender.webhook" $root }}{{ $facts = append $facts "serve.webhook=true" }}{{ end }}
 {{- range $key, $default := omit $file.defaults "autoscaling.enabled" }}
-  {{- $path := splitList "." $key }}
-  {{- $value := index (get ($root.Values.config | default dict) (first $path) | default dict) (last $path) }}
+  {{- $value := $root.Values.config }}
+  {{- range splitList "." $key }}{{ $value = index ($value | default dict) . }}{{ end }}
   {{- range kindIs "invalid" $value | ternary $default $value | toStrings }}
     {{- $isOff := has (lower .) (list "false" "f" "no" "n" "off" "0") }}
     {{- $facts = append $facts (printf "%s=%s" $key (include "extender.isOn" . | empty | ternary (ternary "false" . $isOff) "true")) }}

@@ -2,6 +2,7 @@
 {{- $steers := include "extender.maySteer" . }}
 {{- $shadow := include "extender.shadow" . }}
 {{- $publishes := and (include "extender.isOn" ((.Values.config).ip).publish) (not $shadow) }}
+{{- $consolidates := and (include "extender.isOn" (((.Values.config).rebalance).consolidate).enabled) (not $shadow) }}
 {{- $jobs := list }}
 {{- if not $shadow }}
   {{- $jobs = append $jobs (dict "hook" "post-delete" "name" "clean-up" "standIns" (include "extender.standInNamespace" .) "pods" true) }}
@@ -14,8 +15,9 @@
   {{- $was := get $installed "extender.yaml" | fromYaml }}
   {{- $stopsSteering := and ($was.autoscaling).enabled (not $steers) }}
   {{- $stopsPublishing := and (include "extender.isOn" ($was.ip).publish) (not $publishes) }}
-  {{- if or $stopsSteering $stopsPublishing $shadow }}
-    {{- $job := dict "hook" "post-upgrade" "name" "switch-off" "keepsAutoscaling" $steers "keepsConditions" $publishes "pods" $shadow }}
+  {{- $stopsConsolidating := and (include "extender.isOn" (($was.rebalance).consolidate).enabled) (not $consolidates) }}
+  {{- if or $stopsSteering $stopsPublishing $stopsConsolidating $shadow }}
+    {{- $job := dict "hook" "post-upgrade" "name" "switch-off" "keepsAutoscaling" $steers "keepsConditions" $publishes "keepsConsolidation" $consolidates "pods" $shadow }}
     {{- $jobs = append $jobs (set $job "standIns" (($was.autoscaling).namespace | default .Release.Namespace)) }}
   {{- end }}
 {{- end }}
@@ -39,7 +41,11 @@ kind: ClusterRole
 metadata: {{- toYaml $metadata | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
+  {{- if (.Values.config).rebalance }}
+  # Where OwnerReferencesPermissionEnforcement is on, it takes this to give a pod back to its ReplicaSet.
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  {{- end }}
   - {apiGroups: [""], resources: [pods/status, nodes/status], verbs: [patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -100,10 +106,15 @@ spec:
             - --namespace={{ $job.standIns }}
             {{- if $job.pods }}
             - --pods
-            {{- else if $job.keepsAutoscaling }}
+            {{- end }}
+            {{- if $job.keepsAutoscaling }}
             - --keep-autoscaling
-            {{- else if $job.keepsConditions }}
+            {{- end }}
+            {{- if $job.keepsConditions }}
             - --keep-conditions
+            {{- end }}
+            {{- if $job.keepsConsolidation }}
+            - --keep-consolidation
             {{- end }}
           volumeMounts: [{name: kernels, mountPath: /tmp}]
       volumes: [{name: kernels, emptyDir: {}}]

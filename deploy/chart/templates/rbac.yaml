@@ -24,7 +24,7 @@ rules:
   {{- /* For `extender doctor`, run in the pod */}}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [resourcepolicies.scheduling.alibabacloud.com]
+    resourceNames: [resourcepolicies.scheduling.alibabacloud.com, clusterresourcepolicies.scheduler-extender.local]
     verbs: [get]
   {{- if $live }}
   - apiGroups: [admissionregistration.k8s.io]

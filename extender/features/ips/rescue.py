@@ -7,7 +7,8 @@ from extender.features.ips.config import IpConfig
 from extender.features.ips.events import Failures
 from extender.features.ips.limits import IpLimits
 from extender.moves.candidate import Candidate
-from extender.moves.gate import LEAVING, Gate, Proposal, Strategy, propose
+from extender.moves.gate import LEAVING, Gate
+from extender.moves.proposal import Proposal, Strategy, propose
 from extender.moves.recent import Moves
 from extender.scheduling import NoPlace, Terms, WhatIf
 from extender.state import Cluster, Pod, Workload
@@ -86,4 +87,4 @@ class Rescue:
         self._plan.make(placement)
         self._gate.count(pod)
         strategy = Strategy("no-ip", EVICTED, cluster.config[IpConfig].stuck_after)
-        return propose(cluster, strategy, candidate, placement.node, f"{pod.node} has no IP for it", self._now)
+        return propose(cluster, strategy, candidate, placement, f"{pod.node} has no IP for it", self._now)

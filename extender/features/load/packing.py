@@ -25,6 +25,7 @@ class Packing(Scorer, frozen=True):
     def score(self, context: SchedulingContext, rows: Ints, costs: Floats) -> None:
         filled = fill(context, shares_in_use(context, rows))
         is_empty = context.cluster.nodes.reschedulable[rows] + context.reserved.pods[rows, LIKELY] == 0
+        is_empty |= context.cluster.nodes.emptying[rows]
         costs[:] = np.where(filled >= _WELL_FILLED_FROM, _WELL_FILLED, _LIGHT)
         costs[missing_readings(context)[rows]] = _UNREAD
         costs[is_empty], costs[filled > 1] = _EMPTY, _OVER_TARGET

@@ -1,1 +1,1 @@
-"""Chooses the pods that relieve a hot node, or return to an earlier unit."""
+"""Chooses the running pods to move: off a hot node, back to an earlier unit, to empty a node, or for a drain."""

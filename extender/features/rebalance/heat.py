@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from extender.base.jit import Floats
 from extender.features.rebalance.config import RebalanceConfig
 from extender.features.rebalance.stays_cool import high_marks
 from extender.state import Cluster
@@ -29,8 +28,3 @@ class Heat:
         due = [row for row in rows if usage.read_at[row] - self._since[nodes.names[row]] >= wanted]
         due.sort(key=lambda row: -(usage.latest[row] / np.maximum(marks[row], 1)).max())
         return [nodes.names[row] for row in due]
-
-    def excess(self, name: str) -> Floats:
-        row = self._cluster.nodes.row_of.get(name, 0)
-        excess: Floats = self._cluster.usage.latest[row] - high_marks(self._cluster)[row]
-        return excess

@@ -4,11 +4,10 @@ import heapq
 from collections.abc import Callable, Generator
 
 from extender.base.jit import Floats
+from extender.features.rebalance.planning import Plan
 from extender.moves.candidate import Candidate, importance
-from extender.scheduling import Placement
 
-Plan = tuple[Candidate, Placement]
-Finder = Callable[[Candidate, list[Plan]], Placement | None]  # a destination, given other moves to be made first
+Finder = Callable[[Candidate, list[Plan]], Plan | None]  # a destination, given other moves to be made first
 
 
 def _fewest_for(candidates: list[Candidate], resource: int, excess: float) -> list[Candidate] | None:
@@ -47,10 +46,10 @@ def relieve(candidates: list[Candidate], excess: Floats, find: Finder) -> Genera
     while chosen := fewest(candidates, excess):
         plans: list[Plan] = []
         for candidate in chosen:
-            if (placement := find(candidate, plans)) is None:
+            if (plan := find(candidate, plans)) is None:
                 candidates.remove(candidate)
                 break
-            plans.append((candidate, placement))
+            plans.append(plan)
         else:
             return plans
         yield None

@@ -1,4 +1,4 @@
-"""An evicted pod's replacement goes where its measured load fits, and not back to the node that it relieved."""
+"""A moved pod's replacement goes where its measured load fits, and not back to the node that it relieved."""
 
 from typing import Self
 
@@ -15,13 +15,10 @@ WOULD_BE_HOT = status(Severity.SOFT, "load", HOT.reason)
 EVICTED_FROM = status(Severity.SOFT, "load", "node(s) were just relieved of this workload")
 
 
-def high_marks(cluster: Cluster) -> FloatTable:
+def high_marks(cluster: Cluster, rows: int | slice = slice(None)) -> FloatTable:
     """The load above which each node is hot; infinite for a resource with no threshold."""
-    marks = np.full_like(cluster.nodes.size, np.inf)
-    for index, resource in enumerate(RESOURCES):
-        if percent := cluster.config[RebalanceConfig].high_thresholds.get(resource):
-            marks[:, index] = cluster.nodes.size[:, index] * percent / 100
-    return marks
+    percents = np.array([cluster.config[RebalanceConfig].high_thresholds.get(resource, 0) for resource in RESOURCES])
+    return np.where(percents > 0, cluster.nodes.size[rows] * percents / 100, np.inf)
 
 
 def stays_cool(cluster: Cluster, reserved: Reserved, load: Load, now: float) -> Mask:
@@ -51,4 +48,4 @@ class StaysCool(Rule, frozen=True):
         np.maximum(statuses, objections, out=statuses)
 
     def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
-        return Detail(f"the pod replaces one evicted from {self.move.source}", "let the node cool")
+        return Detail(f"the pod replaces one that is moved from {self.move.source}", "let the node cool")

@@ -13,17 +13,18 @@ from extender.features.resource_policy.occupancy import cap_of, pods_in, waiting
 from extender.features.resource_policy.status import keep_statuses
 from extender.features.resource_policy.stranded_pods import StrandedPods
 from extender.features.resource_policy.unit_labels import OWNERS, UnitLabels
-from extender.kube.resources import POLICIES
+from extender.kube.resources import CLUSTER_POLICIES, POLICIES
 from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
-from extender.scheduling import unit_affinity
+from extender.scheduling import awaits_policies, unit_affinity
+from extender.scheduling.unit_tolerations import taints_in_the_way
 from extender.state import VIRTUAL_TAINT, Pod
 from extender.state.pods.pods import UNIT_AFFINITY
 
 
 class ResourcePolicyFeature(Feature):
     permissions = (
-        Permission("patch", POLICIES, "A policy's status", "status"),
+        *(Permission("patch", one, "A policy's status", "status") for one in (POLICIES, CLUSTER_POLICIES)),
         *(Permission("get", one, "A unit's `podLabels`", unless=(SHADOW,)) for one in OWNERS.values()),
         to_evict("Stranded pods", (WEBHOOK,), ("webhook.unitAffinity=false",)),
     )
@@ -34,10 +35,11 @@ class ResourcePolicyFeature(Feature):
             "marks": PodMarks(cluster, labels, runtime.writes).run,
             "statuses": partial(keep_statuses, cluster, runtime.writes),
         }
-        return jobs | ({"stranded-pods": StrandedPods(cluster, runtime).run} if runtime.has_webhook else {})
+        return jobs | ({"stranded-pods": StrandedPods(cluster, runtime).run} if cluster.has_webhook else {})
 
     def needs_every_node(self, pod: Pod) -> bool:
-        return POLICIES in self.cluster.unread or self.cluster.policies.governing(pod) is not None
+        cluster = self.cluster
+        return POLICIES in cluster.unread or bool(cluster.policies.governing(pod)) or awaits_policies(cluster, pod)
 
     def mutate_pod(self, new: NewPod) -> None:
         """Only for our pods: another scheduler would take the toleration as leave to ignore the unit order."""
@@ -46,6 +48,7 @@ class ResourcePolicyFeature(Feature):
         policy, note = self.cluster.policies.governing(new.pod), unit_affinity.due(self.cluster, new.pod)
         if policy and any(unit.is_virtual for unit in policy.spec.units):
             new.tolerated.append(VIRTUAL_TAINT)
+        new.tolerated += taints_in_the_way(self.cluster, new.pod)
         if note != unit_affinity.given(new.pod):
             new.node_affinity = msgspec.structs.replace(new.node_affinity, required=note.required())
             new.annotations[UNIT_AFFINITY] = msgspec.json.encode(note).decode()

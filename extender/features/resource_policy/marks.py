@@ -10,6 +10,7 @@ from extender.kube.pods import RETRY_ANNOTATION, pod_patch
 from extender.runtime.pacing import in_slices
 from extender.runtime.tasks import keep_all_running
 from extender.runtime.writes import WriteQueue
+from extender.scheduling import awaits_policies
 from extender.state import Cluster, Pod, wanted_annotations
 from extender.state.pods.pods import PREVIOUS_LABELS, UnitAnnotations
 
@@ -47,7 +48,9 @@ class PodMarks:
         """A pod that another scheduler placed gets none."""
         cluster = self._cluster
         is_ours = pod.unit_annotations.unit_id is not None or pod.scheduler in cluster.schedulers
-        if not (is_ours and pod.node and cluster.nodes.present[pod.row]) or pod.terminating:
+        if not (is_ours and pod.node and cluster.nodes.present[pod.row]) or pod.terminating or pod.release:
+            return None
+        if awaits_policies(cluster, pod):
             return None
         wanted = wanted_annotations(pod, cluster.policies.scale_in_unit(pod), self._plans.cost_of(pod))
         return None if wanted == pod.unit_annotations else wanted

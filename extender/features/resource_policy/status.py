@@ -12,7 +12,7 @@ from extender.features.resource_policy.occupancy import cap_of, pods_in
 from extender.kube import objects
 from extender.kube.client import Write
 from extender.kube.objects import Json
-from extender.kube.resources import POLICIES
+from extender.kube.resources import kind_of_policy
 from extender.runtime.pacing import in_slices
 from extender.runtime.writes import WriteQueue
 from extender.scheduling import Profile, unit_nodes
@@ -34,12 +34,17 @@ def _likely_typos(cluster: Cluster, policy: Policy) -> Iterator[str]:
     for number, unit in enumerate(policy.spec.units, 1):
         if not (unit_nodes(cluster.nodes, unit) & cluster.nodes.present).any():
             yield f"unit {number} ({unit}) matches no node: check its selector, unless its pool is scaled to zero"
+    if not (policy.namespace or any(policy in cluster.policies.covering(name) for name in cluster.namespaces)):
+        yield "namespaceSelector matches no namespace, but for system ones, which it must name"
     if (label := policy.spec.scale_in.balance_by) and label not in cluster.nodes.labels.values:
         yield f"scaleIn.balanceBy: no node has the label {label}"
 
 
 def status_of(cluster: Cluster, source: objects.ResourcePolicy, more: Mapping[PolicyUnit, Json]) -> Json:
-    policy, error = cluster.policies.valid.get(source.key), cluster.problems.get(("ResourcePolicy", source.key))
+    policy, error = (
+        cluster.policies.valid.get(source.key),
+        cluster.problems.get((kind_of_policy(source.key).kind, source.key)),
+    )
     if policy and time.time() < policy.complaint[1] + _COMPLAINT_SECONDS:
         error = "; ".join(filter(None, (error, policy.complaint[0])))
     units = [_unit_status(policy, one.position) | more.get(one, {}) for one in policy.units] if policy else []
@@ -93,6 +98,6 @@ async def keep_statuses(cluster: Cluster, writes: WriteQueue) -> None:
                 recounted[source.key] = None
             else:
                 sent[source.metadata.uid] = status
-                write = Write("patch", POLICIES.at(source.namespace, source.metadata.name, "status"), {"status": dated})
-                writes.add("status", source.key, write)
+                address = kind_of_policy(source.key).at(source.namespace, source.metadata.name, "status")
+                writes.add("status", source.key, Write("patch", address, {"status": dated}))
         await asyncio.sleep(_INTERVAL)

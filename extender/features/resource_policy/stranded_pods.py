@@ -10,7 +10,7 @@ from extender.kube.client import ApiError
 from extender.kube.pods import read_pod
 from extender.moves.candidate import Candidate
 from extender.moves.config import MovesConfig
-from extender.moves.gate import Strategy, propose
+from extender.moves.proposal import Strategy, propose
 from extender.runtime.pacing import in_slices, paced
 from extender.scheduling import unit_affinity
 from extender.state import Cluster, Pod, Workload
@@ -71,7 +71,7 @@ class StrandedPods:
         if why := "rebalance.dryRun is set" if cluster.config[MovesConfig].dry_run else objection(pod, source, now):
             return why
         candidate, why = Candidate(pod, source, pod.resources.estimate), f"{_CAUSE}, so its owner replaces it"
-        failure = await self._runtime.mover.carry_out(propose(cluster, _STRATEGY, candidate, "", why, now))
+        failure = await self._runtime.mover.carry_out(propose(cluster, _STRATEGY, candidate, None, why, now))
         if failure and failure.status == 409:  # it has changed meanwhile
             self._left.pop(pod.uid, None)
             return None

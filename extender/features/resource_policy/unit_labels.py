@@ -67,7 +67,7 @@ class UnitLabels:
         """To the owners of both the pod and the policy."""
         complaint = f"units[{unit.position}].podLabels: {error}"
         unit.policy.complaint = complaint, time.time()
-        self._events.record(pod, "Warning", "LabelsWithheld", f"ResourcePolicy {unit.policy.name}: {complaint}")
+        self._events.record(pod, "Warning", "LabelsWithheld", f"{unit.policy.title}: {complaint}")
 
     async def _selector_of(self, pod: Pod) -> objects.LabelSelector | None:
         """Its owner's. None if we may not read the owner, or do not know its kind. Raises ApiError."""

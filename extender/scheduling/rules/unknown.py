@@ -3,7 +3,7 @@
 from typing import Self
 
 from extender.base.jit import Bytes, Ints, Mask, kernel, unsigned
-from extender.kube.resources import POLICIES
+from extender.kube.resources import CLUSTER_POLICIES, POLICIES
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile, Rule
 from extender.scheduling.status import Severity, Status, status
@@ -52,11 +52,23 @@ def _may_have_a_policy(cluster: Cluster, pod: Pod) -> bool:
     """By the policies as last read, or by our unit ID on another pod of its workload or with its labels."""
     if pod.is_tied_to_its_node:
         return False
-    marked = (other for other in cluster.pods_in.get(pod.namespace, ()) if other.unit_annotations.unit_id)
+    near = cluster.replicas.get(pod.workload, ()) if pod.workload else cluster.pods_in.get(pod.namespace, ())
+    marked = (other for other in near if other.unit_annotations.unit_id)
     return cluster.policies.governing(pod) is not None or any(
         other.workload == pod.workload and (pod.workload or (pod.labels and pod.labels.items() <= other.labels.items()))
         for other in marked
     )
+
+
+def awaits_policies(cluster: Cluster, pod: Pod) -> bool:
+    """A namespace's own policy wins, so its pods need neither those of the cluster nor its labels."""
+    if POLICIES in cluster.unread:
+        return _may_have_a_policy(cluster, pod)
+    is_unlabelled = cluster.is_watched and not pod.is_tied_to_its_node and cluster.policies.awaits_namespace(pod)
+    if not (is_unlabelled or CLUSTER_POLICIES in cluster.unread):
+        return False
+    has_its_own = (policy := cluster.policies.governing(pod)) is not None and policy.namespace
+    return not has_its_own and (is_unlabelled or _may_have_a_policy(cluster, pod))
 
 
 class ReadPolicies(Rule, frozen=True):
@@ -67,8 +79,7 @@ class ReadPolicies(Rule, frozen=True):
 
     @classmethod
     def prepare(cls, context: SchedulingContext) -> Self | None:
-        is_unread = POLICIES in context.cluster.unread
-        return cls() if is_unread and _may_have_a_policy(context.cluster, context.pod) else None
+        return cls() if awaits_policies(context.cluster, context.pod) else None
 
     def filter(self, context: SchedulingContext, statuses: Bytes) -> None:
         NO_POLICIES.give(statuses)

@@ -18,6 +18,7 @@ from extender.state.nodes.columns import ByResource
 from extender.state.nodes.images import Images
 from extender.state.nodes.labels import LabelIndex
 from extender.state.nodes.rows import UNKNOWN, Rows
+from extender.state.nodes.spot import CAPACITY_TYPE, capacity_type_of, has_notice
 from extender.state.pods.pods import Pod
 from extender.state.pods.resources import is_extended
 
@@ -31,6 +32,9 @@ VIRTUAL_TAINT = objects.Taint("virtual-kubelet.io/provider", "alibabacloud", "No
 _CORDON = objects.Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 # What Cluster Autoscaler, Karpenter and `kubectl drain` put on a node before they evict its pods.
 DRAIN_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", _CORDON.key)
+# It keeps other schedulers' pods off a node that we are emptying. Its value names the installation, and Cluster
+# Autoscaler leaves a taint with this prefix off the template for new nodes.
+EMPTYING_TAINT = objects.Taint("status-taint.cluster-autoscaler.kubernetes.io/consolidating", effect="PreferNoSchedule")
 # Network interfaces and host files, which many ordinary nodes have and no large pod waits for.
 _NO_DEVICES = (
     "vpc.amazonaws.com/*",
@@ -78,6 +82,8 @@ class Nodes:
         self.present = np.zeros(capacity, np.bool_)
         self.created = np.zeros(capacity)
         self.virtual = np.zeros(capacity, np.bool_)
+        self.has_spot_notice = np.zeros(capacity, np.bool_)
+        self.emptying = np.zeros(capacity, np.bool_)  # it has our taint, which `taints` leaves out
         self.has_devices = np.zeros(capacity, np.bool_)
         self.has_had_devices = False
         self.reschedulable = np.zeros(capacity, np.int64)  # the pods that would keep an autoscaler from removing it
@@ -108,12 +114,12 @@ class Nodes:
         return {self.names[row] for row in np.flatnonzero(rows).tolist()}
 
     def departing(self) -> Mask:
-        """Being drained, or gone."""
+        """Being drained, about to be taken back, or gone."""
 
         def tainted() -> Mask:
             return np.asarray(np.any([self.taints.having(f"NoSchedule {key}") for key in DRAIN_TAINTS], axis=0))
 
-        return self.taints.memo(DRAIN_TAINTS, tainted) | ~self.present
+        return self.taints.memo(DRAIN_TAINTS, tainted) | self.has_spot_notice | ~self.present
 
     def fullness(self) -> Floats:
         """By requests, as autoscalers see it."""
@@ -135,6 +141,7 @@ class Nodes:
 
     def _reset(self, row: int) -> None:
         self.present[row] = self.virtual[row] = self.has_devices[row] = False
+        self.has_spot_notice[row] = self.emptying[row] = False
         self.size[row] = self.machine_size[row] = 0
         self.out_of_stock.pop(row, None)
         for column in self.allocatable.values():
@@ -161,10 +168,15 @@ class Nodes:
         self._reset(row)
         labels = {sys.intern(key): sys.intern(value) for key, value in metadata.labels.items()}
         labels[NAME_FIELD] = metadata.name  # so that matchFields is one more label selector
-        self._relabel(row, labels, node.spec.taints + (_CORDON,) * node.spec.unschedulable)
+        self.virtual[row] = self._config.policy.virtual_node_selector.items() <= labels.items()
+        if not self.virtual[row]:
+            labels[CAPACITY_TYPE] = capacity_type_of(labels)
+        ours = msgspec.structs.replace(EMPTYING_TAINT, value=self._config.installation)
+        taints = [taint for taint in node.spec.taints if taint != ours]
+        self._relabel(row, labels, taints + [_CORDON] * node.spec.unschedulable)
+        self.emptying[row], self.has_spot_notice[row] = ours in node.spec.taints, has_notice(node)
         self.images.replace(row, node.status.images)
         self.present[row] = True
-        self.virtual[row] = self._config.policy.virtual_node_selector.items() <= labels.items()
         self.created[row] = objects.epoch(metadata.creation_timestamp)
         self.details[row].addresses = tuple(one.address for one in node.status.addresses)
         self.allocatable.add(row, allocatable)

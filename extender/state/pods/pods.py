@@ -18,6 +18,7 @@ UNIT_ANNOTATION = "scheduler-extender/unit"
 PREVIOUS_COST = "scheduler-extender/previous-deletion-cost"
 PREVIOUS_LABELS = "scheduler-extender/previous-labels"
 UNIT_AFFINITY = "scheduler-extender/unit-affinity"
+RELEASE = "scheduler-extender/release"  # the record of a move that has taken the pod from its ReplicaSet
 STEERED = "scheduler-extender/steered"  # asks for the status webhook from the first rejection on
 PROBE = "scheduler-extender/probe"  # a label, which the webhook answers in a dry run
 STAND_IN = "scheduler-extender/stand-in"  # as a label and as an annotation
@@ -106,6 +107,9 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     has_other_networks: bool = False
     affinity_terms: tuple[AffinityTerm, ...] = ()
     turned_away_for: str = ""  # the reason that its kubelet gave
+    release: str = ""
+    gone_by: float = 0.0  # if it is terminating
+    has_disks: bool = False
     row: int = 0
     usage_slot: int = 0
 
@@ -286,6 +290,9 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
         pending=None if node else _pending(pod, scheduling),
         ip=status.pod_ip,
         has_other_networks=not annotations.keys().isdisjoint(_MULTUS_NETWORKS),
+        release=annotations.get(RELEASE, ""),
+        gone_by=epoch(metadata.deletion_timestamp),
+        has_disks=any(one.persistent_volume_claim or one.ephemeral or one.host_path for one in spec.volumes),
         affinity_terms=affinity_terms(namespace, spec.affinity),
         turned_away_for=status.reason
         if status.phase == "Failed" and not started and status.reason != "DeadlineExceeded"

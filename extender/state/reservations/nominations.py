@@ -80,8 +80,8 @@ class NominationTracker:
         has_news = known is not None and not objects.has_reached(version, known.version)
         return bool(reservation.victims and version) and not has_news and now < reservation.lasts_until + _LATEST_WATCH
 
-    def reassign(self, namespace: str) -> None:
-        for reservation in [one for one in self._reservations.open.values() if one.pod.namespace == namespace]:
+    def reassign(self, namespaces: set[str]) -> None:
+        for reservation in [one for one in self._reservations.open.values() if one.pod.namespace in namespaces]:
             unit = self._unit_for(reservation.pod, int(reservation.rows[0]), reservation.unit)
             self._reservations.change(reservation, reservation.stage, reservation.rows, unit)
 

@@ -12,9 +12,10 @@ from extender.base.documents import describe
 from extender.kube import objects
 from extender.kube.selectors import contradicts
 from extender.state.nodes.nodes import Nodes
-from extender.state.pods.pods import Pod
+from extender.state.pods.pods import STAND_IN, Pod
+from extender.state.units.namespaces import covers
 from extender.state.units.policy import Policy, PolicyUnit, carries_marks_of
-from extender.state.units.policy_spec import PolicySpec
+from extender.state.units.policy_spec import ClusterPolicySpec, PolicySpec
 
 # A pod bound this recently may still be waiting for its unit's labels, from us or from a previous process.
 MARKING_WINDOW = 300
@@ -32,7 +33,7 @@ class Invalid(NamedTuple):
 def parse_policy(source: objects.ResourcePolicy) -> Policy:
     """Raises ValueError with what is wrong."""
     try:
-        spec = PolicySpec.model_validate(source.spec or {})
+        spec = (PolicySpec if source.namespace else ClusterPolicySpec).model_validate(source.spec or {})
     except pydantic.ValidationError as error:
         raise ValueError(describe(error)) from None
     metadata = source.metadata
@@ -71,7 +72,7 @@ def intended_selector(source: objects.ResourcePolicy) -> objects.LabelSelector:
 
 def _node_labels_of(policy: Policy) -> list[str]:
     balance_by = policy.spec.balance_by
-    return [key for unit in policy.spec.units for key in unit.node_selector] + ([balance_by] if balance_by else [])
+    return [key for unit in policy.spec.units for key in unit.selector] + ([balance_by] if balance_by else [])
 
 
 class Policies:
@@ -83,6 +84,9 @@ class Policies:
         self._shelf_of: dict[str, _Shelf] = {}
         self.sources: dict[str, objects.ResourcePolicy] = {}  # broken ones too, for their status
         self.valid: dict[str, Policy] = {}
+        self.namespaces: dict[str, dict[str, str]] = {}  # their labels
+        self._of_the_cluster: list[Policy] = []
+        self._covering: dict[str, list[Policy]] = {}  # those, by namespace
         self.invalid: dict[str, dict[str, Invalid]] = {}  # by namespace and name
         self.unit_of: dict[Pod, PolicyUnit] = {}
         self._waiting: dict[Pod, Policy] = {}
@@ -93,21 +97,61 @@ class Policies:
         self.version += 1
         if old := self.valid.pop(key, None):
             self.deciding_labels.subtract(_node_labels_of(old))
-            shelf = self._shelf_of.pop(key)
-            self._shelves[shelf].remove(old)
-            if not self._shelves[shelf]:
-                del self._shelves[shelf]
+            self._unshelve(old)
         if policy:
             self.deciding_labels.update(_node_labels_of(policy))
-            # Filed under its rarest label, so that a look-up meets few policies however many there are.
-            choices: list[_Shelf] = [(policy.namespace, pair) for pair in policy.spec.selector.items()]
-            shelf = min(choices or [(policy.namespace, None)], key=lambda one: len(self._shelves.get(one, ())))
-            self._shelves.setdefault(shelf, []).append(policy)
-            self.valid[key], self._shelf_of[key] = policy, shelf
+            self.valid[key] = policy
+            self._shelve(policy)
         return old
 
+    def _shelve(self, policy: Policy) -> None:
+        """Under its rarest label, so that a look-up meets few policies however many there are."""
+        if not policy.namespace:
+            self._of_the_cluster.append(policy)
+            self._covering.clear()
+            return
+        choices: list[_Shelf] = [(policy.namespace, pair) for pair in policy.spec.selector.items()]
+        shelf = min(choices or [(policy.namespace, None)], key=lambda one: len(self._shelves.get(one, ())))
+        self._shelves.setdefault(shelf, []).append(policy)
+        self._shelf_of[policy.key] = shelf
+
+    def _unshelve(self, policy: Policy) -> None:
+        if not policy.namespace:
+            self._of_the_cluster.remove(policy)
+            self._covering.clear()
+            return
+        shelf = self._shelf_of.pop(policy.key)
+        self._shelves[shelf].remove(policy)
+        if not self._shelves[shelf]:
+            del self._shelves[shelf]
+
+    def covering(self, namespace: str) -> list[Policy]:
+        """The policies of the cluster that are known to select it."""
+        if (found := self._covering.get(namespace)) is None:
+            labels = self.namespaces.get(namespace)
+            found = [one for one in self._of_the_cluster if covers(one.spec.namespace_terms, namespace, labels)]
+            self._covering |= {} if labels is None else {namespace: found}
+        return found
+
+    def label_namespace(self, name: str, labels: dict[str, str] | None) -> list[Policy]:
+        """None if it is gone. Returns the policies that have gained or lost it."""
+        before = self.covering(name)
+        self._covering.pop(name, None)
+        self.namespaces.pop(name, None)
+        self.namespaces |= {} if labels is None else {name: labels}
+        changed = list(set(before) ^ set(self.covering(name)))
+        self.version += bool(changed)
+        return changed
+
+    def awaits_namespace(self, pod: Pod) -> bool:
+        """Whether a policy of the cluster may select it by labels of its namespace that we have not read."""
+        if pod.namespace in self.namespaces:
+            return False
+        selecting = (one for one in self._of_the_cluster if one.selects(pod.labels))
+        return any(covers(one.spec.namespace_terms, pod.namespace, None) is None for one in selecting)
+
     def note_invalid(self, key: str, invalid: Invalid | None) -> None:
-        namespace, _, name = key.partition("/")
+        namespace, _, name = key.rpartition("/")
         others = {other: one for other, one in self.invalid.pop(namespace, {}).items() if other != name}
         if now_invalid := others | ({name: invalid} if invalid else {}):
             self.invalid[namespace] = now_invalid
@@ -120,6 +164,8 @@ class Policies:
             for policy in self._shelves.get((namespace, pair), ())
             if policy.selects(labels)
         ]
+        if self._of_the_cluster and STAND_IN not in labels:
+            found += (policy for policy in self.covering(namespace) if policy.selects(labels))
         return sorted(found, key=lambda policy: policy.precedence) if len(found) > 1 else found
 
     def governing(self, pod: Pod) -> Policy | None:

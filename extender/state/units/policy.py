@@ -1,4 +1,4 @@
-"""One ResourcePolicy, and the count of who holds a place in each of its units."""
+"""One ResourcePolicy or ClusterResourcePolicy, and the count of who holds a place in each of its units."""
 
 import copy
 import math
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from extender.kube import objects
+from extender.kube.resources import kind_of_policy
 from extender.kube.selectors import selects
 from extender.state.pods.pods import Pod, UnitAnnotations, hashes_of
 from extender.state.units.policy_spec import CLASS_DEFAULTS, PolicySpec, Unit
@@ -45,7 +46,7 @@ def requested_by(pods: Iterable[Pod], resource: str) -> int:
 
 @dataclass(eq=False)
 class Policy:
-    namespace: str
+    namespace: str  # empty for one of the whole cluster
     name: str
     created: float
     spec: PolicySpec
@@ -61,12 +62,17 @@ class Policy:
 
     @property
     def key(self) -> str:
-        return f"{self.namespace}/{self.name}"
+        return self.source.key
 
     @property
-    def precedence(self) -> tuple[int, float, str]:
-        """Lowest wins: the most specific selector, then the oldest."""
-        return -len(self.spec.selector) - len(self.spec.match_expressions), self.created, self.name
+    def title(self) -> str:
+        return f"{kind_of_policy(self.key).kind} {self.name}"
+
+    @property
+    def precedence(self) -> tuple[bool, int, float, str]:
+        """Lowest wins: a namespace's own, then the most specific selectors, then the oldest."""
+        terms = len(self.spec.selector) + len(self.spec.match_expressions) + len(self.spec.namespace_terms)
+        return not self.namespace, -terms, self.created, self.name
 
     @cached_property
     def unit_ids(self) -> list[str]:
@@ -95,7 +101,9 @@ class Policy:
         return [key for key in self.spec.match_label_keys if key not in pod.labels]
 
     def group(self, pod: Pod) -> Group:
-        return tuple([pod.labels.get(key) for key in self.spec.match_label_keys])
+        """Under a policy of the whole cluster, each workload has caps of its own."""
+        values = tuple([pod.labels.get(key) for key in self.spec.match_label_keys])
+        return values if self.namespace else (*(pod.workload or [pod.namespace]), *values)
 
     def share_group(self, pod: Pod) -> ShareGroup:
         return share_group_of(pod, self.group(pod))
@@ -109,8 +117,10 @@ class Policy:
         return self.spec.orders_scale_in and has_its_cost_read(pod)
 
     def tallies(self) -> list[tuple[Unit, Tally]]:
-        """The bound pods of each group, in each unit."""
-        of_groups = (pair for pair in self._tallies.items() if not isinstance(pair[0][1], ShareGroup))
+        """The bound pods of each group, in each unit that has a cap in numbers."""
+        capped = {index for index, unit in enumerate(self.spec.units) if unit.count is not None or unit.resource_caps}
+        pairs = self._tallies.items() if capped else ()
+        of_groups = (pair for pair in pairs if pair[0][0] in capped and not isinstance(pair[0][1], ShareGroup))
         return [(self.spec.units[index], tally) for (index, _, reserved), tally in of_groups if not reserved]
 
     def _scope(self, index: int, pod: Pod) -> Group | ShareGroup:

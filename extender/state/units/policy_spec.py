@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
@@ -13,8 +13,9 @@ from extender.base.documents import Model
 from extender.base.values import Duration
 from extender.kube import objects
 from extender.kube.quantity import Quantity, amount
-from extender.kube.selectors import allows
+from extender.kube.selectors import Selector, allows, requirements_of
 from extender.state.nodes.nodes import ZONE_LABEL
+from extender.state.nodes.spot import CAPACITY_TYPE, CapacityType, excludes
 from extender.state.pods.pods import DELETION_COST, PREVIOUS_COST, PREVIOUS_LABELS, UNIT_ANNOTATION
 
 MAX_UNITS = 64
@@ -98,6 +99,7 @@ class _Open(Model):
 class Unit(_Open):
     resource: Literal["ecs", "elastic", "eci", "acs"] | None = None
     node_selector: dict[str, str] = Field(default_factory=dict)
+    capacity_type: CapacityType | None = None
     max: Annotated[int | str, BeforeValidator(_count_or_percentage)] | None = None
     max_resources: dict[str, Quantity] = Field(default_factory=dict)
     pod_labels: _Labels = Field(default_factory=dict)
@@ -110,6 +112,19 @@ class Unit(_Open):
         except ValueError as error:
             raise ValueError(f"maxResources.{error}") from None
         return self
+
+    @model_validator(mode="after")
+    def _has_nodes_of_its_type(self) -> Self:
+        if self.capacity_type and self.is_virtual:
+            raise ValueError(f"capacityType: a virtual node has none, so it does not go with resource {self.resource}")
+        if excludes(requirements_of(objects.LabelSelector(self.node_selector)), self.capacity_type):
+            raise ValueError(f"capacityType: no {self.capacity_type} node could match the unit's nodeSelector")
+        return self
+
+    @cached_property
+    def selector(self) -> dict[str, str]:
+        """Of the labels in our model of a node."""
+        return self.node_selector | ({CAPACITY_TYPE: self.capacity_type} if self.capacity_type else {})
 
     @cached_property
     def resource_caps(self) -> dict[str, int]:
@@ -154,7 +169,7 @@ class Unit(_Open):
     @cached_property
     def fingerprint(self) -> str:
         """Names the unit by what it selects and writes, so it outlasts new caps and a new order."""
-        identity = [self.resource, self.node_selector, self.labels, self.pod_annotations]
+        identity = [self.resource, self.selector, self.labels, self.pod_annotations]
         return hashlib.sha256(orjson.dumps(identity, option=orjson.OPT_SORT_KEYS)).hexdigest()[:10]
 
     @cached_property
@@ -168,11 +183,11 @@ class Unit(_Open):
 
     def takes_node(self, labels: Mapping[str, str], is_virtual: bool) -> bool:
         right_kind = self.resource is None or self.is_virtual == is_virtual
-        return right_kind and self.node_selector.items() <= labels.items()
+        return right_kind and self.selector.items() <= labels.items()
 
     def __str__(self) -> str:
         pairs = (f"{key}={value}" for key, value in (self.node_selector | self.pod_labels).items())
-        return " ".join(filter(None, (self.resource, *pairs))) or "any node"
+        return " ".join(filter(None, (self.resource, self.capacity_type, *pairs))) or "any node"
 
 
 class WhenTryNextUnits(_Open):
@@ -188,6 +203,19 @@ class Expression(Model):
     key: str
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] = ()
+
+
+def _label_selector(labels: dict[str, str], expressions: Iterable[Expression]) -> objects.LabelSelector:
+    return objects.LabelSelector(
+        labels, tuple(objects.Requirement(one.key, one.operator, one.values) for one in expressions)
+    )
+
+
+class NamespaceSelector(Model):
+    """Closed, as a misspelt key would select every namespace."""
+
+    match_labels: dict[str, str] = Field(default_factory=dict)
+    match_expressions: tuple[Expression, ...] = ()
 
 
 class PolicySpec(_Open):
@@ -222,8 +250,11 @@ class PolicySpec(_Open):
 
     @cached_property
     def pod_selector(self) -> objects.LabelSelector:
-        expressions = (objects.Requirement(one.key, one.operator, one.values) for one in self.match_expressions)
-        return objects.LabelSelector(self.selector, tuple(expressions))
+        return _label_selector(self.selector, self.match_expressions)
+
+    @cached_property
+    def namespace_terms(self) -> Selector:
+        return ()
 
     @cached_property
     def has_shares(self) -> bool:
@@ -257,3 +288,22 @@ class PolicySpec(_Open):
                 yield "whenTryNextUnits.timeout does not apply to acs units"
             if self.preempt_policy == "BeforeNextUnit":
                 yield "preemptPolicy BeforeNextUnit does not apply to acs units"
+
+
+class ClusterPolicySpec(PolicySpec):
+    namespace_selector: NamespaceSelector = NamespaceSelector()
+
+    @model_validator(mode="after")
+    def _selects_what_was_meant(self) -> Self:
+        for index, one in enumerate(self.namespace_selector.match_expressions):
+            if bool(one.values) != (one.operator in ("In", "NotIn")):
+                wanted = "none" if one.values else "at least one"
+                raise ValueError(
+                    f"namespaceSelector.matchExpressions[{index}].values: expected {wanted} for {one.operator}"
+                )
+        return self
+
+    @cached_property
+    def namespace_terms(self) -> Selector:
+        selector = self.namespace_selector
+        return requirements_of(_label_selector(selector.match_labels, selector.match_expressions))

@@ -164,6 +164,11 @@ class Usage:
         """What bound pods use, by their `usage_slot`."""
         self._pods.used[slots], self._pods.measured_at[slots] = loads, now
 
+    def of_pod(self, pod: Pod, now: float) -> Load | None:
+        """As last measured, if that was lately."""
+        cpu, memory = self._pods.used[pod.usage_slot].tolist()
+        return (cpu, memory) if self._pods.measured_at[pod.usage_slot] > max(now - self._horizon, 0) else None
+
     def fade(self, now: float) -> None:
         """Weigh each new or departed pod by the share of the window that now covers it."""
         pods = self._pods

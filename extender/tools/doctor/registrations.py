@@ -4,7 +4,7 @@ from typing import Any
 
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, decode
-from extender.kube.resources import PODS, POLICIES, Resource
+from extender.kube.resources import CLUSTER_POLICIES, PODS, POLICIES, Resource
 from extender.state.pods.pods import PROBE
 from extender.tools.doctor.findings import CHART, Finding, Level, Shell
 from extender.tools.doctor.installations import Installation
@@ -42,6 +42,8 @@ async def check_crd(client: Client, shell: Shell) -> Finding:
             return Finding("crd", Level.PROBLEM, "The ResourcePolicy CRD is missing", command)
         return Finding("crd", Level.UNCHECKED, f"The version of the ResourcePolicy CRD is not known: {error}")
     loss = "a policy that is edited into an invalid one loses its caps when we restart"
+    if "lastValidSpec" in fields and not await _is_served(client, CLUSTER_POLICIES):
+        return Finding("crd", Level.PROBLEM, "The ClusterResourcePolicy CRD is missing", command)
     if "lastValidSpec" in fields:
         return Finding("crd", Level.OK, "The ResourcePolicy CRD is up to date")
     if "split" in fields:  # which each of our versions has

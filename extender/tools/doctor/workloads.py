@@ -10,13 +10,14 @@ import msgspec
 from extender.base.terminal import counted
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.config import AutoscalingConfig
-from extender.kube.resources import POLICIES
+from extender.kube.resources import CLUSTER_POLICIES, POLICIES, kind_of_policy
 from extender.scheduling import Outcome, SchedulingContext, evaluate, fit, is_rejected_by_us, unit_nodes
 from extender.state import STAND_IN, Cluster, Pod, Policy
 from extender.tools.doctor.findings import Finding, Level, Shell, some
 from extender.tools.explain.rejections import by_extender
 
 _OPT_IN = "scheduler-extender/enabled"
+_POLICY_KINDS = POLICIES.kind, CLUSTER_POLICIES.kind
 _SHOWN = 20  # findings of one kind
 
 
@@ -45,7 +46,7 @@ def check_use(cluster: Cluster, name: str, ours: Container[str], shell: Shell, *
     if labelled := sorted(key for key, labels in cluster.namespaces.items() if labels.get(_OPT_IN) == "true"):
         return Finding("pods", Level.NOTE, f"{text} yet. New pods in {some(labelled)} will")
     text += " yet; set it as a workload's schedulerName, or label a namespace for its new pods"
-    namespace = min((one.namespace for one in cluster.policies.sources.values()), default="NAME")
+    namespace = min((one.namespace for one in cluster.policies.sources.values() if one.namespace), default="NAME")
     return Finding("pods", Level.NOTE, text, _opt_in(shell, namespace))
 
 
@@ -64,8 +65,8 @@ def check_typos(cluster: Cluster, name: str, ours: Container[str], shell: Shell)
 
 
 def _edit(shell: Shell, key: str) -> str:
-    namespace, _, name = key.partition("/")
-    return shell.kubectl("edit", f"{POLICIES}/{name}", f"--namespace={namespace}")
+    namespace, _, name = key.rpartition("/")
+    return shell.kubectl("edit", f"{kind_of_policy(key)}/{name}", *[f"--namespace={namespace}"] * bool(namespace))
 
 
 def _empty_units(cluster: Cluster, policy: Policy, shell: Shell) -> Iterator[Finding]:
@@ -82,7 +83,7 @@ def _strays(cluster: Cluster, name: str, ours: Container[str], shell: Shell) -> 
     strays = Counter(
         (policy.key, pod.workload or (pod.namespace, "Pod", pod.name), pod.scheduler)
         for pod in _ordinary_pods(cluster)
-        if pod.scheduler not in ours and (policy := cluster.policies.governing(pod))
+        if pod.scheduler not in ours and (policy := cluster.policies.governing(pod)) and policy.namespace
     )
     patch = msgspec.json.encode({"spec": {"template": {"spec": {"schedulerName": name}}}}).decode()
     for (key, (namespace, kind, owner), scheduler), count in sorted(strays.items()):
@@ -95,16 +96,32 @@ def _strays(cluster: Cluster, name: str, ours: Container[str], shell: Shell) -> 
             yield Finding("policies", Level.PROBLEM, f"{text}. Make them again, with that schedulerName")
 
 
+def _out_of_reach(cluster: Cluster, ours: Container[str], shell: Shell) -> Iterator[Finding]:
+    """No fault, as a policy for the whole cluster may well come before its namespaces do."""
+    theirs = (pod for pod in _ordinary_pods(cluster) if pod.scheduler not in ours)
+    governed = ((cluster.policies.governing(pod), pod.namespace) for pod in theirs)
+    counts = Counter((policy.title, namespace) for policy, namespace in governed if policy and not policy.namespace)
+    for (title, namespace), count in sorted(counts.items()):
+        text = f"{title} selects {counted(count, 'pod')} in {namespace} that another scheduler has placed"
+        is_labelled = cluster.namespaces.get(namespace, {}).get(_OPT_IN) == "true"
+        restart = shell.kubectl("rollout", "restart", "deployment", f"--namespace={namespace}")
+        yield Finding("policies", Level.NOTE, text, restart if is_labelled else _opt_in(shell, namespace))
+
+
 def check_policies(cluster: Cluster, name: str | None, ours: Container[str], shell: Shell) -> Iterator[Finding]:
     """`name` is None while no scheduler of ours runs, so that no pod should name one."""
     if POLICIES in cluster.unread:
         yield Finding("policies", Level.UNCHECKED, "The policies cannot be read")
         return
     policies = cluster.policies
-    errors = ((key, cluster.problems.get((POLICIES.kind, key))) for key in sorted(policies.sources))
+    errors = ((key, cluster.problems.get((kind_of_policy(key).kind, key))) for key in sorted(policies.sources))
     invalid = (Finding("policies", Level.PROBLEM, f"{key}: {why}", _edit(shell, key)) for key, why in errors if why)
     empty = (one for key in sorted(policies.valid) for one in _empty_units(cluster, policies.valid[key], shell))
-    kinds = invalid, empty, _strays(cluster, name, ours, shell) if name else iter(())
+    kinds = [
+        invalid,
+        empty,
+        *([_strays(cluster, name, ours, shell), _out_of_reach(cluster, ours, shell)] if name else ()),
+    ]
     found = [one for kind in kinds for one in _bounded("policies", kind)]
     yield from found or [Finding("policies", Level.OK, f"{len(policies.valid):,} in force")]
 
@@ -134,5 +151,5 @@ def check_pending(cluster: Cluster, ours: Container[str], shell: Shell, now: flo
 
 
 def check_objects(cluster: Cluster) -> Iterator[Finding]:
-    others = ((kind, key, why) for (kind, key), why in cluster.problems.items() if kind != POLICIES.kind)
+    others = ((kind, key, why) for (kind, key), why in cluster.problems.items() if kind not in _POLICY_KINDS)
     return _bounded("objects", (Finding("objects", Level.PROBLEM, f"{kind} {key}: {why}") for kind, key, why in others))

@@ -18,6 +18,8 @@ from extender.features.load.sources.node_usage import CLOCK_PROBLEM
 from extender.kube import objects
 from extender.kube.objects import Struct, timestamp
 from extender.kube.quantity import spelled
+from extender.kube.resources import kind_of_policy
+from extender.moves.release import release_of
 from extender.scheduling import (
     OK,
     Evaluation,
@@ -30,6 +32,7 @@ from extender.scheduling import (
 )
 from extender.scheduling.advice import INVALID_POLICY, warnings_about
 from extender.scheduling.scorers.kubelet import KubeletRejections
+from extender.scheduling.unit_tolerations import with_tolerations
 from extender.scheduling.units import LATER_UNIT, Outcome, unit_nodes
 from extender.state import RESOURCES, Cluster, Pod, reduce_pod
 from extender.tools.explain.obstacles import Obstacle, missing_pvcs, obstacles_to
@@ -264,8 +267,13 @@ def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
     if pod.pending and pod.pending.unschedulable_message:
         notes.append(f"kube-scheduler last said: {pod.pending.unschedulable_message}")
     for key, policy in cluster.policies.sources.items():
-        if (error := cluster.problems.get(("ResourcePolicy", key))) and _may_select(policy, pod):
-            notes.append(f"ResourcePolicy {key}: {error}")
+        if (error := cluster.problems.get((kind := kind_of_policy(key).kind, key))) and _may_select(policy, pod):
+            notes.append(f"{kind} {key}: {error}")
+    if release := release_of(source):
+        until = timestamp(release.deadline)
+        notes.append(
+            f"It is being replaced first, as {release.why}. If no replacement is available by {until}, it stays"
+        )
     return notes
 
 
@@ -290,7 +298,7 @@ def _may_select(policy: objects.ResourcePolicy, pod: Pod) -> bool:
     selector = policy.spec.get("selector") if isinstance(policy.spec, dict) else None
     wanted = selector.items() if isinstance(selector, dict) else ()
     is_selected = all(pod.labels.get(key) == value for key, value in wanted if isinstance(value, str))
-    return is_selected and policy.namespace == pod.namespace
+    return is_selected and policy.namespace in ("", pod.namespace)
 
 
 def _as_new(cluster: Cluster, source: objects.Pod, now: float) -> Pod:
@@ -300,7 +308,9 @@ def _as_new(cluster: Cluster, source: objects.Pod, now: float) -> Pod:
         cluster.remove_pod(source.uid, now - cluster[IpLimits].longest_cooldown)
     cluster.advance(now)
     pod = reduce_pod(source, created_default=now, to_place=True)
-    return pod if pod.uid in cluster.pending else unit_affinity.noted(pod, unit_affinity.due(cluster, pod))
+    if pod.uid in cluster.pending:
+        return pod
+    return with_tolerations(cluster, unit_affinity.noted(pod, unit_affinity.due(cluster, pod)))
 
 
 def explain(cluster: Cluster, source: objects.Pod, now: float) -> Explanation:

@@ -25,11 +25,11 @@ from extender.features.registry import Config, new_cluster
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, connect
 from extender.kube.quantity import Quantity
-from extender.kube.resources import NODE_METRICS, POD_METRICS, Resource
+from extender.kube.resources import NODE_METRICS, POD_METRICS, SERVICES, Resource
 from extender.moves.opt_outs import OPT_OUT_KEYS
 from extender.runtime.handler import EventHandler
 from extender.state import Cluster, load_of_pod
-from extender.state.nodes import nodes
+from extender.state.nodes import nodes, spot
 from extender.state.pods import pods
 
 log = logging.getLogger(__name__)
@@ -100,9 +100,10 @@ async def _listed(client: Client, cluster: Cluster, handler: EventHandler[Any]) 
     if handler.optional:
         handler.optional.set_readable(refusal is None)
     if refusal:
-        if not handler.optional or handler.resource in cluster.unread:
+        is_excused = handler.optional and handler.optional.is_probe and refusal.status == 403
+        is_waited_for = handler.resource in cluster.unread - {SERVICES}
+        if not handler.optional or (is_waited_for and not is_excused):
             raise refusal
-        is_excused = handler.optional.is_probe and refusal.status == 403
         log.log(logging.INFO if is_excused else logging.WARNING, "%s, so %s", refusal, handler.optional.loss)
     return items
 
@@ -145,7 +146,14 @@ def _keep_images(status: dict[str, Any], in_use: set[str]) -> None:
 async def snapshot(kubeconfig: Path | None, config: Config, context: str | None = None) -> dict[str, Any]:
     cluster = new_cluster(config.changed(AutoscalingConfig, enabled="auto"))  # it may be opened with any config
     annotations = {*_ANNOTATIONS, config.ip.capacity_annotation}
-    conditions = {"PodScheduled", "PodResizePending", _HAS_SANDBOX, "Ready", config.ip.condition}
+    conditions = {
+        "PodScheduled",
+        "PodResizePending",
+        _HAS_SANDBOX,
+        "Ready",
+        config.ip.condition,
+        *spot.NOTICE_CONDITIONS,
+    }
     wanted, manifests, ip_events = handlers(cluster), [], cluster[IpLimits].events
     if not config.ip.reads("events"):
         wanted.append(failure_reports_handler(lambda one, now: ip_events.record(one.uid, one.first, one.last, now)))

@@ -8,7 +8,7 @@ from extender.features.cache.datasets import Datasets
 from extender.features.feature import handlers, pollers
 from extender.kube import objects
 from extender.kube.client import connect, ignoring
-from extender.kube.resources import PODS, POLICIES
+from extender.kube.resources import CLUSTER_POLICIES, PODS, POLICIES
 from extender.runtime.caches import read_once
 from extender.state import Cluster, reduce_pod
 from extender.tools import templates
@@ -40,6 +40,8 @@ def _from_file(cluster: Cluster, path: Path, namespace: str | None) -> objects.P
             cluster.set_pvc(pvc, time.time())
     for policy in read_each(manifests, POLICIES, objects.ResourcePolicy):
         policy.metadata.namespace = namespace or policy.namespace
+        cluster.set_policy(policy, time.time())
+    for policy in read_each(manifests, CLUSTER_POLICIES, objects.ClusterResourcePolicy):
         cluster.set_policy(policy, time.time())
     return _pod_in(found[0], namespace)
 

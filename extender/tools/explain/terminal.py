@@ -5,9 +5,12 @@ from collections.abc import Iterable, Sequence
 from rich.padding import Padding
 
 from extender.base.terminal import Terminal, table_of
+from extender.kube.resources import kind_of_policy
 from extender.tools.explain.explanation import Explanation, RankedNode, UnitState
+from extender.tools.explain.node import NodeExplanation
 
 _NODES_SHOWN = 3
+_SWITCHES = {"drain": "assistDrains.enabled", "hot-node": "enabled", "consolidation": "consolidate.enabled"}
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Padding:
@@ -38,7 +41,7 @@ def _headline(one: Explanation) -> str:
 def print_explanation(one: Explanation) -> None:
     console = Terminal()
     console.print(_headline(one), style="bold")
-    console.print(f"\nResourcePolicy: {one.policy or 'none'}")
+    console.print(f"\n{kind_of_policy(one.policy).kind}: {one.policy}" if one.policy else "\nResourcePolicy: none")
     if one.units:
         console.print(_table(["Unit", "Selects", "Nodes", "Pods", "Outcome"], map(_unit_row, one.units)))
     if one.datasets:
@@ -72,3 +75,15 @@ def print_explanation(one: Explanation) -> None:
     ):
         if lines:
             console.print("\n".join(["", title, *(f"  - {line}" for line in lines)]))
+
+
+def print_node(one: NodeExplanation) -> None:
+    console = Terminal()
+    console.print(f"{one.node} {one.verdict}.", style="bold")
+    if one.cpu_percent is not None:
+        console.print(f"It uses {one.cpu_percent:.0f}% of its CPU and {one.memory_percent:.0f}% of its memory.")
+    if not one.is_switched_on:
+        console.print(f"Nothing is moved for that, as rebalance.{_SWITCHES[one.purpose]} is off.")
+    if one.pods:
+        rows = ([pod.name, pod.way or "stays", pod.stays_because or pod.destination or ""] for pod in one.pods)
+        console.print("", _table(["Pod", "Would be", "Where to, or why"], rows), sep="\n")

@@ -163,3 +163,6 @@ class CountedEvents(Events):
             if pod.uid not in self._counted:
                 self._ledger.count_eviction(pod)
             self._counted[pod.uid] = True
+
+    def record_on_node(self, name: str, kind: str, reason: str, *_: object, **__: object) -> None:
+        """The summary goes by workload."""

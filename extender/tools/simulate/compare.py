@@ -107,7 +107,7 @@ def compare(
     if setting.config.load.strategy == "pack":
         ways["most-allocated"] = MostAllocated, False
     ways[OURS] = Extended, False
-    if setting.config.rebalance.enabled:
+    if setting.config.rebalance.enabled or setting.config.rebalance.consolidate.enabled:
         ways[f"{OURS}+rebalance"] = Extended, True
     results = {
         name: Run(setting, scheduler, seed, rebalances=rebalances).finish(partial(on_progress, name))

@@ -3,43 +3,23 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-import msgspec
 from cachetools import TTLCache
 
 from extender.features.autoscaling import metrics
 from extender.features.autoscaling.marks import KEPT_BY, NodeMarks
 from extender.kube.client import Client, Write
+from extender.kube.nodes import node_patch, taint_patch
 from extender.kube.objects import Json
-from extender.kube.resources import NODES
+from extender.moves.opt_outs import KEEPING, KEPT_WITH
 from extender.runtime.writes import WriteQueue
 from extender.state import Cluster
 
 IP_TAINTS, KEPT = "ip-taint", "kept"
 _AGAIN_SECONDS = 2
-_KEEPING = "cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt"
-_KEPT_WITH = "scheduler-extender/kept-with"  # those of the two that are ours, and not the user's own
-
-
-async def _change(client: Client, name: str, patch_for: Callable[[Json], Json | None]) -> Write | None:
-    """From the node as it is now, as taints are written whole."""
-    node = await client.get(NODES.at(name=name), Json)
-    if (patch := patch_for(node)) is None:
-        return None
-    patch.setdefault("metadata", {})["resourceVersion"] = node["metadata"]["resourceVersion"]
-    return Write("patch", NODES.at(name=name), patch)
 
 
 async def set_ip_taint(cluster: Cluster, client: Client, name: str, is_wanted: Callable[[str], bool]) -> Write | None:
-    ours = msgspec.to_builtins(cluster[NodeMarks].own_taint)
-
-    def patch_for(node: Json) -> Json | None:
-        taints = node.get("spec", {}).get("taints", [])
-        changed = [taint for taint in taints if taint != ours]
-        if is_wanted(name):
-            changed = taints if any(taint["key"] == ours["key"] for taint in taints) else [*taints, ours]
-        return None if changed == taints else {"spec": {"taints": changed}}
-
-    return await _change(client, name, patch_for)
+    return await taint_patch(client, cluster[NodeMarks].own_taint, name, is_wanted)
 
 
 async def set_kept(cluster: Cluster, client: Client, name: str, is_wanted: Callable[[str], bool]) -> Write | None:
@@ -48,14 +28,14 @@ async def set_kept(cluster: Cluster, client: Client, name: str, is_wanted: Calla
     def patch_for(node: Json) -> Json | None:
         annotations, change = node["metadata"].get("annotations", {}), dict[str, str | None]()
         if is_wanted(name) and KEPT_BY not in annotations:
-            free = [key for key in _KEEPING if key not in annotations]
-            change = {KEPT_BY: installation, _KEPT_WITH: ",".join(free), **dict.fromkeys(free, "true")}
+            free = [key for key in KEEPING if key not in annotations]
+            change = {KEPT_BY: installation, KEPT_WITH: ",".join(free), **dict.fromkeys(free, "true")}
         elif not is_wanted(name) and annotations.get(KEPT_BY) == installation:
-            added = (key for key in _KEEPING if key in annotations.get(_KEPT_WITH, "").split(","))
-            change = dict.fromkeys((KEPT_BY, _KEPT_WITH, *added))
+            added = (key for key in KEEPING if key in annotations.get(KEPT_WITH, "").split(","))
+            change = dict.fromkeys((KEPT_BY, KEPT_WITH, *added))
         return {"metadata": {"annotations": change}} if change else None
 
-    return await _change(client, name, patch_for)
+    return await node_patch(client, name, patch_for)
 
 
 class Mark:

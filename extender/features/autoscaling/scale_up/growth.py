@@ -11,7 +11,7 @@ from extender.state import Cluster, PolicyUnit
 
 
 def name_of(unit: PolicyUnit | None) -> str:
-    return f"Unit {unit.position + 1} ({unit.spec}) of ResourcePolicy {unit.policy.name}" if unit else "The cluster"
+    return f"Unit {unit.position + 1} ({unit.spec}) of {unit.policy.title}" if unit else "The cluster"
 
 
 class Growth(NamedTuple):

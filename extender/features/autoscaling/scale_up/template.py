@@ -18,8 +18,9 @@ from extender.features.cache.config import CacheConfig
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.kube.objects import Json, LabelSelector, PodAffinityTerm, Requirement, SpreadConstraint
-from extender.kube.selectors import allows, contradicts
+from extender.kube.selectors import allows, contradicts, requirements_of
 from extender.state import HOSTNAME_LABEL, STAND_IN, Cluster, Pod, Unit, reduce_pod
+from extender.state.nodes import spot
 
 Term = tuple[Requirement, ...]
 
@@ -92,6 +93,7 @@ class StandInTemplate:
         place = {self.domains.key: domain} if domain else {}
         selector = own.node_selector | place | of_unit
         terms = self._terms_beside(selector | of_unit) if place.items() <= selector.items() else []
+        terms = self._of_capacity_type(unit.capacity_type if unit else None, terms, selector)
         if not terms or HOSTNAME_LABEL in selector or (unit and unit.is_virtual):
             return None
         terms = [term + self._not_virtual(unit) for term in terms]
@@ -107,6 +109,13 @@ class StandInTemplate:
             "topologySpreadConstraints": list(self._spread(domain)),
         }
         return _INERT | msgspec.json.decode(msgspec.json.encode(spec), type=Json)
+
+    def _of_capacity_type(self, wanted: str | None, terms: list[Term], selector: dict[str, str]) -> list[Term]:
+        stated, demands = (
+            requirements_of(LabelSelector(selector)),
+            spot.terms_for(wanted, self._cluster.nodes.labels.values),
+        )
+        return [term + demand for term in terms if not spot.excludes(stated + term, wanted) for demand in demands]
 
     def _not_virtual(self, unit: Unit | None) -> Term:
         key, value = next(iter(self._cluster.config.policy.virtual_node_selector.items()))

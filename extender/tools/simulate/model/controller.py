@@ -9,7 +9,16 @@ from random import Random
 import msgspec
 
 from extender.features.resource_policy.scale_in import cells_of, costs_of, scale_in_group_of
+from extender.kube.deployments import (
+    REVISION_ANNOTATION,
+    Deployment,
+    DeploymentSpec,
+    DeploymentStatus,
+    DeploymentStrategy,
+)
+from extender.kube.objects import Metadata
 from extender.moves.candidate import importance
+from extender.moves.release import Release, without_hash
 from extender.state import Pod
 from extender.state.pods.pods import REVISION_LABEL, Peers, UnitAnnotations
 from extender.tools.simulate.model.agenda import Agenda
@@ -60,17 +69,44 @@ class Controller:
         self._submit(replica)
 
     def replace(self, old: Replica, *, evicted: bool) -> None:
-        """The new pod carries on the old one's work: the same usage, and the same end."""
-
-        def create() -> None:
-            if old.is_extra or len(self._replicas()) < self._wanted:
-                new = self._enrol(self._blueprint if self._revision else old.blueprint, old.profile, old.ends_at)
-                new.is_extra, new.replaces_evicted = old.is_extra, evicted
-                self._submit(new)
-
         self._delete(old)
-        if old.pod.workload and old.pod.workload.kind not in ("DaemonSet", "Node"):
-            self._agenda.after(_REPLACEMENT_SECONDS, create)
+        if old.pod.workload and old.pod.workload.kind not in ("DaemonSet", "Node") and not old.before_release:
+            self._agenda.after(_REPLACEMENT_SECONDS, partial(self._create_for, old, evicted=evicted))
+
+    def _create_for(self, old: Replica, *, evicted: bool) -> None:
+        """The new pod carries on the old one's work: the same usage, and the same end."""
+        if old.is_extra or len(self._replicas()) < self._wanted:
+            new = self._enrol(self._blueprint if self._revision else old.blueprint, old.profile, old.ends_at)
+            new.is_extra, new.replaces_evicted = old.is_extra, evicted
+            self._submit(new)
+
+    def deployment(self) -> Deployment | None:
+        """As the API server would show it. Its pods take a while to become available."""
+        if not ((workload := self._blueprint.pod.workload) and workload.kind == "Deployment"):
+            return None
+        replicas, metadata = self._replicas(), Metadata(annotations={REVISION_ANNOTATION: str(self._revision)})
+        updated = sum(not self._revision or one.blueprint is self._blueprint for one in replicas)
+        spec = DeploymentSpec(self._wanted, _READY_SECONDS, DeploymentStrategy(self._group.behaviour.roll_strategy))
+        return Deployment(metadata, spec, DeploymentStatus(0, len(replicas), updated))
+
+    def release(self, replica: Replica, release: Release) -> None:
+        pod = replica.before_release = replica.pod
+        record, peers = msgspec.json.encode(release).decode(), pod.peers and pod.peers._replace(revision=None)
+        self._show(replica, msgspec.structs.replace(pod, labels=without_hash(pod.labels), peers=peers, release=record))
+        self._agenda.after(_REPLACEMENT_SECONDS, partial(self._create_for, replica, evicted=True))
+
+    def restore(self, replica: Replica) -> None:
+        assert replica.before_release
+        self._show(replica, msgspec.structs.replace(replica.before_release))
+        replica.before_release, alike = None, [one for one in self._replicas() if one.blueprint is replica.blueprint]
+        if not self._revision or replica.blueprint is self._blueprint:
+            self.scale(self._wanted)
+        else:  # its ReplicaSet is on its way to zero
+            self._scale_in([*alike, replica], 1)
+
+    def _show(self, replica: Replica, pod: Pod) -> None:
+        replica.pod = pod
+        self._site.cluster.set_pod(pod, self._agenda.now)
 
     def scale(self, wanted: int) -> None:
         self._wanted, replicas = wanted, self._replicas()
@@ -115,7 +151,7 @@ class Controller:
             self._agenda.after(_READY_SECONDS, partial(self._roll_on, revision, profiles))
 
     def _replicas(self) -> list[Replica]:
-        return [replica for replica in self.members.values() if not replica.is_extra]
+        return [replica for replica in self.members.values() if not (replica.is_extra or replica.before_release)]
 
     def _scale_in(self, replicas: list[Replica], count: int) -> None:
         crowding = Counter(replica.pod.node for replica in self.members.values())
@@ -158,7 +194,7 @@ class Controller:
 
     def _expire(self, replica: Replica) -> None:
         is_replaced = self._delete(replica) and self._group.replaces_finished_pods and not replica.is_extra
-        if is_replaced and (not self._revision or len(self._replicas()) < self._wanted):
+        if is_replaced and not replica.before_release and (not self._revision or len(self._replicas()) < self._wanted):
             self._submit(self._enrol(self._blueprint, None))
 
 

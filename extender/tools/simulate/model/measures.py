@@ -112,6 +112,7 @@ class Measures:
             sums["spread"] += minutes * len(real) * real[:, 0].std()
         in_use = np.where(self._is_autoscaled, nodes.present[rows], self._reschedulable > 0)
         sums["in use"] += minutes * np.count_nonzero(in_use[is_real])
+        sums["pod"] += minutes * self._reschedulable.sum()
         self._concentration.sample(minutes)
         billed = np.where(nodes.virtual[rows], nodes.requested["cpu"][rows] / 1000, in_use)
         sums["cost"] += minutes / 60 * (billed * self._prices).sum()
@@ -149,6 +150,9 @@ class Measures:
             "podsDrained": counts["drained"],
             "evictions": counts["evicted"],
             "evictionsPerDay": counts["evicted"] * 86400 / self._scenario.duration,
+            "movesPerPodPerDay": counts["evicted"] * 1440 / (sums["pod"] or 1),
+            "podsReplacedFirst": counts["replaced first"],
+            "movesUndone": counts["undone"],
             "replacementsEvictedWithinAnHour": counts["bounced"],
         }
         shown: dict[str, Any] = {key: rounded(value) for key, value in figures.items()}

@@ -1,7 +1,6 @@
 """One run: the workloads' controllers, and a scheduler between them and the site."""
 
 import itertools
-import math
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,20 +10,13 @@ import numpy as np
 
 from extender.base.jit import Floats, Ints
 from extender.features.autoscaling.autoscalers import Autoscalers
-from extender.features.cache.datasets import Datasets
 from extender.features.ips.limits import IpLimits
-from extender.features.ips.rescue import Rescue
 from extender.features.load.config import LoadConfig
-from extender.features.rebalance.rebalancer import HOT_NODE, Rebalancer
-from extender.kube import objects
-from extender.moves.candidate import Candidate
-from extender.moves.gate import Proposal
-from extender.moves.machine import Action, Seen
-from extender.moves.recent import Moves
-from extender.state import Load, Pod, as_bound
+from extender.state import as_bound
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.controller import Controller
 from extender.tools.simulate.model.measures import Result
+from extender.tools.simulate.model.moving import Moving
 from extender.tools.simulate.model.scaling import Scaling, as_refused
 from extender.tools.simulate.model.schedulers import Extended, Stock
 from extender.tools.simulate.model.site import Replica, Site
@@ -34,7 +26,6 @@ from extender.tools.simulate.scenario.setting import Setting
 _RETRY_SECONDS = 10  # kube-scheduler's longest back-off
 _SCAN_SECONDS = 10  # Cluster Autoscaler's
 _MOST_REASONS = 3
-_DATASET_VOLUME = objects.PersistentVolume(spec=objects.VolumeSpec(("ReadOnlyMany",)))  # within reach of any node
 
 
 class Run:
@@ -44,12 +35,13 @@ class Run:
         self._site = Site(setting, self._agenda)
         self._cluster, self._counts = self._site.cluster, self._site.measures.counts
         self._scheduler = scheduler(self._cluster, Random(seed), self._site.host_ports)
-        self._rebalancer = Rebalancer(self._cluster) if rebalances else None
+        self._rebalances = rebalances
         self._scheduler_names = {group.blueprint.pod.spec.scheduler_name for group in setting.groups}  # all are ours
         self._controllers = {
             group: Controller(group, f"{seed} {index}", self._agenda, self._site, self._submit)
             for index, group in enumerate(setting.groups)
         }
+        self._moving = Moving(setting, self._site, self._agenda, self._controllers, self._scheduler_names)
         is_steered = scheduler is Extended and self._cluster[Autoscalers].are_steered
         self._rescues = scheduler is Extended and setting.config.ip.evicts_stuck_pods
         self._scaling = Scaling(setting, self._site, self._agenda, self._drain, is_steered=is_steered)
@@ -68,8 +60,8 @@ class Run:
         agenda.every(_RETRY_SECONDS, self._retry)
         if self._setting.autoscalers:
             agenda.every(_SCAN_SECONDS, self._scaling.scan)
-        if self._rebalancer:
-            agenda.every(max(self._setting.config.rebalance.interval, interval), self._rebalance)
+        if self._rebalances:
+            agenda.every(max(self._setting.config.rebalance.interval, interval), self._moving.rebalance)
         agenda.run(agenda.end)
         for controller in self._controllers.values():
             for replica in controller.members.values():
@@ -143,14 +135,14 @@ class Run:
             self._site.report_failures(self._now)
         self._cluster.advance(self._now)
         if self._rescues and self._cluster[IpLimits].events.stuck():
-            self._rescue()
+            self._moving.rescue()
         for key, queue in list(self._waiting.items()):
             while queue and (queue[0].pod.uid not in self._controllers[queue[0].group].members or self._try(queue[0])):
                 queue.popleft()
             if not queue:
                 del self._waiting[key]
 
-    # Readings and rebalancing
+    # Readings
 
     def _read(self) -> Floats:
         loads = self._site.loads(self._now - self._setting.start)
@@ -170,42 +162,8 @@ class Run:
             usage.record(rows[reports], moments, moments, loads[reports])
             usage.fade(self._now)
         self._scheduler.on_readings(taken_at, self._site)
-        if self._rebalancer:
-            self._rebalancer.heat.observe(self._now)
-
-    def _rebalance(self) -> None:
-        assert self._rebalancer
-        site, estimates = self._site, self._cluster.estimates
-        current = self._rebalancer.start_round(self._scheduler_names, self._now)
-        for batch in current.batches():
-            candidates = []
-            for pod in batch.pods:
-                cpu, memory = site.usage_of(pod) if batch.strategy == HOT_NODE else estimates.of(pod, self._now)
-                if not math.isnan(cpu):
-                    candidates.append(self._candidate(pod, (cpu, memory)))
-            for proposal in filter(None, current.evictions(batch, candidates, self._now)):
-                pod = proposal.candidate.pod
-                replica = site.on_node[pod.node][pod.uid]
-                self._counts["bounced"] += replica.replaces_evicted and self._now < pod.created + 3600
-                self._carry_out(proposal)
-
-    def _rescue(self) -> None:
-        rescue = Rescue(self._cluster, self._now)
-        for pod in itertools.takewhile(lambda _: not rescue.is_spent, rescue.pods()):
-            if proposal := rescue.eviction(self._candidate(pod, pod.resources.estimate)):
-                self._carry_out(proposal)
-
-    def _carry_out(self, proposal: Proposal) -> None:
-        if proposal.action is Action.EVICT:
-            replica = self._site.on_node[proposal.move.source][proposal.move.uid]
-            self._counts["evicted"] += 1
-            self._controllers[replica.group].replace(replica, evicted=True)
-            self._cluster[Moves].observe(proposal.move, Seen.POD_LEAVING)
-
-    def _candidate(self, pod: Pod, load: Load) -> Candidate:
-        source = self._site.on_node[pod.node][pod.uid].blueprint.source
-        cached = [pvc for pvc in source.spec.pvc_names if self._cluster[Datasets].behind(pod.namespace, pvc)]
-        return Candidate(pod, source, load, dict.fromkeys(cached, _DATASET_VOLUME))
+        if self._rebalances:
+            self._moving.rebalancer.heat.observe(self._now)
 
     def _drain(self, replica: Replica) -> None:
         self._counts["drained"] += 1

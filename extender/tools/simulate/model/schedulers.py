@@ -15,6 +15,7 @@ from extender.scheduling.scorers.node_affinity import NodeAffinity
 from extender.scheduling.scorers.pod_affinity import InterPodAffinity
 from extender.scheduling.scorers.taints import TaintToleration
 from extender.scheduling.scorers.topology_spread import PodTopologySpread
+from extender.scheduling.unit_tolerations import with_tolerations
 from extender.state import RESOURCES, Cluster, Load, Pod, PolicyUnit
 from extender.tools.simulate.model.plugins import HostPorts, feasible_rows, objections
 from extender.tools.simulate.model.site import Site
@@ -148,7 +149,7 @@ class Extended(Stock):
         self._pods_polled_at = -np.inf
 
     def admitted(self, pod: Pod) -> Pod:
-        return unit_affinity.noted(pod, unit_affinity.due(self.cluster, pod))
+        return with_tolerations(self.cluster, unit_affinity.noted(pod, unit_affinity.due(self.cluster, pod)))
 
     def on_readings(self, taken_at: float, site: Site) -> None:
         config = self.cluster.config[LoadConfig]

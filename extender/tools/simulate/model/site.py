@@ -16,7 +16,7 @@ from extender.features.ips.config import IpConfig
 from extender.features.ips.limits import IpLimits
 from extender.kube import objects
 from extender.state import Pod, compute_class
-from extender.state.nodes.nodes import OUT_OF_STOCK_ANNOTATION
+from extender.state.nodes.nodes import EMPTYING_TAINT, OUT_OF_STOCK_ANNOTATION
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.measures import Measures, Unit
 from extender.tools.simulate.model.plugins import HostPorts
@@ -35,6 +35,7 @@ class Replica:
     ends_at: float
     is_extra: bool = False  # of a burst: it does not count towards the replicas
     replaces_evicted: bool = False
+    before_release: Pod | None = None  # while it has been taken from its ReplicaSet
     slot: int | None = None  # in the meter, once it runs
     unit: Unit | None = None
 
@@ -55,6 +56,7 @@ class Site:
         self.without_ips: Counter[str] = Counter()
         self.frozen_ips: dict[str, list[int]] = {name: [] for name in self.names}  # in use when the subnet ran out
         self.tainted: set[str] = set()  # by the extender, for lack of IPs
+        self.emptying: set[str] = set()  # likewise, by consolidation
         self.created: dict[str, datetime] = {}  # by the autoscaler
         self.sold_out: dict[str, list[OutOfStock]] = {name: [] for name in self.names}
         self._stuck: dict[str, dict[str, Replica]] = {name: {} for name in self.names}
@@ -92,6 +94,8 @@ class Site:
             node = before_it_ran_out(node, config.condition)
         if name in self.tainted:
             node.spec.taints += (self.cluster[NodeMarks].own_taint,)
+        if name in self.emptying:
+            node.spec.taints += (replace(EMPTYING_TAINT, value=self.cluster.config.installation),)
         if self.without_ips[name]:
             shortage = objects.Condition(config.condition, str(config.condition_bad_value))
             node.status.conditions = (shortage, *node.status.conditions)

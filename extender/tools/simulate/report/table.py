@@ -103,6 +103,8 @@ class Table:
             ("podsDrained", "Pods drained by the autoscaler", plain, -1),
             ("evictions", "Evictions", plain, 0),
             ("evictionsPerDay", "Evictions, as a rate a day", plain, 0),
+            ("movesPerPodPerDay", "Moves of a pod in a day", partial(fixed, places=2), 0),
+            ("podsReplacedFirst", "Evictions with the replacement first", plain, 0),
         )
         for key, label, spell, better in kinds:
             if every[0][key] is not None and (key in _ALWAYS or today.get(key) or any(one[key] for one in every)):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from extender.base.terminal import counted
+from extender.kube.resources import kind_of_policy
 from extender.scheduling import fit
 from extender.state import Cluster
 from extender.tools.simulate.scenario.setting import WORKLOAD_KINDS, Group, Setting
@@ -46,7 +47,7 @@ def _left_out(setting: Setting, cluster: Cluster) -> Iterator[str]:
         yield f"Not modelled: {feature}, used by {', '.join(names[:_MOST_NAMES])}{more}"
     governing = {cluster.policies.governing(one.blueprint.pod) for one in setting.groups}
     for policy in set(cluster.policies.valid.values()) - governing:
-        yield f"ResourcePolicy {policy.key} governs no workload"
+        yield f"{kind_of_policy(policy.key).kind} {policy.key} governs no workload"
     skipped = (count for count in setting.other_kinds.items() if count[0] not in WORKLOAD_KINDS)
     yield from (f"Not modelled: {count} of kind {kind}" for kind, count in skipped)
     yield from (f"{kind} {key}: {error}" for (kind, key), error in cluster.problems.items())

@@ -14,6 +14,7 @@ from extender.features.ips.limits import IpLimits
 from extender.features.registry import Config, new_cluster
 from extender.kube import objects, resources
 from extender.state import Cluster, Pod, Workload, reduce_pod
+from extender.state.nodes.nodes import EMPTYING_TAINT
 from extender.state.units.policies import parse_policy
 from extender.tools import templates
 from extender.tools.manifests import Manifest, load_objects, unused_kinds
@@ -145,7 +146,9 @@ class Setting:
         load_objects(new_cluster(self.config), found, 0)  # so that a fault is blamed on its file
         self.nodes = {node.metadata.name: node for node in (manifest.read_as(objects.Node) for manifest in found)}
         for node in self.nodes.values():  # each run decides that for itself
-            node.spec.taints = tuple(taint for taint in node.spec.taints if taint.key != IP_TAINT.key)
+            node.spec.taints = tuple(
+                taint for taint in node.spec.taints if taint.key not in (IP_TAINT.key, EMPTYING_TAINT.key)
+            )
         if not self.nodes:
             raise self._error("pools", "expected at least one node, here or in --cluster files")
         for index, dataset in enumerate(self.scenario.datasets):
@@ -166,14 +169,19 @@ class Setting:
 
     def _read_fixtures(self, manifests: list[Manifest]) -> list[Manifest]:
         kinds = resources.POLICIES, resources.PVCS, resources.DATASETS, resources.NAMESPACES, resources.SERVICES
-        found = [manifest for manifest in manifests if any(map(manifest.is_a, kinds))]
+        found = [manifest for manifest in manifests if any(map(manifest.is_a, (*kinds, resources.CLUSTER_POLICIES)))]
         found += [short.pvc_of(dataset, str(self._file)) for dataset in self.scenario.datasets]
         for index, written in enumerate(self.scenario.policies):
             found.append(manifest := short.policy_of(written, f"{self._file}: policies[{index}]"))
             with manifest.blamed():
-                if not manifest.is_a(resources.POLICIES):
-                    raise ValueError(f"expected a ResourcePolicy of {resources.POLICIES.api_version}")
-                if ignored := list(parse_policy(manifest.read_as(objects.ResourcePolicy)).spec.not_honoured()):
+                if not (is_for_all := manifest.is_a(resources.CLUSTER_POLICIES)) and not manifest.is_a(
+                    resources.POLICIES
+                ):
+                    raise ValueError(
+                        f"expected a ResourcePolicy of {resources.POLICIES.api_version}, or a ClusterResourcePolicy"
+                    )
+                source = manifest.read_as(objects.ClusterResourcePolicy if is_for_all else objects.ResourcePolicy)
+                if ignored := list(parse_policy(source).spec.not_honoured()):
                     raise ValueError(ignored[0])
         return found
 
