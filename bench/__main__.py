@@ -25,6 +25,8 @@ PARTS = {
     "uneven": rollouts.in_uneven_zones,
     "recreate": rollouts.recreating,
     "packing": rollouts.packing,
+    "relief": rollouts.relief,
+    "consolidation": rollouts.consolidation,
 }
 
 

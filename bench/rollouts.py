@@ -18,10 +18,13 @@ NODES, CORES, GIB_A_CORE = 60, 32, 4
 POD_CORES = range(2, 13, 2)  # what 100% of a trace stands for
 REQUEST_ERROR = 0.6  # the sigma of a log-normal factor
 LARGEST_REQUEST = CORES / 2
+UNEVEN = "aaabbc"
+RELIEF = {"enabled": True, "highThresholds": {"cpu": 65}}  # where the figures count a node as hot
+MOVING = "extender+rebalance"
 
 
 def scenario(
-    traces_file: Path, seed: int, used: float, requested: float, strategy: str, rolls: str, zones: str = "abc"
+    traces_file: Path, seed: int, used: float, requested: float, strategy: str, rolls: str, zones: str = "abc", rebalance: dict[str, object] | None = None
 ) -> Scenario:
     """Workloads are drawn until their mean usage fills `used` of the CPU; their requests then fill `requested`."""
     random, traces = Random(seed), read_traces(traces_file)
@@ -54,7 +57,7 @@ def scenario(
         for number, (job, size, replicas, asked, gib) in enumerate(drawn)
     ]
     pool = {"name": "node", "size": NODES, "cpu": CORES, "memory": f"{CORES * GIB_A_CORE}Gi", "zone": [*zones]}
-    config = {"load": {"strategy": strategy}}
+    config = {"load": {"strategy": strategy}, "rebalance": rebalance or {}}
     return Scenario.model_validate({"duration": "24h", "config": config, "pools": [pool], "workloads": workloads})
 
 
@@ -65,6 +68,7 @@ def _means(rig: Rig, title: str, seeds: range, *shape: object) -> tuple[Section,
         "worstNodePercent": ("On the worst node, %", ".1f"),
         "worstZonePercent": ("In the worst zone, %", ".1f"),
         "nodeHours": ("Node-hours", ",.0f"),
+        "movesPerPodPerDay": ("Moves a pod a day", ".2f"),
         "pendingPodMinutes": ("Pending pod-minutes", ",.0f"),
     }
     file, runs = recorded_usage(), []
@@ -91,7 +95,7 @@ def spreading(rig: Rig) -> Section:
 
 
 def in_uneven_zones(rig: Rig) -> Section:
-    return _against_stock(rig, "Rollouts in zones of 30, 20 and 10 nodes", "aaabbc", 75)
+    return _against_stock(rig, "Rollouts in zones of 30, 20 and 10 nodes", UNEVEN, 75)
 
 
 def recreating(rig: Rig) -> Section:
@@ -107,4 +111,21 @@ def packing(rig: Rig) -> Section:
     section.at_least("Packing: fewer node-hours than stock", 100 * saved, 25, "%")
     hot = ours["hotNodeMinutes"] / means["most-allocated"]["hotNodeMinutes"]
     section.at_most("Packing: hot node-minutes, to MostAllocated", hot, 0.1)
+    return section
+
+
+def relief(rig: Rig) -> Section:
+    shape = 0.48, 0.70, "spread", "RollingUpdate", UNEVEN, RELIEF
+    section, means = _means(rig, "Simulated: relief in zones of 30, 20 and 10 nodes", range(1, 9), *shape)
+    fewer = 1 - means[MOVING]["hotNodeMinutes"] / means["stock"]["hotNodeMinutes"]
+    section.at_least("Relief: fewer hot node-minutes than stock", 100 * fewer, 92, "%")
+    return section
+
+
+def consolidation(rig: Rig) -> Section:
+    shape = 0.33, 0.48, "pack", "RollingUpdate", UNEVEN, RELIEF | {"consolidate": {"enabled": True}}
+    section, means = _means(rig, "Simulated: consolidation in zones of 30, 20 and 10 nodes", range(1, 7), *shape)
+    of_stock = {key: means[MOVING][key] / means["stock"][key] for key in ("nodeHours", "hotNodeMinutes")}
+    section.at_least("Consolidation: fewer node-hours than stock", 100 * (1 - of_stock["nodeHours"]), 35, "%")
+    section.at_most("Consolidation: hot node-minutes, to stock", of_stock["hotNodeMinutes"], 1)
     return section

@@ -1,4 +1,4 @@
-"""`python -m tests.simulation COUNT [FIRST_SEED [placing|moving]]` tells each seed's stories, on every core."""
+"""`python -m tests.simulation COUNT [FIRST_SEED [placing|moving|surging]]` tells each seed's stories, on every core."""
 
 import gc
 import logging
@@ -10,8 +10,9 @@ from multiprocessing import Pool
 from extender.base.jit import compile_kernels
 from tests.simulation.move_story import MoveStory
 from tests.simulation.story import Story, tell
+from tests.simulation.surge_story import SurgeStory
 
-KINDS = {one.kind: one for one in (Story, MoveStory)}
+KINDS = {one.kind: one for one in (Story, MoveStory, SurgeStory)}
 
 
 def outcome(seed_and_kind):

@@ -14,6 +14,7 @@ from tests.support.build import stamp
 
 SERVED = "nodes", "pods", "persistentvolumeclaims", "resourcepolicies", "leases", "events", "services"
 SERVED += "namespaces", "poddisruptionbudgets", "configmaps", "storageclasses", "csistoragecapacities"
+SERVED += ("clusterresourcepolicies",)
 
 
 def merged(old, change):

@@ -25,6 +25,10 @@ def is_ready(pod):
     return condition_of(pod, "Ready").get("status") == "True" and not is_terminating(pod)
 
 
+def is_released(pod):
+    return "scheduler-extender/release" in pod["metadata"].get("annotations", {})
+
+
 def app_of(pod):
     return pod["metadata"].get("labels", {}).get("app")
 
@@ -52,7 +56,7 @@ def _patched(item, operations):
 
 
 class ControlPlane(Api):
-    served = *SERVED, "daemonsets", "replicasets"
+    served = *SERVED, "daemonsets", "replicasets", "deployments"
 
     def __init__(self, loop):
         super().__init__(loop)
@@ -140,11 +144,16 @@ class ControlPlane(Api):
 
     def _refusal(self, app):
         specs = [one["spec"] for one in self.objects["poddisruptionbudgets"].values()]
-        budgets = [spec["maxUnavailable"] for spec in specs if spec["selector"]["matchLabels"] == {"app": app}]
+        budgets = [spec for spec in specs if spec["selector"]["matchLabels"] == {"app": app}]
         if len(budgets) != 1:
             return 500 if budgets else None
-        unavailable = self.objects["replicasets"][f"{app}-1"]["spec"]["replicas"] - sum(map(is_ready, self.pods(app)))
-        return 429 if unavailable >= budgets[0] else None
+        return None if self.disruptions_allowed(budgets[0]) else 429
+
+    def disruptions_allowed(self, budget):
+        app = budget["selector"]["matchLabels"]["app"]
+        wanted = self.objects["replicasets"].get(f"{app}-1", {"spec": {}})["spec"].get("replicas", 0)
+        needed = budget["minAvailable"] if "minAvailable" in budget else wanted - budget["maxUnavailable"]
+        return max(sum(map(is_ready, self.pods(app))) - needed, 0)
 
     def pods(self, app):
         return [pod for pod in self.objects["pods"].values() if app_of(pod) == app and not is_terminating(pod)]

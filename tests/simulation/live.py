@@ -9,13 +9,13 @@ from tests.simulation.api import merged
 from tests.simulation.clock import Loop
 from tests.simulation.control_plane import ControlPlane, reason_of
 from tests.simulation.move_story import QUICK
-from tests.simulation.neighbours import Kubelets, ReplicaSets, admits
+from tests.simulation.neighbours import Budgets, Kubelets, ReplicaSets, admits
 from tests.simulation.rights import not_permitted
 from tests.simulation.scheduler import LEASE, is_stand_in, name_of
 from tests.simulation.story import Host, failing_on_crashes
 from tests.support.build import pool
 
-_PLURALS = {"ResourcePolicy": "resourcepolicies"}
+_PLURALS = {"ResourcePolicy": "resourcepolicies", "ClusterResourcePolicy": "clusterresourcepolicies"}
 
 
 class Site:
@@ -24,7 +24,9 @@ class Site:
     def __init__(self, loop, has_webhook, config):
         self.loop, self.api, self.random, self.checker = loop, ControlPlane(loop), random.Random(0), Mock()
         self.has_webhook, self.config = has_webhook, Config.model_validate(merged(QUICK | {"shortlist": 1}, config))
-        self.kubelets, self.scale = Kubelets(self.api), ReplicaSets(self.api, self.random).scale
+        self.kubelets, self.replica_sets = Kubelets(self.api), ReplicaSets(self.api, self.random)
+        self.scale, self.deploy = self.replica_sets.scale, self.replica_sets.deploy
+        Budgets(self.api)
         self.api.create("leases", {"metadata": {"name": LEASE, "namespace": "default"}, "spec": {}})
         self.hosts = [host := Host(self, "one")]
         self.api.webhook_servers = lambda: [host.extender] * has_webhook

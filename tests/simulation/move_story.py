@@ -5,7 +5,7 @@ from random import Random
 from extender.features.registry import Config
 from tests.simulation.control_plane import ControlPlane, app_of
 from tests.simulation.move_checker import REPLACEMENT_GRACE, REST, MoveChecker
-from tests.simulation.neighbours import Autoscaler, Kubelets, ReplicaSets, admits, cores_of
+from tests.simulation.neighbours import Autoscaler, Budgets, Kubelets, ReplicaSets, admits, cores_of
 from tests.simulation.scheduler import LEASE
 from tests.simulation.story import FAULTS, Host, Story
 from tests.support import build
@@ -45,6 +45,7 @@ class MoveStory(Story):
         api.create("resourcepolicies", build.policy(*units))
         api.create("leases", {"metadata": {"name": LEASE, "namespace": "default"}, "spec": {}})
         api.create("poddisruptionbudgets", build.budget("api", {"app": "api"}, choice([0, 1, 1])))
+        Budgets(api)
         self._kubelets, self._replica_sets = Kubelets(api), ReplicaSets(api, self.random)
         for index in range(self.random.randint(3, 5) + 3 * self._is_roomy):
             ips, is_published = choice([2, 8, 8, 8] if self._is_roomy else [1, 2, 3, 8]), choice([True, True, False])

@@ -1,10 +1,11 @@
-"""Models of the ReplicaSet controller, the kubelets and Cluster Autoscaler. None of them ever fails."""
+"""Models of the workload controllers, the kubelets and Cluster Autoscaler. None of them ever fails."""
 
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 
+from extender.kube.deployments import REVISION_ANNOTATION
 from tests.simulation.clock import EPOCH
-from tests.simulation.control_plane import app_of, is_ready, reason_of
+from tests.simulation.control_plane import app_of, is_ready, is_released, reason_of
 from tests.simulation.scheduler import is_terminating, name_of
 from tests.support import build
 from tests.support.cni import failure
@@ -20,7 +21,8 @@ def admits(node, pod):
     tolerated = {one.get("key") for one in spec.get("tolerations", ())}
     return (
         spec.get("nodeSelector", {}).items() <= labels.items()
-        and all(taint["key"] in tolerated for taint in node["spec"]["taints"])
+        and not node["spec"].get("unschedulable")
+        and all(taint["key"] in tolerated for taint in node["spec"]["taints"] if taint["effect"] != "PreferNoSchedule")
         and any(
             all(labels.get(one["key"]) in one["values"] for one in term.get("matchExpressions", ()))
             for term in required["nodeSelectorTerms"]
@@ -32,11 +34,32 @@ def cores_of(node):
     return int(node["status"]["allocatable"]["cpu"])
 
 
+def _hash_of(pod):
+    return pod["metadata"]["labels"].get("pod-template-hash")
+
+
+class Budgets:
+    """Keeps their status."""
+
+    def __init__(self, api):
+        self._api = api
+        api.watchers["pods"].append(
+            lambda *_: api.objects["poddisruptionbudgets"] and api.loop.happen(0.01, self._count)
+        )
+
+    def _count(self):
+        for name, budget in list(self._api.objects["poddisruptionbudgets"].items()):
+            status = {"disruptionsAllowed": self._api.disruptions_allowed(budget["spec"])}
+            self._api.patch("poddisruptionbudgets", name, {"status": status})
+
+
 class ReplicaSets:
     """One for each app, of a Deployment by that name."""
 
     def __init__(self, api, random):
         self._api, self._random, self._numbers, self._options = api, random, itertools.count(), {}
+        self._revisions = defaultdict(lambda: 1)
+        self._released = set()
         api.watchers["pods"].append(self._watch)
 
     def scale(self, app, replicas, on=(), **options):
@@ -47,24 +70,41 @@ class ReplicaSets:
             spec = {"selector": {"matchLabels": {"app": app}}}
             api.create("replicasets", {"metadata": {"name": name, "namespace": "default"}, "spec": spec})
         api.patch("replicasets", name, {"spec": {"replicas": replicas}})
+        api.patch("deployments", app, {"spec": {"replicas": replicas}})
         for node in on:
             api.create("pods", self._new(app, node))
         self._reconcile(app)
 
+    def deploy(self, app, replicas, on=(), max_surge=1, min_ready=0, **options):
+        """Likewise, with a Deployment that can be read."""
+        spec = {"minReadySeconds": min_ready, "strategy": {"rollingUpdate": {"maxSurge": max_surge}}}
+        self._api.create("deployments", {"metadata": {"name": app, "namespace": "default"}, "spec": spec})
+        self.scale(app, replicas, on, **options)
+
+    def roll(self, app):
+        """Every pod of the ReplicaSet is replaced at once. A released one goes on its return."""
+        revision = self._revisions[app] = self._revisions[app] + 1
+        self._api.patch("deployments", app, {"metadata": {"annotations": {REVISION_ANNOTATION: str(revision)}}})
+        self._reconcile(app)
+
     def _new(self, app, node=None):
-        labels, owner = {"app": app, "pod-template-hash": "1"}, build.owned_by("ReplicaSet", f"{app}-1")
+        revision = str(self._revisions[app])
+        labels, owner = {"app": app, "pod-template-hash": revision}, build.owned_by("ReplicaSet", f"{app}-{revision}")
         return build.pod(f"{app}-p{next(self._numbers)}", labels, cpu=1, on=node, meta=owner, **self._options[app])
 
     def _watch(self, _version, kind, pod):
-        if (kind == "DELETED" or is_terminating(pod)) and app_of(pod) in self._options:
+        is_claim_changed = (name_of(pod) in self._released) != is_released(pod)
+        (self._released.add if is_released(pod) else self._released.discard)(name_of(pod))
+        if (kind == "DELETED" or is_terminating(pod) or is_claim_changed) and app_of(pod) in self._options:
             self._api.loop.happen(self._random.uniform(0.001, 0.1), self._reconcile, app_of(pod))
 
     def _reconcile(self, app):
         api = self._api
         wanted = api.objects["replicasets"][f"{app}-1"]["spec"]["replicas"]
-        pods = [pod for pod in api.pods(app) if "ownerReferences" in pod["metadata"]]
-        pods.sort(key=lambda pod: ("nodeName" not in pod["spec"], not is_ready(pod)))
-        for pod in pods[wanted:]:
+        owned = [pod for pod in api.pods(app) if "ownerReferences" in pod["metadata"] and _hash_of(pod)]
+        pods = [pod for pod in owned if _hash_of(pod) == str(self._revisions[app])]
+        pods.sort(key=lambda pod: ("nodeName" not in pod["spec"], not is_ready(pod), int(name_of(pod).rpartition("p")[2])))
+        for pod in pods[wanted:] + [pod for pod in owned if pod not in pods]:
             api.terminate(name_of(pod), api.grace)
         for _ in range(wanted - len(pods)):
             api.admit(self._new(app))
@@ -75,6 +115,7 @@ class Kubelets:
 
     def __init__(self, api):
         self._api, self._seen, self.ips, self.broken = api, set(), {}, set()
+        self.unready = set()  # the apps whose new pods start, and never become ready
         api.watchers["pods"].append(self._watch)
 
     def ips_of(self, name):
@@ -91,7 +132,7 @@ class Kubelets:
             return
         node = pod["spec"]["nodeName"]
         if len(api.running(node)) < self.ips_of(node) and app_of(pod) not in self.broken:
-            ready = {"type": "Ready", "status": "True"}
+            ready = {"type": "Ready", "status": str(app_of(pod) not in self.unready)}
             api.set_status(name, {"phase": "Running", "podIP": "10.0.0.9", "conditions": [ready]})
         else:
             _tell(api, failure(name, now, name=f"{name}.sandbox", pod_name=name, host=node))

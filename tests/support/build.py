@@ -199,6 +199,22 @@ def crd(group, version, kind, plural, scope="Namespaced"):
     }
 
 
+def keeping(name, labels, at_least):
+    """A budget by `minAvailable`."""
+    return budget(name, labels) | {"spec": {"selector": {"matchLabels": labels}, "minAvailable": at_least}}
+
+
+def cluster_policy(*units, name="all", namespaces=None, **spec):
+    """`namespaces` is its namespaceSelector."""
+    spec |= {"units": list(units)} | ({"namespaceSelector": namespaces} if namespaces else {})
+    kind = {"apiVersion": "scheduler-extender.local/v1alpha1", "kind": "ClusterResourcePolicy"}
+    return kind | {"metadata": {"name": name}, "spec": spec}
+
+
+def namespace(name, **labels):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+
+
 def budget(name, labels, allowed=0):
     return {
         "apiVersion": "policy/v1",

@@ -7,8 +7,10 @@ import pytest
 
 from extender.features.autoscaling.controllers.stand_ins import StandInController
 from extender.kube.pods import pod_binding
+from extender.moves import surge
 from extender.moves.gate import Gate
 from extender.moves.mover import Mover
+from extender.moves.open_moves import OpenMoves
 from extender.moves.recent import Moves
 from extender.scheduling.preemption import Preemption
 from extender.server import binder, leader_term
@@ -16,6 +18,7 @@ from extender.server.retry import Retries
 from tests.simulation import move_story
 from tests.simulation.move_story import MoveStory
 from tests.simulation.story import Story, tell
+from tests.simulation.surge_story import SurgeStory
 
 pytestmark = pytest.mark.slow
 
@@ -29,6 +32,8 @@ TELLING_SEEDS = {
     "rest": [3, 0],
     "recall": [0, 2],
     "stand-ins": [6, 1],
+    "available replacement": [0],
+    "open moves": [0],
 }
 
 
@@ -42,6 +47,11 @@ def test_the_invariants_hold(seeds):
 def test_the_invariants_hold_while_pods_are_moved_and_nodes_are_bought():
     counts = sum((tell(seed, MoveStory).checker.counts for seed in range(8)), Counter())
     assert counts.keys() >= {"moves", "rescues", "stand-ins", "nodes bought"}
+
+
+def test_the_invariants_hold_while_pods_are_replaced_first():
+    counts = sum((tell(seed, SurgeStory).checker.counts for seed in range(8)), Counter())
+    assert counts.keys() >= {"replaced first", "undone", "lost answers", "kill extender"}
 
 
 def test_one_seed_tells_one_story():
@@ -72,6 +82,8 @@ def unfenced(pod, _version, *rest):
         (MoveStory, (Moves, "unsettled"), lambda _: [], "within the rest"),
         (MoveStory, (Mover, "recall"), nothing, "within its grace|within the rest|in vain"),
         (MoveStory, (StandInController, "run"), nothing, "could grow|not all have a stand-in"),
+        (SurgeStory, (surge, "is_dispensable"), lambda *_: True, "ready pods left"),
+        (SurgeStory, (OpenMoves, "run"), nothing, "still released|is stuck"),
     ],
     ids=TELLING_SEEDS,
 )

@@ -3,7 +3,8 @@
 import pytest
 
 from extender.moves.machine import Seen
-from extender.moves.recent import Move, Moves
+from extender.moves.move import Move
+from extender.moves.recent import Moves
 from tests.support.build import node, owned_by, pod, reading
 from tests.support.world import World
 

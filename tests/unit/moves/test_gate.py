@@ -7,7 +7,8 @@ from extender.kube.convert import convert
 from extender.moves.candidate import Candidate
 from extender.moves.gate import LEAVING, Gate
 from extender.moves.machine import Phase
-from extender.moves.recent import Move, Moves
+from extender.moves.move import Move
+from extender.moves.recent import Moves
 from tests.support.build import node, owned_by, pod, stamp, volume
 from tests.support.world import START, World
 

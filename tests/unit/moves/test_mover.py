@@ -9,11 +9,9 @@ from extender.moves.metrics import EVICTIONS
 from extender.moves.recent import Moves
 from tests.simulation.clock import EPOCH
 from tests.simulation.live import with_a_hot_node
-from tests.support.build import budget
 
 RECORD = "scheduler-extender/move"
 ROUND = 5
-WEB = {"app": "web"}
 # As 0.2.0 wrote it, for a move at the start of the clock.
 OLD_RECORD = (
     '{"workload":["default","Deployment","web"],"uid":"gone","source":"a-1","destination":"a-2","load":[800.0,1048576.0],'
@@ -46,9 +44,10 @@ def test_an_accepted_move_is_recorded_and_is_done_once_the_readings_cover_it():
         assert phases(site) == [Phase.DONE]
 
 
-@pytest.mark.parametrize("budgets", ["x", "xy"], ids=["429 from a budget", "500 from two budgets"])
-def test_after_a_refusal_the_workload_is_left_alone_for_five_rounds(budgets):
-    with with_a_hot_node(*(budget(name, WEB) for name in budgets)) as site:
+@pytest.mark.parametrize("status", [429, 500], ids=["from a budget", "from two budgets"])
+def test_after_a_refusal_the_workload_is_left_alone_for_five_rounds(status):
+    with with_a_hot_node() as site:
+        site.answer_with("eviction", lambda _: status)
         first_eviction(site)
         site.wait(4 * ROUND)
         assert (len(site.evictions()), phases(site), records(site)) == (1, [], [])

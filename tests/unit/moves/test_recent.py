@@ -3,7 +3,8 @@
 import pytest
 
 from extender.moves.machine import Phase, Seen
-from extender.moves.recent import Move, Moves
+from extender.moves.move import Move
+from extender.moves.recent import Moves
 from extender.state import Workload
 from tests.support.build import node, owned_by, pod, reading, stamp
 from tests.support.world import START, World
@@ -103,7 +104,7 @@ def test_each_new_replica_that_holds_a_reservation_takes_one_move_of_its_own_wor
 def test_a_replacement_ends_the_move_that_was_planned_for_its_node_or_else_the_oldest(world, lands_on, replaced):
     moves = evict(world), evict(world, "other", to="c")
     world.add(replica("new", lands_on))
-    assert [move.is_replaced for move in moves] == replaced
+    assert [bool(move.replacement) for move in moves] == replaced
 
 
 def is_settled_by_readings_of(world, nodes):
@@ -155,7 +156,7 @@ def test_a_recalled_move_is_replaced_only_by_a_new_replica_that_is_bound(world, 
     world.add(replica("new", on, created=created))
     move = Move(WEB, "gone", "a", "c", (0, 0), START)
     world.cluster[Moves].observe(move, Seen.RECALLED)
-    assert move.is_replaced == is_replaced
+    assert bool(move.replacement) == is_replaced
 
 
 def test_a_replica_that_was_there_just_before_the_move_is_not_its_replacement(world):

@@ -59,7 +59,7 @@ class Moving:
             for pod in batch.pods:
                 cpu, memory = site.usage_of(pod) if batch.chooser.needs_usage else self._cluster.estimates.of(pod, now)
                 if not math.isnan(cpu):
-                    candidates.append(self._candidate(pod, (cpu, memory)))
+                    candidates.append(self._candidate(pod, (float(cpu), float(memory))))
             for proposal in filter(None, current.steps(batch, candidates, now)):
                 pod = proposal.candidate.pod
                 self._counts["bounced"] += self._replica(pod).replaces_evicted and now < pod.created + 3600

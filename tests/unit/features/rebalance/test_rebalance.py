@@ -8,62 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.features.rebalance.rebalancer import Rebalancer
 from extender.features.rebalance.relief import fewest, relieve
 from extender.kube import objects
 from extender.kube.convert import convert
 from extender.moves.candidate import Candidate
-from extender.moves.machine import Seen
-from extender.moves.recent import Move, Moves
+from extender.moves.move import Move
+from extender.moves.recent import Moves
 from tests.support import build
-from tests.support.build import node, owned_by, pod, policy, reading, unit
+from tests.support.build import node, pod, policy, reading, unit
+from tests.support.scene import READY, Scene, replica
 from tests.support.world import World
-
-READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-
-
-def replica(name, on="hot", *, kind="ReplicaSet", labels=None, meta=None, status=READY, **spec):
-    """Of the workload that its name starts with."""
-    return pod(name, labels, on=on, meta=owned_by(kind, name.partition("-")[0]) | (meta or {}), status=status, **spec)
-
-
-class Scene(World):
-    """Nodes of ten cores, with a threshold of 70%. Each workload has two more replicas out of the way."""
-
-    def __init__(self, loads, *manifests, config=None, **rebalance):
-        rebalance = {"enabled": True, "highThresholds": {"cpu": 70}} | rebalance
-        away = node("away", taints=[{"key": "away", "effect": "NoSchedule"}])
-        super().__init__(*map(node, loads), away, *manifests, rebalance=rebalance, **(config or {}))
-        self.loads, self.sources, self.rebalancer = loads, {}, Rebalancer(self.cluster)
-
-    def run(self, manifest, cores, siblings=2):
-        name, owners = (manifest["metadata"][key] for key in ("name", "ownerReferences"))
-        others = (
-            replica(f"{name}-sibling{index}", "away", meta={"ownerReferences": owners}) for index in range(siblings)
-        )
-        self.add(manifest, *others)
-        self.sources[name] = convert(manifest, objects.Pod), (cores * 1000.0, 0.0)
-        return self
-
-    def passes(self, minutes):
-        for _ in range(minutes):
-            self.wait(60)
-            self.add(*(reading(name, cores) for name, cores in self.loads.items()))
-            self.rebalancer.heat.observe(self.now)
-        return self
-
-    def round(self, refusing=()):
-        moves, current = {}, self.rebalancer.start_round({"default-scheduler"}, self.now)
-        for batch in current.batches():
-            candidates = [Candidate(one, *self.sources[one.name]) for one in batch.pods if one.name in self.sources]
-            for eviction in filter(None, current.evictions(batch, candidates, self.now)):
-                name, move = eviction.candidate.pod.name, eviction.move
-                self.cluster[Moves].observe(move, Seen.REFUSED if name in refusing else Seen.POD_LEAVING)
-                moves |= {} if name in refusing else {name: move.destination}
-        return moves
-
-    def moves(self, **options):
-        return self.passes(11).round(**options)
 
 
 def test_the_smallest_of_the_least_important_pods_that_clears_the_excess_goes():
@@ -305,14 +259,90 @@ def test_an_old_pending_replica_is_no_replacement():
     assert scene.passing(new) == ["cool", "warm"]
 
 
-@pytest.mark.parametrize("stuck", ["terminating", "pending"])
-def test_a_pod_that_is_stuck_delays_a_move_for_ten_minutes_only(stuck):
+def test_a_replica_that_is_stuck_pending_delays_a_move_for_ten_minutes_only():
     scene = Scene({"hot": 9, "cool": 1}).run(replica("a"), 3).passes(11)
-    now = build.stamp(scene.now)
-    leaving, waiting = {"deletionTimestamp": now}, {"creationTimestamp": now}
-    scene.add(replica("b", meta=leaving) if stuck == "terminating" else replica("a-new", None, meta=waiting, status={}))
+    scene.add(replica("a-new", None, meta={"creationTimestamp": build.stamp(scene.now)}, status={}))
     assert scene.round() == scene.passes(9).round() == {}
     assert scene.passes(2).round() == {"a": "cool"}
+
+
+@pytest.mark.parametrize(
+    ("cores", "grace_left", "moved"), [(3, 30, 0), (0.1, 30, 1), (3, 3 * 86400, 1), (3, -300, 1)], ids=str
+)
+def test_relief_waits_only_for_a_pod_whose_end_will_soon_cool_the_node(cores, grace_left, moved):
+    scene = Scene({"hot": 9, "cool": 1}).run(replica("a"), 3).passes(11)
+    scene.add(replica("b", cpu=cores, meta={"deletionTimestamp": build.stamp(scene.now + grace_left)}))
+    assert len(scene.round()) == moved
+
+
+@pytest.mark.parametrize(
+    ("source", "pvcs", "requested", "moved"),
+    [
+        ("metrics-server", [], "1Gi", 1),
+        ("metrics-server", ["disk"], "1Gi", 0),
+        ("metrics-server", ["disk"], "60Gi", 1),
+        ("prometheus", ["disk"], "1Gi", 1),
+    ],
+)
+def test_page_cache_alone_causes_no_move(source, pvcs, requested, moved):
+    scene = Scene({"hot": 1, "cool": 1}, highThresholds={"memory": 80}).run(replica("a"), 1)
+    scene.sources["a"] = scene.sources["a"][0], (0, 30 * 2**30)
+    scene.cluster.usage.source = source
+    scene.add(pod("db", on="hot", pvcs=pvcs, memory=requested))
+    for _ in range(11):
+        scene.wait(60)
+        scene.add(reading("hot", 1, "95Gi"), reading("cool", 1), build.pod_reading("db", 1, "60Gi"))
+        scene.rebalancer.heat.observe(scene.now)
+    assert len(scene.round()) == moved
+
+
+@pytest.mark.parametrize(("in_own_zone", "in_other", "moved"), [(1, 2, 0), (2, 2, 1), (2, 4, 0)])
+def test_heat_outweighs_even_zones_unless_one_is_left_bare_or_gets_a_majority(in_own_zone, in_other, moved):
+    nodes = node("hot", zone="x"), node("cool", zone="y"), node("busy", zone="y"), node("third", zone="z")
+    others = ["hot"] * (in_own_zone - 1) + ["busy"] * in_other + ["third"] * 2
+    siblings = (replica(f"a-{index}", name) for index, name in enumerate(others))
+    scene = Scene({"hot": 9, "cool": 1, "busy": 6.5, "third": 6.5}, *nodes, *siblings)
+    assert len(scene.run(replica("a"), 3, 0).moves()) == moved
+
+
+def returning(*manifests, **rebalance):
+    pools = node("cheap", {"pool": "a"}, cpu=100), node("dear", {"pool": "b"}, cpu=100)
+    units = policy(unit("a"), unit("b"), selector={})
+    switch = {"returnToEarlierUnit": {"enabled": True, "roomFor": "0s"}}
+    return Scene({"cheap": 1, "dear": 1}, *pools, units, *manifests, **switch, **rebalance)
+
+
+@pytest.mark.parametrize("state", [{"kind": "StatefulSet"}, {"pvcs": ["disk"]}], ids=str)
+@pytest.mark.parametrize("opts_in", [False, True])
+def test_nothing_with_a_volume_or_a_fixed_name_moves_for_price_unless_it_opts_in(state, opts_in):
+    scene = returning().run(
+        replica("a", "dear", labels={"scheduler-extender/evict": "true"} if opts_in else {}, **state), 1
+    )
+    scene.sources["a"] += ({"disk": convert(build.volume("disk"), objects.PersistentVolume)},)
+    assert len(scene.moves()) == opts_in
+
+
+@pytest.mark.parametrize(
+    ("strategy", "budget", "limit", "moved"),
+    [
+        ({}, None, {}, 5),
+        ({"rollingUpdate": {"maxSurge": 8}}, 1, {}, 8),
+        ({"rollingUpdate": {"maxSurge": 8}}, None, {"maxPerWorkload": 2}, 2),
+        ({"rollingUpdate": {"maxSurge": 0}}, None, {}, 1),
+        ({"type": "Recreate"}, 3, {}, 3),
+    ],
+)
+def test_pods_return_at_the_pace_that_their_surge_or_their_budget_allows(strategy, budget, limit, moved):
+    budgets = [build.budget("web", {"app": "web"}, budget)] if budget else []
+    scene = returning(*budgets, **limit).deploy("web", ["dear"] * 20, deployment={"strategy": strategy})
+    assert len(scene.moves()) == moved
+    assert budget or scene.round() == {}  # those are still under way
+
+
+def test_a_node_that_stays_hot_is_told_why():
+    scene = Scene({"hot": 9, "cool": 1}).run(replica("a", volumes=[{"emptyDir": {}}]), 3)
+    assert scene.moves() == {}
+    assert scene.told["hot"].startswith("NodeStaysHot") and scene.told["hot"].endswith("default/a: uses local storage")
 
 
 @pytest.mark.parametrize(("kind", "moved"), [("ReplicaSet", 1), ("StatefulSet", 0)])
