@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.markdown import Markdown
 
-from bench import isolation, limit, regression, report, rollouts, scaling, simulation, throughput, verbs
+from bench import isolation, limit, planning, regression, report, rollouts, scaling, simulation, throughput, verbs
 from bench.rig import HERE, Rig
 from tests.support.processes import MissingProgram
 
@@ -26,6 +26,8 @@ PARTS = {
     "recreate": rollouts.recreating,
     "packing": rollouts.packing,
     "relief": rollouts.relief,
+    "early-relief": rollouts.early_relief,
+    "planning": planning.run,
     "consolidation": rollouts.consolidation,
 }
 

@@ -20,11 +20,19 @@ REQUEST_ERROR = 0.6  # the sigma of a log-normal factor
 LARGEST_REQUEST = CORES / 2
 UNEVEN = "aaabbc"
 RELIEF = {"enabled": True, "highThresholds": {"cpu": 65}}  # where the figures count a node as hot
+EARLY_RELIEF = RELIEF | {"highThresholds": {"cpu": 60}}
 MOVING = "extender+rebalance"
 
 
 def scenario(
-    traces_file: Path, seed: int, used: float, requested: float, strategy: str, rolls: str, zones: str = "abc", rebalance: dict[str, object] | None = None
+    traces_file: Path,
+    seed: int,
+    used: float,
+    requested: float,
+    strategy: str,
+    rolls: str,
+    zones: str = "abc",
+    rebalance: dict[str, object] | None = None,
 ) -> Scenario:
     """Workloads are drawn until their mean usage fills `used` of the CPU; their requests then fill `requested`."""
     random, traces = Random(seed), read_traces(traces_file)
@@ -114,16 +122,25 @@ def packing(rig: Rig) -> Section:
     return section
 
 
-def relief(rig: Rig) -> Section:
-    shape = 0.48, 0.70, "spread", "RollingUpdate", UNEVEN, RELIEF
-    section, means = _means(rig, "Simulated: relief in zones of 30, 20 and 10 nodes", range(1, 9), *shape)
+def _relief(rig: Rig, rebalance: dict[str, object], title: str) -> Section:
+    section, means = _means(
+        rig, f"Simulated: {title}", range(1, 9), 0.48, 0.70, "spread", "RollingUpdate", UNEVEN, rebalance
+    )
     fewer = 1 - means[MOVING]["hotNodeMinutes"] / means["stock"]["hotNodeMinutes"]
-    section.at_least("Relief: fewer hot node-minutes than stock", 100 * fewer, 92, "%")
+    section.at_least(f"{title}: fewer hot node-minutes than stock", 100 * fewer, 92, "%")
     return section
 
 
+def relief(rig: Rig) -> Section:
+    return _relief(rig, RELIEF, "Relief from 65%, in uneven zones")
+
+
+def early_relief(rig: Rig) -> Section:
+    return _relief(rig, EARLY_RELIEF, "Relief from 60%, in uneven zones")
+
+
 def consolidation(rig: Rig) -> Section:
-    shape = 0.33, 0.48, "pack", "RollingUpdate", UNEVEN, RELIEF | {"consolidate": {"enabled": True}}
+    shape = 0.33, 0.48, "pack", "RollingUpdate", UNEVEN, EARLY_RELIEF | {"consolidate": {"enabled": True}}
     section, means = _means(rig, "Simulated: consolidation in zones of 30, 20 and 10 nodes", range(1, 7), *shape)
     of_stock = {key: means[MOVING][key] / means["stock"][key] for key in ("nodeHours", "hotNodeMinutes")}
     section.at_least("Consolidation: fewer node-hours than stock", 100 * (1 - of_stock["nodeHours"]), 35, "%")

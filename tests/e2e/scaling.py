@@ -1,5 +1,6 @@
 """The chart with its defaults, beside an autoscaler."""
 
+import json
 import time
 from collections import Counter
 from functools import cache
@@ -18,8 +19,8 @@ QUICK = {"grace": "1s", "ipTaintAfter": "500ms"}  # for the model, which scans t
 
 
 @cache
-def release_on(plane):
-    return WebhookRelease(plane, "scaling")
+def release_on(plane, name, config):
+    return WebhookRelease(plane, name, config=json.loads(config))
 
 
 def web(replicas, cpu="900m", **spec):
@@ -27,8 +28,9 @@ def web(replicas, cpu="900m", **spec):
 
 
 class Scaling:
-    def __init__(self, rig, autoscaler):
-        self.rig, self.plane, self.release, self.kind = rig, rig.plane, release_on(rig.plane), autoscaler
+    def __init__(self, rig, autoscaler, name="scaling", config=None):
+        self.rig, self.plane, self.kind = rig, rig.plane, autoscaler
+        self.release = release_on(rig.plane, name, json.dumps(config or {}))
         self.is_model = autoscaler in (Model, None)
         self.patience = 40 if self.is_model else 180
         self.stand_ins_path = f"/api/v1/namespaces/{self.release.name}/pods"

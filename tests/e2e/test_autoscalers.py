@@ -159,3 +159,20 @@ def test_an_extender_that_is_killed_during_a_scale_up_strands_nothing(plane, sca
     scaling.extender.start()
     # While the webhook is down, an autoscaler may see a pod beside its stand-in, and buy for both.
     scaling.expect({"a": 8, "b": 16}, fewest={"a": 2, "b": 4}, beyond=6)
+
+
+@pytest.mark.parametrize("autoscaler", AUTOSCALERS)
+def test_a_node_that_is_busy_by_requests_is_emptied_by_use_and_removed_and_nothing_is_bought(plane, rig, autoscaler):
+    load = {"strategy": "pack", "pollInterval": "500ms", "podPollInterval": "1s", "window": "1s"}
+    rebalance = {"interval": "1s", "sustainedFor": "1s", "consolidate": {"enabled": True}}
+    scaling = Scaling(rig, autoscaler, "emptying", {"load": load, "rebalance": rebalance})
+    metrics = rig.metrics()
+    metrics.nodes = lambda: dict.fromkeys(scaling.nodes(), 0.3)
+    metrics.pods = lambda: {one["metadata"]["name"]: 0.2 for one in plane.pods()}
+    scaling.start(Pool("a"), consolidates="when empty")
+    plane.create(web(1, cpu=3), build.keeping("web", WEB, 1))
+    scaling.until(lambda: scaling.placed() == {"a": 1})
+    plane.create(*pool("own", 1, cpu=16), build.pod("bare", on="own-0"))
+    scaling.until(lambda: scaling.placed() == {"own": 1} and not scaling.bought())
+    scaling.linger()
+    assert (scaling.placed(), scaling.bought(), len(plane.events("Rebalanced"))) == ({"own": 1}, {}, 1)

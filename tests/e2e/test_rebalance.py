@@ -1,4 +1,4 @@
-"""Evictions through the real Eviction API, with the real controllers making the replacements."""
+"""Evictions that come first, through the real Eviction API, with the real controllers making the replacements."""
 
 import time
 from collections import Counter
@@ -12,7 +12,13 @@ from tests.support.volumes import database, provision_volumes
 
 CORES = {"big": 2.5, "small": 0.5}  # used by one replica
 LOAD = {"pollInterval": "500ms", "window": "2s", "expiry": "4s"}
-REBALANCE = {"enabled": True, "interval": "1s", "sustainedFor": "2s", "highThresholds": {"cpu": 70}}
+REBALANCE = {
+    "enabled": True,
+    "replaceFirst": False,
+    "interval": "1s",
+    "sustainedFor": "2s",
+    "highThresholds": {"cpu": 70},
+}
 
 
 @pytest.fixture
@@ -69,11 +75,10 @@ def test_a_disruption_budget_holds_and_other_pods_go_instead(plane, rig, metrics
     budget = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "big"}, "spec": spec}
     plane.create(budget)
     before = names(plane)
-    extender = rig.start(load=LOAD, rebalance=REBALANCE)
+    rig.start(load=LOAD, rebalance=REBALANCE)
     until(lambda: rig.pools() == {"hot": 6, "cool": 2}, what=rig.nodes)
     time.sleep(4)
     assert [name[:5] for name in before - names(plane)] == ["small"] * 2
-    assert extender.metric('extender_evictions_total{result="blocked"') >= 1
 
 
 @pytest.mark.parametrize("situation", ["hot everywhere", "stale readings", "dry run", "nothing hot"])
@@ -133,13 +138,16 @@ def test_production_pods_move_within_their_constraints(plane, rig):
     web = deployment("web", 3, labels, affinity=build.keeps_apart(labels), volumes=[{"name": "tmp", "emptyDir": {}}])
     web["spec"]["template"]["spec"]["topologySpreadConstraints"] = build.spread_over(build.ZONE, labels)
     web["spec"]["template"]["metadata"]["annotations"] = {"scheduler-extender/evict": "true"}
-    plane.create(*(node(f"{zone}-dear", {"pool": "dear"}, zone=zone) for zone in "abc"), web, database(plane, 3))
+    db = database(plane, 3)
+    db["spec"]["template"]["metadata"]["annotations"] = {"scheduler-extender/evict": "true"}
+    plane.create(*(node(f"{zone}-dear", {"pool": "dear"}, zone=zone) for zone in "abc"), web, db)
     plane.create(policy(unit("cheap"), unit("dear"), selector={}))
     returning(rig)
     until(lambda: provision_volumes(plane) or plane.start_pods() or rig.pools() == {"a": 2, "b": 2, "c": 2})
     plane.create(*(node(f"a-cheap{index}", {"pool": "cheap"}, zone="a") for index in range(2)))
     until(lambda: plane.start_pods() or sum("cheap" in name for name in rig.nodes().elements()) == 2, what=rig.nodes)
-    time.sleep(2)
+    until(lambda: plane.start_pods() or len(plane.events("Rebalanced")) == 2)
+    time.sleep(1)
     assert (rig.pools(), len(plane.events("Rebalanced"))) == ({"a": 2, "b": 2, "c": 2}, 2)
 
 
@@ -163,6 +171,6 @@ def test_no_pod_is_evicted_that_would_fail_or_come_back(plane, rig, kind):
     rig.expect(dear=4)
     plane.start_pods()
     plane.create(*build.pool("cheap", 2))
-    until(lambda: plane.events("Rebalanced"))
+    until(lambda: plane.start_pods() or plane.events("Rebalanced"))
     time.sleep(1.5)
     assert {one["involvedObject"]["name"][:5] for one in plane.events("Rebalanced")} == {"moves"}

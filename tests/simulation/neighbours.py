@@ -103,7 +103,9 @@ class ReplicaSets:
         wanted = api.objects["replicasets"][f"{app}-1"]["spec"]["replicas"]
         owned = [pod for pod in api.pods(app) if "ownerReferences" in pod["metadata"] and _hash_of(pod)]
         pods = [pod for pod in owned if _hash_of(pod) == str(self._revisions[app])]
-        pods.sort(key=lambda pod: ("nodeName" not in pod["spec"], not is_ready(pod), int(name_of(pod).rpartition("p")[2])))
+        pods.sort(
+            key=lambda pod: ("nodeName" not in pod["spec"], not is_ready(pod), int(name_of(pod).rpartition("p")[2]))
+        )
         for pod in pods[wanted:] + [pod for pod in owned if pod not in pods]:
             api.terminate(name_of(pod), api.grace)
         for _ in range(wanted - len(pods)):

@@ -169,8 +169,8 @@ class ClusterAutoscaler(ExitStack):
             self.callback(plane.delete, head)
         flags = ["--cloud-provider=kwok", f"--kubeconfig={plane.kubeconfig}", "--namespace=default"]
         flags += [f"--address=127.0.0.1:{free_port()}"]
-        flags += ["--scale-down-unneeded-time=10s", "--scale-down-delay-after-add=10s"] * consolidates
-        flags += ["--unremovable-node-recheck-timeout=10s"] * consolidates
+        flags += ["--scale-down-unneeded-time=10s", "--scale-down-delay-after-add=10s"] * bool(consolidates)
+        flags += ["--unremovable-node-recheck-timeout=10s"] * bool(consolidates)
         settings = {"KWOK_PROVIDER_MODE": "local", "KUBECONFIG": str(plane.kubeconfig), "POD_NAMESPACE": "default"}
         self.process = self.enter_context(Process(plane.folder, [self.program, *flags], **settings))
 
@@ -229,7 +229,7 @@ class Karpenter(ExitStack):
             "expireAfter": "Never",
         }
         disruption = {
-            "consolidationPolicy": "WhenEmptyOrUnderutilized",
+            "consolidationPolicy": "WhenEmpty" if consolidates == "when empty" else "WhenEmptyOrUnderutilized",
             "consolidateAfter": "0s" if consolidates else "Never",
             "budgets": [{"nodes": "100%"}],
         }

@@ -72,4 +72,6 @@ class Scene(World):
         return Candidate(pod, *self.sources[pod.name])._replace(deployment=self.deployments.get(pod.workload.name))
 
     def moves(self, **options):
+        if self.cluster.config.rebalance.consolidate.enabled:  # which counts from a round
+            self.passes(1).round()
         return self.passes(11).round(**options)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
-from extender.base.jit import Floats
+from extender.base.jit import Floats, Mask
 from extender.features.rebalance import spare_nodes
 from extender.features.rebalance.hot_nodes import MOVED
 from extender.features.rebalance.planning import NO_WORSE_OFF, Plan, Planning, Step
@@ -36,6 +36,7 @@ class Consolidation:
         self._prices = prices
         self.closed = cluster.nodes.named(cluster.nodes.emptying)  # the nodes that should have our taint
         self._empty_since: dict[str, float] = {}
+        self._spare_since: dict[str, float] = {}
         self._resting_until: dict[str, float] = {}
         self._node, self._has_plan = "", False  # of the latest batch
 
@@ -81,7 +82,7 @@ class Consolidation:
         staying = spare_nodes.staying_nodes(cluster, now)
         barred = np.any([*spare_nodes.objections(cluster, now).values()], axis=0)
         barred |= nodes.mask_of([*self.closed, *self._resting_until, *planning.gate.resting_nodes])
-        rows = np.flatnonzero(staying & ~barred & spare_nodes.could_be_absorbed(planning.plan, staying))
+        rows = np.flatnonzero(self._long_spare(planning, staying) & ~barred)
         fullness = (spare_nodes.use_of(planning.plan) / np.maximum(nodes.size, 1)).max(axis=1)
         in_order = rows[np.lexsort((fullness[rows], -self._prices(nodes)[rows].round(4)))].tolist()
         keeping, fetched = self._pools_that_keep_their_nodes(now), 0
@@ -100,6 +101,19 @@ class Consolidation:
                 self._resting_until[name] = now + _ROUNDS_BETWEEN_TRIES * planning.config.interval
                 if fullness[row] < _LIGHT_BELOW:
                     planning.tell(name, STAYS, f"It is not emptied: {why}")
+
+    def _long_spare(self, planning: Planning, staying: Mask) -> Mask:
+        """Nodes with room to spare, which the others could absorb, and not just in the middle of a rollout."""
+        nodes, now, plan = self._cluster.nodes, planning.now, planning.plan
+        is_spare = (
+            staying
+            & (spare_nodes.room_under_target(plan) > 0).all(axis=1)
+            & spare_nodes.could_be_absorbed(plan, staying)
+        )
+        self._spare_since = {name: self._spare_since.get(name, now) for name in nodes.named(is_spare)}
+        return nodes.mask_of(
+            name for name, since in self._spare_since.items() if now >= since + planning.config.sustained_for
+        )
 
     def _try(self, planning: Planning, name: str) -> Generator[list[Pod], None, str]:
         """Returns why the node stays, if it does."""

@@ -59,10 +59,10 @@ class Rebalancer:
             Returns(): config.enabled and config.return_to_earlier_unit.enabled,
             self.consolidation: config.consolidate.enabled,
         }
-        self._choosers = [one for one, is_on in switches.items() if is_on]
+        self.choosers = [one for one, is_on in switches.items() if is_on]
 
-    def start_round(self, schedulers: Container[str], now: float) -> Round:
-        return self._start(self._choosers, HotNodes.reason, schedulers, now)
+    def start_round(self, schedulers: Container[str], now: float, only: list[Chooser] | None = None) -> Round:
+        return self._start(only or self.choosers, HotNodes.reason, schedulers, now)
 
     def start_round_for_drains(self, schedulers: Container[str], now: float) -> Round:
         """These come far more often, as somebody waits."""

@@ -12,6 +12,7 @@ from extender.scheduling import WhatIf
 from extender.state import LIKELY, RESOURCES, ZONE_LABEL, Cluster, UsageConfig
 
 _DELETION_CANDIDATE = "PreferNoSchedule DeletionCandidateOfClusterAutoscaler"
+_FILLED_TO = 0.9  # of the target for CPU: the rest is for rollouts, which would open the node again
 _MOVABLE_SHARE = 0.5  # of a node's load, at the least; the rest may be its DaemonSets' and its own
 _POOL_LABELS = (
     "karpenter.sh/nodepool",
@@ -71,7 +72,7 @@ def use_of(plan: WhatIf) -> FloatTable:
 
 def room_under_target(plan: WhatIf) -> FloatTable:
     target = plan.cluster.config[LoadConfig].target
-    room: FloatTable = plan.cluster.nodes.size * (target.cpu / 100, target.memory / 100) - use_of(plan)
+    room: FloatTable = plan.cluster.nodes.size * (_FILLED_TO * target.cpu / 100, target.memory / 100) - use_of(plan)
     return room
 
 

@@ -17,7 +17,7 @@ TAINT = "status-taint.cluster-autoscaler.kubernetes.io/consolidating"
 
 def light_and_full(*manifests, loads=None, rebalance=None, **options):
     """The pod of `full` can go nowhere."""
-    loads = {"light": 1, "full": 4} | (loads or {})
+    loads = {"light": 1, "full": 3.5} | (loads or {})
     scene = Scene(loads, *manifests, pod("bare", on="full"), config=PACK, enabled=False, **ON, **rebalance or {})
     return scene.deploy("web", ["light"], **options)
 
@@ -96,8 +96,9 @@ def test_no_node_is_emptied_while_the_autoscaler_keeps_an_empty_one_of_its_pool(
     scene = light_and_full(node("empty", zone=zone), loads={"empty": 0, "full": 5})
     scene.cluster[Autoscalers].assume([Running("one", "")] * has_autoscaler)
     assert scene.moves() == {}
-    scene.loads["full"] = 4
-    assert len(scene.passes(SURVIVES_AFTER // 60).round()) == moved
+    scene.loads["full"] = 3.5
+    scene.passes(SURVIVES_AFTER // 60)
+    assert len(scene.moves()) == moved
 
 
 def test_a_dry_run_closes_no_node():
