@@ -29,6 +29,8 @@ def test_limits_and_units_are_shown_and_any_name_stays_text():
         ("extender_longest_refusal_seconds",): 0,
         ("extender_pods_without_ip",): 0,
         ("extender_nodes_with_fresh_load",): 0,
+        ("extender_open_moves",): 0,
+        ("extender_emptying_nodes",): 0,
     }
 
 
