@@ -1,5 +1,6 @@
 """The longest step of a round of moves, at 5,000 nodes and 150,000 pods. A verb waits for one step at most."""
 
+import gc
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -73,6 +74,8 @@ def _steps_of(start: Callable[[], Round], describe: Callable[[Pod], Candidate], 
 def run(rig: Rig) -> Section:
     compile_kernels()
     rig.say("building the cluster")
+    gc.collect()
+    gc.freeze()  # as the service does
     world, sources = _world()
     deployment = convert({"spec": {"replicas": REPLICAS}}, Deployment)
     section = Section("A round of moves at 5,000 nodes", ["For", "Moves", "CPU in all, ms", "Longest step, ms"])

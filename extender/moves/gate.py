@@ -77,6 +77,7 @@ class Gate:
         self._resting_workloads = {move.workload for move in unsettled}
         self.under_way = [move for move in unsettled if moves.is_under_way(move, now)]
         self._spare: dict[Workload, int] = {}
+        self._growing: dict[Workload, bool] = {}
         self._per_node: Counter[str] = Counter()
         self._earlier = Counter(move.workload for move in self.under_way)
         self._per_workload: Counter[Workload] = Counter()
@@ -89,9 +90,11 @@ class Gate:
         return self._per_node.total() >= self._config.max_per_round
 
     def _is_growing(self, workload: Workload) -> bool:
-        """A new replica that awaits a node would compete with the replacement. Those of our own moves are planned."""
-        waiting = (pod for pod in self._cluster.replicas.get(workload, ()) if not (pod.node or pod.terminating))
-        return sum(pod.created > self._now - AWAIT_SECONDS for pod in waiting) > self._per_workload[workload]
+        """A new replica that awaits a node would compete with the replacement. This round's own come later."""
+        if workload not in self._growing:
+            waiting = (pod for pod in self._cluster.replicas.get(workload, ()) if not (pod.node or pod.terminating))
+            self._growing[workload] = any(pod.created > self._now - AWAIT_SECONDS for pod in waiting)
+        return self._growing[workload]
 
     def _spare_replicas(self, workload: Workload) -> int:
         """Ready replicas beyond the one that must stay."""

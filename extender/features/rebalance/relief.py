@@ -41,16 +41,17 @@ def fewest(candidates: list[Candidate], excess: Floats) -> list[Candidate]:
 
 
 def relieve(candidates: list[Candidate], excess: Floats, find: Finder) -> Generator[None, None, list[Plan]]:
-    """A pod with nowhere to go is struck off, and the choice is made again without it, after a pause."""
+    """A pod with nowhere to go is struck off, and the choice is made again without it. It pauses after each search."""
     candidates = list(candidates)
     while chosen := fewest(candidates, excess):
         plans: list[Plan] = []
         for candidate in chosen:
-            if (plan := find(candidate, plans)) is None:
+            plan = find(candidate, plans)
+            yield None
+            if plan is None:
                 candidates.remove(candidate)
                 break
             plans.append(plan)
         else:
             return plans
-        yield None
     return []

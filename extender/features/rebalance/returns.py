@@ -39,7 +39,7 @@ class Returns:
                 self._confirmed.add(workload)
             else:
                 most = planning.config.max_per_round * self._is_due(planning, workload) + _TRIED
-                yield planning.movable(overflow[workload], self.aim)[:most]
+                yield planning.movable(overflow[workload][:_PODS_IN_A_BREATH], self.aim)[:most]
         self._room_since = {one: since for one, since in self._room_since.items() if one in self._confirmed}
 
     def _find_overflow(self, cluster: Cluster, found: dict[Workload, list[Pod]]) -> Iterator[list[Pod]]:
