@@ -41,6 +41,7 @@ class SchedulingContext:
     tried: Sequence[str] = ()  # the nodes that we sent the pod to before, where it was not bound
     promised: PolicyUnit | None = None  # by filter, which has passed over the earlier units
     limits_only: bool = False  # count only hard rules and reservations whose node is known, and rank nothing
+    is_ranked: bool = True  # unless the caller picks among those that pass
     is_binding: bool = False  # filter has let the pod past the nominated pods of its own priority
     trials: Sequence[Reservation] = ()  # suppose these reservations too
     leaving: Collection[Pod] = ()  # suppose that these pods are terminating

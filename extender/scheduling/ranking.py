@@ -108,7 +108,7 @@ def _preference_missed(scored: _Scored) -> Floats | None:
 def rank(context: SchedulingContext, statuses: Bytes) -> Ranking:
     positions, rows = _passing(statuses, context.rows)
     scored: _Scored = []
-    for kind in context.cluster[Profile].scorers if len(rows) and not context.limits_only else ():
+    for kind in context.cluster[Profile].scorers if len(rows) and context.is_ranked and not context.limits_only else ():
         if (scorer := kind.prepare(context)) is not None:
             scorer.score(context, rows, costs := np.empty(len(rows)))
             scored.append((scorer, costs))

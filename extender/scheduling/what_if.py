@@ -112,6 +112,7 @@ class WhatIf:
             row = terms.pick(rows) if terms.pick else rows[0]
             return self._placement(pod, row, None, pod.resources.estimate, replacing)
         context = SchedulingContext(cluster, pod, rows, self.now, move=move, trials=self.trials, leaving=leaving)
+        context.is_ranked = terms.pick is None and avoiding is None
         return self.place_in(context, terms, replacing, avoiding)
 
     def place_in(
@@ -132,7 +133,7 @@ class WhatIf:
         if avoiding is not None:
             if avoiding[ranking.rows].all():
                 return NoPlace.REFUSED
-            ranking = evaluate(replace(context, rows=ranking.rows[~avoiding[ranking.rows]])).ranking
+            ranking = evaluate(replace(context, rows=ranking.rows[~avoiding[ranking.rows]], is_ranked=True)).ranking
         row = terms.pick(ranking.rows) if terms.pick else ranking.rows[ranking.best(1)[0]]
         cpu, memory = map(max, context.load, context.move.load if context.move else context.load)
         return self._placement(context.pod, row, unit, (cpu, memory), replacing)

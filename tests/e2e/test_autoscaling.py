@@ -119,9 +119,8 @@ def test_a_spread_over_hostnames_needs_the_units_as_affinity(plane, rig, scaling
     until(lambda: bool(plane.events("SpreadBeyondUnits")) != unit_affinity)
 
 
-def hook_of(manifests):
-    jobs = [one for one in manifests if one["kind"] == "Job"]
-    return jobs and jobs[0]["metadata"]["annotations"]["helm.sh/hook"]
+def hooks_of(manifests):
+    return {one["metadata"]["annotations"]["helm.sh/hook"] for one in manifests if one["kind"] == "Job"}
 
 
 @pytest.mark.parametrize("ending", ["switched off", "uninstalled"])
@@ -156,8 +155,8 @@ def test_one_value_turns_all_on_or_off_and_a_hook_cleans_up_after_it(plane, scal
     assert [one["kind"] for one in on] == [one["kind"] for one in render(config={"autoscaling": {"enabled": True}})]
     assert len(only("MutatingWebhookConfiguration", on)["webhooks"]) == 3
     assert "pods/status" not in yaml.safe_dump(render(autoscaling={"enabled": False}))
-    assert hook_of(scaling.release.manifests) == "post-delete"
-    assert hook_of(upgraded(scaling.release.name)) == "post-upgrade"
-    assert not hook_of(upgraded("never-on"))
+    assert hooks_of(scaling.release.manifests) == {"post-delete"}
+    assert hooks_of(upgraded(scaling.release.name)) == {"post-upgrade", "post-delete"}
+    assert hooks_of(upgraded("never-on")) == {"post-delete"}
     job = yaml.safe_dump(only("Job", scaling.release.manifests))
     plane.kubectl("apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f", "-", text=job)

@@ -21,7 +21,7 @@ from tests.support.processes import ROOT, TOOLS, Extender
 SHIPPED = ["extender", "pyproject.toml", "uv.lock", "README.md"]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 # Only the modules in use get bytecode, and only once.
-LAZY_BYTECODE = {"UV_COMPILE_BYTECODE": "0", "PYTHONDONTWRITEBYTECODE": ""}
+QUICK = {"UV_COMPILE_BYTECODE": "0", "PYTHONDONTWRITEBYTECODE": "", "NUMBA_OPT": "0"}
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_a_plain_install_from_git_has_the_wheels_files_and_serves_and_reports(tm
         run("git", *step.split(), cwd=source)
     run(uv, "build", "--wheel", f"--python={sys.executable}", f"--out-dir={tmp_path}", cwd=source)
     run(uv, "venv", f"--python={sys.executable}", "venv", cwd=tmp_path)
-    run(uv, "pip", "install", "--python=venv", f"git+{source.as_uri()}", cwd=tmp_path, **LAZY_BYTECODE)
+    run(uv, "pip", "install", "--python=venv", f"git+{source.as_uri()}", cwd=tmp_path, **QUICK)
     shutil.rmtree(source)
 
     (packages,), (wheel,) = tmp_path.glob("venv/lib/*/site-packages"), tmp_path.glob("*.whl")
@@ -97,8 +97,8 @@ def test_a_plain_install_from_git_has_the_wheels_files_and_serves_and_reports(tm
         assert files == {name for name in archive.namelist() if name.startswith("extender/")}
 
     command = tmp_path / "venv/bin/extender"
-    serve_the_demo(tmp_path, [command], **LAZY_BYTECODE)
-    run(command, "simulate", "hybrid-pool", "--report=report.html", cwd=tmp_path, **LAZY_BYTECODE)
+    serve_the_demo(tmp_path, [command], **QUICK)
+    run(command, "simulate", "hybrid-pool", "--report=report.html", cwd=tmp_path, **QUICK)
     assert "<table" in (tmp_path / "report.html").read_text()
 
 
@@ -107,14 +107,16 @@ def test_the_dockerfiles_steps_give_an_entry_point_that_serves_without_compiling
     source = tmp_path / "src"
     source.mkdir()
     settings = {}
-    for line in (ROOT / "Dockerfile").read_text().splitlines():
+    for line in (ROOT / "Dockerfile").read_text().replace("\\\n", "").splitlines():
         step, _, rest = re.sub(r"/(opt|tmp)/", rf"{tmp_path}/\1/", line).partition(" ")
         if step == "ENV":
-            settings |= dict(pair.split("=") for pair in rest.split()) | LAZY_BYTECODE
+            settings |= dict(pair.split("=") for pair in rest.split()) | QUICK
         elif step == "COPY" and not rest.startswith("--from"):
             for name in rest.split()[:-1]:
                 copy(name, source)
-        elif step == "RUN" and "pip install --no-cache-dir uv" not in rest:
+        elif step == "RUN" and not re.search(
+            "pip install --no-cache-dir uv|compileall", rest
+        ):  # those would change this host
             program, *arguments = shlex.split(rest)
             python = {} if arguments[0] == "pip" else {"UV_PYTHON": sys.executable}  # it would outrank VIRTUAL_ENV
             run(uv if program == "uv" else program, *arguments, cwd=source, **settings, **python)

@@ -7,7 +7,9 @@ import yaml
 
 from extender.base.documents import read_model
 from extender.features.registry import Config
-from extender.tools.simulate.compare import compare, read_setting
+from extender.tools.simulate.compare import read_setting
+from extender.tools.simulate.model.run import Run
+from extender.tools.simulate.model.schedulers import Extended
 from tests.support.processes import FIRST_RELEASE, LAST_RELEASE, extender_command
 
 pytestmark = pytest.mark.slow
@@ -19,6 +21,7 @@ each_release = pytest.mark.parametrize(
 
 def test_the_first_config_keeps_what_it_spelt_out():
     spelt_out = {"shortlist": 16, "ip": {"cooldown": 0}, "load": {"source": "metrics-server"}}
+    spelt_out["rebalance"] = {"maxPerNode": 2, "maxPerWorkload": 1}
     assert read_model(FIRST_RELEASE / "config.yaml", Config) == Config.model_validate(spelt_out)
 
 
@@ -35,7 +38,7 @@ def test_its_scenario_runs_with_its_snapshot(snapshot):
     assert {
         one["metadata"]["name"] for one in yaml.safe_load(snapshot.read_text())["items"] if one["kind"] == "Node"
     } < set(setting.nodes)
-    assert compare(setting, 1, lambda *_: None).results["extender"].figures["podsPendingAtEnd"] == 0
+    assert Run(setting, Extended, 1, rebalances=False).finish(lambda _: None).figures["podsPendingAtEnd"] == 0
 
 
 @each_release

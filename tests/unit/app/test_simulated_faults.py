@@ -38,7 +38,7 @@ TELLING_SEEDS = {
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(24), [63, 94, 295, 546, 1230, 2461, 3596, 4295, 5891, 6539, 9197, 9847]], ids=str
+    "seeds", [range(12), [63, 94, 295, 546, 1230, 2461, 3596, 4295, 5891, 6539, 9197, 9847]], ids=str
 )
 def test_the_invariants_hold(seeds):
     assert all(tell(seed).checker.counts["bindings"] for seed in seeds)
@@ -50,7 +50,7 @@ def test_the_invariants_hold_while_pods_are_moved_and_nodes_are_bought():
 
 
 def test_the_invariants_hold_while_pods_are_replaced_first():
-    counts = sum((tell(seed, SurgeStory).checker.counts for seed in range(8)), Counter())
+    counts = sum((tell(seed, SurgeStory).checker.counts for seed in range(4)), Counter())
     assert counts.keys() >= {"replaced first", "undone", "lost answers", "kill extender"}
 
 

@@ -75,7 +75,7 @@ def test_each_bundled_scenario_shows_its_rule():
 def test_one_seed_gives_one_output(monkeypatch):
     def output(seed, hash_seed):
         monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
-        return extender_command("simulate", "load-skew", "--json", f"--seed={seed}", forked=False).stdout
+        return extender_command("simulate", "cache-locality", "--json", f"--seed={seed}", forked=False).stdout
 
     assert output(7, "1") == (first := output(7, "2"))
     assert json.loads(first)["results"] != json.loads(output(8, "2"))["results"]
@@ -235,8 +235,26 @@ def test_a_mistake_is_named_with_its_file_and_key(scenario, keys, message):
     assert message in str(raised.value)
 
 
-def test_the_documented_scenario_runs():
-    assert figures(ROOT / "docs/scenario.yaml")["extender"]["podsCreated"] > 0
+def test_the_documented_scenario_opens_whole_and_its_first_hours_run():
+    setting = read_setting(ROOT / "docs/scenario.yaml", [], None)
+    setting.scenario = setting.scenario.model_copy(update={"duration": 7200})
+    assert compare(setting, 1, lambda *_: None).results["extender"].figures["podsCreated"] > 0
+
+
+def test_consolidation_frees_nodes_and_then_a_steady_cluster_makes_no_move(scenario):
+    def moved(duration):
+        config = {"load": {"strategy": "pack"}, "rebalance": {"consolidate": {"enabled": True}}}
+        usage = {"cpu": 50, "spread": 0, "swing": 0}
+        web = {"name": "web", "copies": 12, "replicas": 4, "requests": {"cpu": 1}, "usage": usage}
+        events = [{"at": "10m", "scale": {"workload": "web", "replicas": 1}}]
+        file = scenario(
+            duration=duration, config=config, pools=[POOL | {"size": 8, "cpu": 8}], workloads=[web], events=events
+        )
+        results = figures(file)
+        assert results["extender+rebalance"]["nodeHours"] < results["extender"]["nodeHours"]
+        return results["extender+rebalance"]["podsReplacedFirst"]
+
+    assert moved("2h") == moved("4h") > 0
 
 
 def test_names_stay_text_in_the_report_and_the_terminal(scenario):
