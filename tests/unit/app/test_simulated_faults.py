@@ -24,16 +24,16 @@ pytestmark = pytest.mark.slow
 
 # Stories that need each safeguard. A change in the order of a replica's calls alters them, so a search follows.
 TELLING_SEEDS = {
-    "takeover": [165],
-    "precondition": [77, 212],
-    "retries": [14, 15],
-    "patience": [108, 136],
-    "spare replica": [2, 1],
-    "rest": [3, 0],
-    "recall": [0, 2],
-    "stand-ins": [6, 1],
+    "takeover": [278],
+    "precondition": [273],
+    "retries": [14],
+    "patience": [214],
+    "spare replica": [2],
+    "rest": [4],
+    "recall": [0],
+    "stand-ins": [19],
     "available replacement": [0],
-    "open moves": [0],
+    "open moves": [1],
 }
 
 
