@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 NODES, PODS_A_NODE, REPLICAS = 5000, 30, 30
 SWITCHES = {"returnToEarlierUnit": {"enabled": True, "roomFor": "0s"}, "consolidate": {"enabled": True}}
-REBALANCE = {"enabled": True, "highThresholds": {"cpu": 65}, "sustainedFor": "0s", "maxPerRound": 300} | SWITCHES
+REBALANCE = {"enabled": True, "highThresholds": {"cpu": 65}, "sustainedFor": "0s", "maxPerRound": 50} | SWITCHES
 
 
 def _world() -> tuple[World, dict[str, objects.Pod]]:

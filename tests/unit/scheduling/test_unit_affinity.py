@@ -4,7 +4,7 @@ import pytest
 
 from extender.kube.objects import NodeSelector, NodeSelectorTerm, Requirement
 from extender.scheduling.unit_affinity import Note, also_requiring, due
-from tests.support.build import pod, policy, unit
+from tests.support.build import node, pod, policy, unit
 from tests.support.world import World
 
 A, B, SSD = {"pool": "a"}, {"pool": "b"}, {"disk": "ssd"}
@@ -36,3 +36,14 @@ def test_affinity_that_already_keeps_a_pod_within_a_unit_is_left_as_it_is():
 def test_a_unit_that_takes_any_node_leaves_the_pod_unconfined(last, units):
     world = World(policy(unit("a"), last), webhook={"unitAffinity": True})
     assert due(world.cluster, world.record(pod("p", {"app": "web"}))).units == units
+
+
+@pytest.mark.parametrize(
+    ("types", "reached"), [(["spot"], {"spot"}), (["on-demand"], {"plain"}), (["spot", "on-demand"], None)]
+)
+def test_a_capacity_type_is_spelt_in_the_clouds_labels_and_both_together_need_none(types, reached):
+    nodes = node("spot", {"eks.amazonaws.com/capacityType": "SPOT"}), node("plain")
+    world = World(*nodes, policy(*({"capacityType": one} for one in types)), webhook={"unitAffinity": True})
+    required = due(world.cluster, world.record(pod("p", {"app": "web"}))).required()
+    assert (required and world.cluster.nodes.named(world.cluster.nodes.selected_by(required))) == reached
+    assert "scheduler-extender" not in repr(required)

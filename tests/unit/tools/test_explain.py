@@ -14,6 +14,7 @@ from extender.tools.explain.terminal import print_explanation
 from tests.support import build
 from tests.support.build import node, pod, policy, reading, unit
 from tests.support.processes import extender_command, write_yaml
+from tests.support.scene import replica
 from tests.support.world import World
 
 WEB = {"app": "web"}
@@ -201,3 +202,25 @@ def test_a_device_that_only_a_device_class_supplies_is_not_evaluated():
     world.add(supply | {"spec": {"extendedResourceName": "example.com/gpu"}})
     answer = explain(world.cluster, convert(wanting, objects.Pod), world.now)
     assert answer.schedulable and "kube-scheduler does: devices of a DeviceClass" in str(answer.notes)
+
+
+@pytest.mark.slow
+def test_a_node_is_told_why_it_stays_and_what_could_become_of_each_pod(tmp_path):
+    def explained(name, *more):
+        web = replica("web-0", "light", labels={"pod-template-hash": "1"}, meta=build.owned_by("ReplicaSet", "web-1"))
+        nodes = build.node("light"), build.node("full"), build.reading("light", 1), build.reading("full", 3)
+        file = write_yaml(tmp_path / "cluster.yaml", [*nodes, web, build.pod("bare", on="full"), *more])
+        return json.loads(extender_command("explain", "--node", name, "--json", "--cluster", file).stdout)
+
+    light, full = explained("light"), explained("full")
+    assert (light["verdict"], light["pods"][0]["way"], light["pods"][0]["destination"]) == (
+        "could be emptied",
+        "replaced first",
+        "full",
+    )
+    assert full["verdict"].startswith("stays") and "ownerless" in full["pods"][0]["staysBecause"]
+    cordoned = explained("light", build.node("light") | {"spec": {"unschedulable": True}}, build.budget("all", {}))
+    assert (cordoned["purpose"], cordoned["pods"][0]["staysBecause"]) == (
+        "drain",
+        "its disruption budget allows no eviction at all",
+    )

@@ -72,10 +72,14 @@ def test_each_bundled_scenario_shows_its_rule():
     assert pools["extender"]["cost"] < pools["stock"]["cost"]
 
 
-def test_one_seed_gives_one_output(monkeypatch):
+def test_one_seed_gives_one_output(monkeypatch, scenario):
+    config = {"load": {"strategy": "pack"}, "rebalance": {"consolidate": {"enabled": True}}}
+    workloads = [WORKLOAD | {"copies": 6, "rollEvery": "30m"}]
+    file = scenario(duration="1h", config=config, pools=[POOL | {"size": 8, "cpu": 8}], workloads=workloads)
+
     def output(seed, hash_seed):
         monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
-        return extender_command("simulate", "cache-locality", "--json", f"--seed={seed}", forked=False).stdout
+        return extender_command("simulate", file, "--json", f"--seed={seed}", forked=False).stdout
 
     assert output(7, "1") == (first := output(7, "2"))
     assert json.loads(first)["results"] != json.loads(output(8, "2"))["results"]

@@ -489,3 +489,18 @@ def test_no_namespace_gets_fewer_stand_ins_than_an_even_share(counts, limit):
     for asked in (scene.asked(), scene.asked()):
         assert asked.total() <= limit
         assert all(asked[f"n{at}"] >= min(count, limit // len(counts)) for at, count in enumerate(counts))
+
+
+@pytest.mark.parametrize(("wanted", "fitting"), [("spot", {"spot"}), ("on-demand", {"plain"})])
+def test_a_stand_in_asks_for_a_capacity_type_in_the_labels_of_the_clusters_own_cloud(wanted, fitting):
+    gke = {"cloud.google.com/gke-nodepool": "x"}
+    scene = Scene(node("small", gke, cpu=0), policy({"capacityType": wanted}), refused("p"))
+    (spec,) = scene.specs()
+    assert "gke-spot" in json.dumps(spec) and "amazonaws" not in json.dumps(spec)
+    scene.add(node("spot", gke | {"cloud.google.com/gke-spot": "true"}), node("plain", gke))
+    assert scene.fitted() == fitting
+
+
+def test_no_spot_node_is_asked_for_a_pod_that_demands_on_demand():
+    demand = {"karpenter.sh/capacity-type": "on-demand"}
+    assert Scene(policy({"capacityType": "spot"}), refused("p", nodeSelector=demand)).specs() == []
