@@ -35,10 +35,11 @@ class Deployment(objects.Object):
     @property
     def max_surge(self) -> int:
         """In pods. A percentage is rounded up."""
-        surge = self.spec.strategy.rolling_update.max_surge if self.spec.strategy.type == "RollingUpdate" else 0
-        if isinstance(surge, int):
-            return surge
-        return -(-int(percent) * self.spec.replicas // 100) if (percent := surge.removesuffix("%")).isdecimal() else 0
+        strategy = self.spec.strategy
+        count, percent, _ = str(strategy.rolling_update.max_surge).partition("%")  # a file's numbers are read as text
+        if strategy.type != "RollingUpdate" or not count.isdecimal():
+            return 0
+        return -(-int(count) * self.spec.replicas // 100) if percent else int(count)
 
     @property
     def revision(self) -> str:

@@ -29,7 +29,7 @@ class Budget(objects.Object):
     @property
     def forbids_all(self) -> bool:
         """However many replicas there are."""
-        return self.spec.max_unavailable in (0, "0%") or self.spec.min_available == "100%"
+        return str(self.spec.max_unavailable) in ("0", "0%") or self.spec.min_available == "100%"
 
     def selects(self, labels: Mapping[str, str]) -> bool:
         return self.spec.selector is not None and selects(self.spec.selector, labels)

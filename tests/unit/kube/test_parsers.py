@@ -10,6 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extender.base.values import seconds
+from extender.kube.convert import convert
+from extender.kube.deployments import Deployment
 from extender.kube.nesting import MAX_DEPTH, pruned
 from extender.kube.quantity import MAX_AMOUNT, amount
 from extender.kube.resources import PODS
@@ -192,3 +194,9 @@ def test_the_shape_of_a_text_is_that_of_its_value(value):
 
     widest = max((size for size in sizes(value) if size > 1), default=0)
     assert shape_of(json.dumps(value).encode()) == (widest, sum(sizes(value)))
+
+
+@pytest.mark.parametrize(("written", "pods"), [(3, 3), ("3", 3), ("25%", 3), ("1%", 1), ("0%", 0), (0, 0), ("many", 0)])
+def test_a_surge_is_a_count_however_it_was_read_or_a_percentage_rounded_up(written, pods):
+    spec = {"replicas": 10, "strategy": {"rollingUpdate": {"maxSurge": written}}}
+    assert convert({"spec": spec}, Deployment).max_surge == pods
