@@ -15,7 +15,6 @@ from extender.state import Cluster, Nodes, Pod
 from extender.state.nodes.prices import estimated_prices
 
 EMPTYING, WOULD_EMPTY, STAYS, REOPENED = "EmptyingNode", "WouldEmptyNode", "NodeStays", "NodeReopened"
-NO_ROOM = "the other nodes in use have no room for its pods under load.target"
 SURVIVES_AFTER = 1500  # seconds; Cluster Autoscaler takes ten minutes, and may first pause for as long
 _TERMS = NO_WORSE_OFF._replace(worse_preferences=False)
 _ROUNDS_BETWEEN_TRIES = 5
@@ -118,7 +117,7 @@ class Consolidation:
     def _try(self, planning: Planning, name: str) -> Generator[list[Pod], None, str]:
         """Returns why the node stays, if it does."""
         pods, self._node, self._has_plan = pods_to_move(self._cluster, name), "", False
-        if name in self.closed and (why := self._is_taken_over(name, planning.now)):
+        if name in self.closed and (why := spare_nodes.objection_to(self._cluster, name, planning.now)):
             self._reopen(planning, name, why)
             return why
         if pods and all(planning.may_fetch(pod, self.aim) for pod in pods):
@@ -130,10 +129,6 @@ class Consolidation:
         if name in self.closed:
             self._reopen(planning, name, why)
         return why
-
-    def _is_taken_over(self, name: str, now: float) -> str | None:
-        row = self._cluster.nodes.row_of.get(name, 0)
-        return next((why for why, rows in spare_nodes.objections(self._cluster, now).items() if rows[row]), None)
 
     def plans_for(
         self, planning: Planning, name: str, candidates: list[Candidate]

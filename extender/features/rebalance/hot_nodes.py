@@ -57,7 +57,7 @@ class HotNodes:
                 continue
             pods, made = list(cluster.nodes.details[cluster.nodes.row_of[name]].pods), len(planning.plan.trials)
             yield planning.movable(pods, self.aim) if has_room else []
-            if len(planning.plan.trials) == made and name in cluster.nodes.row_of and self._is_hot(planning, name, []):
+            if len(planning.plan.trials) == made and name in cluster.nodes.row_of and self._is_hot(planning, name):
                 why = (
                     planning.why_they_stay([pod for pod in pods if pod.is_reschedulable])
                     if has_room
@@ -65,8 +65,8 @@ class HotNodes:
                 )
                 planning.tell(name, STAYS_HOT, f"No moves would bring it under its thresholds{f': {why}' * bool(why)}")
 
-    def _is_hot(self, planning: Planning, name: str, candidates: list[Candidate]) -> bool:
-        return bool((excess_of(planning.cluster, name, candidates, planning.now) > 0).any())
+    def _is_hot(self, planning: Planning, name: str) -> bool:
+        return bool((excess_of(planning.cluster, name, [], planning.now) > 0).any())
 
     def steps(self, planning: Planning, candidates: list[Candidate]) -> Iterator[Step]:
         name = candidates[0].pod.node

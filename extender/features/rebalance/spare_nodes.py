@@ -9,7 +9,7 @@ from extender.features.load.config import LoadConfig
 from extender.kube import objects
 from extender.moves.opt_outs import is_kept_by_its_user
 from extender.scheduling import WhatIf
-from extender.state import LIKELY, RESOURCES, ZONE_LABEL, Cluster, UsageConfig
+from extender.state import LIKELY, RESOURCES, UNKNOWN, ZONE_LABEL, Cluster, UsageConfig
 
 _DELETION_CANDIDATE = "PreferNoSchedule DeletionCandidateOfClusterAutoscaler"
 _FILLED_TO = 0.9  # of the target for CPU: the rest is for rollouts, which would open the node again
@@ -58,6 +58,11 @@ def objections(cluster: Cluster, now: float) -> dict[str, Mask]:
         "it has no fresh reading": ~usage.fresh(now),
         "it has only just been added": nodes.created > now - 2 * cluster.config[UsageConfig].window,
     }
+
+
+def objection_to(cluster: Cluster, name: str, now: float) -> str | None:
+    row = cluster.nodes.row_of.get(name, UNKNOWN)
+    return next((why for why, rows in objections(cluster, now).items() if rows[row]), None)
 
 
 def use_of(plan: WhatIf) -> FloatTable:

@@ -88,7 +88,7 @@ def _emptying(planning: Planning, name: str, pods: list[PodOnNode], candidates: 
     cluster, row = planning.cluster, planning.cluster.nodes.row_of[name]
     if not pods:
         return "holds no pod that would have to move, so an autoscaler may remove it"
-    if why := next((why for why, rows in spare_nodes.objections(cluster, planning.now).items() if rows[row]), None):
+    if why := spare_nodes.objection_to(cluster, name, planning.now):
         return f"stays, as {why}"
     if held := sum(one.stays_because is not None for one in pods):
         return f"stays, as {held} of its {len(pods)} pods cannot move"
