@@ -15,7 +15,8 @@ FEEDER = """
 import sys, time
 from prometheus_client import CollectorRegistry, start_http_server
 from extender.tools.shadow import metrics
-from extender.moves.metrics import EVICTIONS
+from extender.moves.metrics import EVICTIONS, REPLACEMENTS
+from extender.features.rebalance.metrics import NODE_EVENTS
 from extender.features.autoscaling.metrics import STAND_INS
 from extender.server.metrics import ADMISSIONS
 from extender.features.autoscaling.metrics import SCALE_UP_FAILURES
@@ -24,6 +25,7 @@ fed = {
     metrics.SHADOW_PLACEMENTS: ["refused"], metrics.SHADOW_REFUSALS: ["ip"],
     metrics.SHADOW_OUTCOMES: ["refused", "hot"], EVICTIONS: ["relief", "dry-run"],
     ADMISSIONS: ["patched"], SCALE_UP_FAILURES: ["timeout"], STAND_INS: ["default/web", "1"],
+    REPLACEMENTS: ["drain", "done"], NODE_EVENTS: ["NodeStays"],
 }
 registry = CollectorRegistry()
 for metric in fed:

@@ -123,6 +123,15 @@ def test_a_change_of_the_deployment_in_the_middle_leaves_no_stray_pod(plane, rig
     assert change == "scale-in" or kubelets.fewest_ready == 1
 
 
+@pytest.mark.parametrize("cascade", ["background", "foreground", "orphan"])
+def test_a_deletion_in_the_middle_leaves_no_pod_but_the_one_that_was_asked_for(plane, rig, kubelets, cascade):
+    rig.enter_context(plane.controller_manager("garbagecollector"))
+    open_move(plane, rig, kubelets)
+    plane.kubectl("delete", "deployment", "web", f"--cascade={cascade}", "--timeout=60s")
+    left = [False] * (cascade == "orphan")
+    until(lambda: [*map(is_released, plane.pods("web"))] == left, what=lambda: plane.pods("web"))
+
+
 def test_a_drain_that_the_budget_would_block_for_ever_finishes(plane, rig, kubelets):
     rig.start(load={"source": "none"}, rebalance=DRAINS)
     plane.create(build.pod("wakes-the-scheduler", nodeSelector={"kubernetes.io/hostname": "new"}))

@@ -198,12 +198,8 @@ class ControlPlane(ExitStack):
             self.folder, [*wrapper, program("kube-scheduler"), f"--config={file}", "--secure-port=0", *flags]
         )
 
-    def controller_manager(self):
-        flags = [
-            "--controllers=deployment,replicaset,statefulset,daemonset,job,disruption",
-            "--leader-elect=false",
-            "--secure-port=0",
-        ]
+    def controller_manager(self, controllers="deployment,replicaset,statefulset,daemonset,job,disruption"):
+        flags = [f"--controllers={controllers}", "--leader-elect=false", "--secure-port=0"]
         flags += [f"--kubeconfig={self.kubeconfig}", "--kube-api-qps=200"]
         return Process(self.folder, [program("kube-controller-manager"), *flags])
 

@@ -53,12 +53,17 @@ class Scene(World):
             self.run(replica(f"{app}-{index}", name, labels=labels, meta=meta, **spec), cores, 0)
         return self
 
-    def round(self, refusing=(), for_drains=False):
+    def round(self, refusing=(), for_drains=False, meanwhile=lambda: None):
+        """`meanwhile` is called wherever the controller would let events in."""
         start = self.rebalancer.start_round_for_drains if for_drains else self.rebalancer.start_round
         moves, current = {}, start({"default-scheduler"}, self.now)
         for batch in current.batches():
             candidates = [self._candidate(one) for one in batch.pods if one.name in self.sources]
-            for proposal in filter(None, current.steps(batch, candidates, self.now)):
+            meanwhile()
+            for proposal in current.steps(batch, candidates, self.now):
+                meanwhile()
+                if proposal is None:
+                    continue
                 name, move = proposal.candidate.pod.name, proposal.move
                 if proposal.action is Action.RELEASE:
                     self.released.add(name)

@@ -86,7 +86,7 @@
           histogram_quantile(0.99,
           sum by (verb, le) (rate(extender_verb_duration_seconds_bucket{$ours}[$__rate_interval])))
 
-- title: IPs and rebalancing
+- title: IPs
   panels:
     - title: Nodes with an IP limit
       about: By the source that sets each node's strictest limit.
@@ -96,6 +96,24 @@
       about: Bound pods that keep failing to get one. They are found by their events.
       queries:
         stuck: max(extender_pods_without_ip{$ours})
+
+- title: Moves
+  panels:
+    - title: Under way
+      about: Pods that still serve while their replacement starts, and nodes that consolidation has closed.
+      queries:
+        open moves: max(extender_open_moves{$ours})
+        nodes being emptied: max(extender_emptying_nodes{$ours})
+    - title: Replacements
+      about: In the time range. The event MoveUndone says why a pod was given back.
+      total: true
+      queries:
+        "{{strategy}} {{result}}": sum by (strategy, result) (increase(extender_replacements_total{$ours}[$__range]))
+    - title: Verdicts on nodes
+      about: In the time range. The node's event, or `extender explain --node`, names the pods that hold it.
+      total: true
+      queries:
+        "{{reason}}": sum by (reason) (increase(extender_node_verdicts_total{$ours}[$__range]))
     - title: Evictions
       about: In the time range. A dry run, as in shadow mode, counts what it would have evicted.
       total: true

@@ -71,10 +71,8 @@ class Consolidation:
         if not any(one.asks_for_nodes() for one in cluster[Profile].plugins):
             return set()
         excused = cluster[spare_nodes.KeptByUsers].rows | spare_nodes.left_to_others(cluster)
-        rows = (
-            cluster.nodes.row_of[name] for name, since in self._empty_since.items() if now >= since + SURVIVES_AFTER
-        )
-        return {spare_nodes.pool_of(cluster, row) for row in rows if not excused[row]}
+        kept = cluster.nodes.mask_of(name for name, since in self._empty_since.items() if now >= since + SURVIVES_AFTER)
+        return {spare_nodes.pool_of(cluster, row) for row in np.flatnonzero(kept & ~excused).tolist()}
 
     def _try_others(self, planning: Planning) -> Iterator[list[Pod]]:
         cluster, nodes, now = self._cluster, self._cluster.nodes, planning.now

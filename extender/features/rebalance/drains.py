@@ -26,6 +26,8 @@ class Drains:
     def batches(self, planning: Planning) -> Iterator[list[Pod]]:
         cluster, nodes = planning.cluster, planning.cluster.nodes
         for row in np.flatnonzero(nodes.departing() & nodes.present & (nodes.reschedulable > 0)).tolist():
+            if not nodes.departing()[row]:  # since the last pause, it was uncordoned, or its row went to another
+                continue
             name, pods = nodes.names[row], blocking_pods(cluster, row)
             yield [] if planning.gate.is_spent else planning.movable(pods, self.aim)
             if why := planning.why_they_stay([pod for pod in pods if planning.staying.get(pod) != LEAVING]):
