@@ -26,6 +26,7 @@ def test_stock_leaves_a_burst_in_container_creating(cluster):
 
 def test_the_tools_see_the_limit_the_stuck_pods_and_the_load(cluster):
     cluster.until(lambda: "2 pods cannot get an IP on tiny" in cluster.shell("extender doctor || true"))
+    cluster.until(lambda: len(cluster.items("nodes.metrics.k8s.io")) == 2)  # a kubelet in a burst answers too late
     said = cluster.shell(block_in("README.md", "extender snapshot"))
     assert "pod-cidr on 2 nodes (big, tiny)" in said and f"{IPS_OF_TINY} to 253 IPs" in said
     assert "metrics-server, the first source with readings: 2 nodes" in said
