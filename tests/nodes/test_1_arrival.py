@@ -45,7 +45,7 @@ def test_shadow_mode_runs_in_a_restricted_namespace(cluster):
     said = cluster.shell(block_in("README.md", "helm install"))
     (replica,) = replicas(cluster)
     print(said, f"Ready after {seconds_to_ready(replica):.0f} s")
-    assert "Shadow mode is on" in said and "tiny" in said
+    assert "Shadow mode is on" in said and "We would have evicted 2 pods" in said
 
 
 def test_going_live_takes_a_namespaces_pods_through_the_webhook(cluster):
