@@ -54,9 +54,15 @@ def test_going_live_takes_a_namespaces_pods_through_the_webhook(cluster):
     assert [one["spec"]["schedulerName"] for one in pods_of(cluster, "web")] == [f"{NAME}-sampled"] * 2
 
 
-def test_the_pods_that_were_stuck_are_replaced(cluster):
-    cluster.until(lambda: running(cluster, "burst").total() == BURST)
-    assert len(cluster.items("events", f"--namespace={SHOP}", "--field-selector=reason=EvictedForIp")) == 2
+def test_the_pods_that_were_stuck_before_we_came_are_told_why(cluster):
+    """They are the default scheduler's, so we do not evict them."""
+
+    def told():
+        events = cluster.items("events", f"--namespace={SHOP}", "--field-selector=reason=StuckWithoutIp")
+        return {one["involvedObject"]["name"] for one in events}
+
+    cluster.until(lambda: told() == {one["metadata"]["name"] for one in stuck(cluster)})
+    assert len(told()) == 2
     cluster.kubectl("uncordon", "tiny")
     assert "Traceback" not in "".join(
         cluster.kubectl("logs", f"--namespace={NAME}", one["metadata"]["name"]) for one in replicas(cluster)
