@@ -32,6 +32,7 @@ def test_new_pods_avoid_the_node_where_a_pod_burns_cpu(cluster):
     workloads.start(cluster, deployment("burner", 1, "while true; do :; done", nodeSelector={HOST: "tiny"}))
     cluster.until(lambda: cores_used(cluster, "tiny") > cores_used(cluster, "big") + 0.4)
     time.sleep(180)  # most of `load.window`
-    assert [node_of_a_single_pod(cluster, f"ours-{index}") for index in range(3)] == ["big"] * 3
+    # No more, as each counts for 250m until it is measured, and an emulated node is a third busy with itself.
+    assert [node_of_a_single_pod(cluster, name) for name in ("first", "second")] == ["big"] * 2
     assert node_of_a_single_pod(cluster, "stock", {"scheduler-extender/ignore": "true"}) == "tiny"
-    workloads.remove(cluster, "burner", "stock", *(f"ours-{index}" for index in range(3)))
+    workloads.remove(cluster, "burner", "stock", "first", "second")
