@@ -8,7 +8,19 @@ from pathlib import Path
 from rich.console import Console
 from rich.markdown import Markdown
 
-from bench import isolation, limit, planning, regression, report, rollouts, scaling, simulation, throughput, verbs
+from bench import (
+    isolation,
+    limit,
+    planning,
+    recommend,
+    regression,
+    report,
+    rollouts,
+    scaling,
+    simulation,
+    throughput,
+    verbs,
+)
 from bench.rig import HERE, Rig
 from tests.support.processes import MissingProgram
 
@@ -29,6 +41,8 @@ PARTS = {
     "early-relief": rollouts.early_relief,
     "planning": planning.run,
     "consolidation": rollouts.consolidation,
+    "targets": recommend.accuracy,
+    "profiling": recommend.overhead,
 }
 
 

@@ -52,7 +52,7 @@ class Rig(ExitStack):
         return self._serve([sys.executable, HERE / "baselines/read_only.py"]).url
 
     def scripted_api(self, world: World) -> str:
-        return self._serve([sys.executable, "-m", "bench.scripted_api"], world.nodes, world.pods).url
+        return self._serve([sys.executable, "-m", "bench.scripted_api"], world.nodes, world.pods, world.replicas).url
 
     def extender(self, api: str, **environment: str) -> Extender:
         kubeconfig = {

@@ -13,6 +13,8 @@ import uvloop
 from aiohttp import web
 
 from bench.world import Json, World
+from extender.features.recommend.objects import HPAS, PROFILES, RECOMMENDATIONS
+from tests.support import build
 
 FIRST_PASSING_POD = 10**7
 _STEP = 0.005
@@ -50,6 +52,12 @@ class Api:
     def _control(self, orders: Json) -> web.Response:
         self._version, self._since = self._current() + orders.get("events", 0), time.monotonic()
         self._rate = orders.get("rate", self._rate)
+        if orders.get("profile"):
+            world, everything = self._world, build.profile(namespaces=["*"])
+            stored = [orjson.dumps(world.recommendation(number)) for number in range(world.workloads)]
+            self._lists[RECOMMENDATIONS.at().path] = stored.__getitem__, len(stored)
+            self._lists[HPAS.at().path] = lambda number: orjson.dumps(build.hpa(f"app-{number}")), len(stored)
+            self._lists[PROFILES.at().path] = lambda _: orjson.dumps(everything), 1
         if orders.get("expire"):
             self._oldest_watch = time.monotonic()
         return web.json_response({"firstList": self._first_list, "behind": self._version - self._sent})
@@ -97,8 +105,8 @@ class Api:
         return response
 
 
-async def main(port: int, nodes: int, pods: int) -> None:
-    runner = web.ServerRunner(web.Server(Api(World(nodes, pods)).handle, handler_cancellation=True))
+async def main(port: int, nodes: int, pods: int, replicas: int) -> None:
+    runner = web.ServerRunner(web.Server(Api(World(nodes, pods, replicas=replicas)).handle, handler_cancellation=True))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
     await asyncio.Future()

@@ -5,7 +5,7 @@ import time
 from bench import world as facts
 from bench.report import Section, ratio, spread
 from bench.rig import REPLY_STARTS, Rig, control, wrk
-from bench.world import REPLICAS, World
+from bench.world import World
 from tests.support.processes import Extender
 
 ROUNDS, SECONDS, EVENTS_A_SECOND = 5, 2, 100
@@ -27,7 +27,7 @@ def run(outer: Rig) -> Section:
     section = Section("Calls a second under wrk", ["Verb", "Nodes", *contenders, "Our median latency"])
     for nodes in (100, 1000, 5000):
         with outer.nested() as rig:
-            world = World(nodes, nodes * REPLICAS)
+            world = World(nodes, nodes * World.replicas)
             api, requests = rig.scripted_api(world), rig.requests(world)
             extender = rig.extender(api)
             check_answers(extender, world)

@@ -6,17 +6,21 @@ from functools import cached_property
 from random import Random
 from typing import Any
 
+import numpy as np
 import orjson
 
+from extender.features.recommend.objects import RECOMMENDATIONS
+from extender.features.recommend.recommendation import HISTORY_ANNOTATION, Profiled
 from extender.kube import objects
 from extender.kube.convert import convert
+from extender.state import Workload
 from extender.state.units.policies import parse_policy
+from extender.tools.manifests import manifest_of
 from tests.support import build
 
 Json = dict[str, Any]
 
 CONFIG = {"load": {"thresholds": {"cpu": 65, "memory": 95}}}
-REPLICAS = 30
 IN_FLIGHT = 8  # wrk binds nothing, so a request takes over an earlier one's UID, which ends that reservation
 WORKLOADS_A_NAMESPACE = 100
 _IMAGE = "example.com/team/application:2025.01.01-1a2b3c4"
@@ -142,6 +146,7 @@ class World:
     pods: int = 0
     policies: int = 50
     datasets: int = 20
+    replicas: int = 30
 
     @cached_property
     def _caches(self) -> dict[int, dict[str, str]]:
@@ -171,7 +176,7 @@ class World:
 
     @property
     def workloads(self) -> int:
-        return self.pods // REPLICAS
+        return self.pods // self.replicas
 
     def service(self, workload: int) -> Json:
         return build.service(f"app-{workload}", {"app": f"app-{workload}"}, namespace_of(workload))
@@ -180,7 +185,7 @@ class World:
         return build.reading(node_name(number), cores_used(number), "80Gi", at=time.time())
 
     def pod_reading(self, number: int) -> Json:
-        workload = number // REPLICAS
+        workload = number // self.replicas
         reading = build.pod_reading(
             f"app-{workload}-{_revision(workload)}-{number}",
             f"{10**8 + number * 997}n",
@@ -192,6 +197,16 @@ class World:
             "labels": {"app": f"app-{workload}", "tier": "backend"},
         }
         return reading
+
+    def recommendation(self, workload: int) -> Json:
+        """With a day of history for two containers, and due for a write."""
+        profiled, random = Profiled(Workload(namespace_of(workload), "Deployment", f"app-{workload}")), Random(workload)
+        for name in ("main", "proxy"):
+            cpu = np.array([random.lognormvariate(5, 1) for _ in range(100)])
+            profiled.history_of(name).record(time.time() - 7200, 86400, cpu, 2**29)
+        made = manifest_of(RECOMMENDATIONS, profiled.recommendation(86400, ()))
+        made["metadata"]["annotations"] = {HISTORY_ANNOTATION: profiled.checkpoint()}
+        return made
 
     def policy(self, number: int) -> Json:
         meta = {"namespace": namespace_of(number), "uid": f"policy-{number}"}
@@ -211,7 +226,7 @@ class World:
         ]
 
     def pod(self, number: int, version: int = 1, *, bound: bool = True) -> bytes:
-        workload, node, marks = number // REPLICAS, number % self.nodes, ""
+        workload, node, marks = number // self.replicas, number % self.nodes, ""
         if workload < self.policies:
             unit = pool_of(node) == "cloud"
             marks = f',"{build.STAMP}":"{self._stamps[workload][unit]}","{build.COST}":"{100 - unit}"'

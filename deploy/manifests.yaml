@@ -267,6 +267,44 @@ rules:
   - list
   - watch
 - apiGroups:
+  - autoscaling.alibabacloud.com
+  resources:
+  - recommendationprofiles
+  verbs:
+  - list
+- apiGroups:
+  - autoscaling.alibabacloud.com
+  resources:
+  - recommendations
+  verbs:
+  - list
+- apiGroups:
+  - autoscaling
+  resources:
+  - horizontalpodautoscalers
+  verbs:
+  - list
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  verbs:
+  - get
+- apiGroups:
+  - apps
+  resources:
+  - daemonsets
+  verbs:
+  - get
+- apiGroups:
+  - autoscaling.alibabacloud.com
+  resources:
+  - recommendations
+  verbs:
+  - create
+  - patch
+  - delete
+- apiGroups:
   - apiextensions.k8s.io
   resources:
   - customresourcedefinitions
@@ -691,6 +729,146 @@ spec:
                     lastTransitionTime:
                       type: string
                       format: date-time
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: recommendationprofiles.autoscaling.alibabacloud.com
+spec:
+  group: autoscaling.alibabacloud.com
+  scope: Cluster
+  names:
+    kind: RecommendationProfile
+    plural: recommendationprofiles
+    singular: recommendationprofile
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Kinds
+      type: string
+      jsonPath: .spec.controllerKind
+    - name: Namespaces
+      type: string
+      jsonPath: .spec.enabledNamespaces
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Each workload of one of these kinds, in one of these namespaces, gets a Recommendation.
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            required:
+            - controllerKind
+            - enabledNamespaces
+            properties:
+              controllerKind:
+                type: array
+                items:
+                  type: string
+                  enum:
+                  - Deployment
+                  - StatefulSet
+                  - DaemonSet
+              enabledNamespaces:
+                type: array
+                description: Their names, or "*" for all.
+                items:
+                  type: string
+                  pattern: ^([*]|[a-z0-9]([-a-z0-9]*[a-z0-9])?)$
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: recommendations.autoscaling.alibabacloud.com
+spec:
+  group: autoscaling.alibabacloud.com
+  scope: Namespaced
+  names:
+    kind: Recommendation
+    plural: recommendations
+    singular: recommendation
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Kind
+      type: string
+      jsonPath: .spec.workloadRef.kind
+    - name: Workload
+      type: string
+      jsonPath: .spec.workloadRef.name
+    - name: History
+      type: string
+      jsonPath: .status.conditions[0].message
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: The requests that suit a workload's containers. `extender recommend` lists them all.
+        properties:
+          spec:
+            type: object
+            properties:
+              workloadRef:
+                type: object
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  name:
+                    type: string
+          status:
+            type: object
+            properties:
+              recommendResources:
+                type: object
+                properties:
+                  containerRecommendations:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        containerName:
+                          type: string
+                        target:
+                          type: object
+                          description: The requests that are recommended.
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                        originalTarget:
+                          type: object
+                          description: The use that they come from, with no margin.
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                        scaledOn:
+                          type: array
+                          description: The resources that an HPA scales on.
+                          items:
+                            type: string
+              conditions:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -21,10 +21,12 @@ from extender.app import service
 from extender.app.leftovers import clean_up, other_installations
 from extender.app.pod_marks import unmark_pods
 from extender.app.replica import Lease
-from extender.base.documents import InputError
+from extender.base.documents import InputError, validated
 from extender.base.escapes import log_to_stderr, printable
-from extender.features.registry import Config, new_cluster, read_config, with_profiles_of
+from extender.features.load.config import LoadConfig, PrometheusConfig
+from extender.features.registry import Config, new_cluster, read_config, with_prices_of, with_profiles_of
 from extender.kube.client import ApiError, connect
+from extender.runtime.prometheus import PrometheusError
 from extender.server.listeners import Address, Tls
 from extender.server.scheduler_config import scheduler_config
 from extender.state import DEFAULT_SCHEDULER
@@ -55,6 +57,8 @@ Demo = Annotated[bool, typer.Option("--demo", help="Use the bundled demo.")]
 ConfigFile = Annotated[Path | None, _file("An ExtenderConfiguration.", "--config")]
 SchedulerConfigFile = Annotated[Path | None, _file("A KubeSchedulerConfiguration to score by.", "--scheduler-config")]
 Output = Annotated[Path | None, _file("YAML, or JSON if it ends in .json. Default: print YAML.", "--output", "-o")]
+PriceList = Annotated[Path | None, _file("A CSV file of prices by instance type.", "--prices")]
+PrometheusUrl = Annotated[str | None, _named("URL", "Read the past, and OpenCost's prices, here.", "--prometheus")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
@@ -64,6 +68,13 @@ def _config(path: Path | None) -> Config:
 
 def _scored_as(path: Path | None, config: Config) -> Config:
     return with_profiles_of(config, path) if path else config
+
+
+def _asking(url: str | None, config: Config) -> Config:
+    if url is None:
+        return config
+    named = validated({"url": url if "://" in url else f"http://{url}"}, PrometheusConfig, Path("--prometheus"))
+    return config.changed(LoadConfig, prometheus=config.load.prometheus.model_copy(update={"url": named.url}))
 
 
 def _cluster_files(kubeconfig: Path | None, context: str | None, files: list[Path] | None, demo: bool) -> list[Path]:
@@ -118,6 +129,7 @@ def serve(
     demo: Demo = False,
     config: ConfigFile = None,
     profiles: SchedulerConfigFile = None,
+    prices: PriceList = None,
     listen: Annotated[str, typer.Option(help="Address of the verbs.")] = "127.0.0.1:8888",
     status_listen: Annotated[str, typer.Option(help="Address of health checks and metrics.")] = "127.0.0.1:8889",
     tls_cert_file: Annotated[Path | None, _file("Serve the verbs over TLS.")] = None,
@@ -154,7 +166,7 @@ def serve(
     if bool(webhook_listen) != bool(webhook_tls):
         raise InputError("--webhook-listen, --webhook-cert-file and --webhook-key-file go together")
     options = service.Options(
-        config=_scored_as(profiles, _config(config)),
+        config=with_prices_of(_scored_as(profiles, _config(config)), prices),
         kubeconfig=kubeconfig,
         context=context,
         files=_cluster_files(kubeconfig, context, files, demo),
@@ -343,12 +355,20 @@ def doctor(
 
 @app.command("snapshot")
 def save_snapshot(
-    kubeconfig: Kubeconfig = None, context: Context = None, config: ConfigFile = None, output: Output = None
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    config: ConfigFile = None,
+    output: Output = None,
+    prometheus: PrometheusUrl = None,
+    anonymise: Annotated[bool, typer.Option("--anonymise", "--anonymize", help="Replace every name.")] = False,
 ) -> None:
     """Save what --cluster reads from a live cluster, with no environment values or secrets."""
-    from extender.tools.explain.snapshot import snapshot
+    from extender.tools.snapshot.anonymise import anonymised
+    from extender.tools.snapshot.snapshot import snapshot
 
-    manifests = uvloop.run(snapshot(kubeconfig, _given_or_installed(config, kubeconfig, context), context))
+    chosen = _asking(prometheus, _given_or_installed(config, kubeconfig, context))
+    manifests = uvloop.run(snapshot(kubeconfig, chosen, context))
+    manifests = anonymised(manifests) if anonymise else manifests
     if output and output.suffix.lower() == ".json":
         content = printable(msgspec.json.encode(manifests).decode()).encode()
     else:
@@ -360,6 +380,50 @@ def save_snapshot(
 
 
 @app.command()
+def recommend(
+    namespaces: Annotated[
+        list[str] | None, _named("NAME", "Only this one; repeat it for more.", "--namespace", "-n")
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    files: ClusterFiles = None,
+    config: ConfigFile = None,
+    prometheus: PrometheusUrl = None,
+    prices: PriceList = None,
+    as_json: AsJson = False,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
+    patch: Annotated[
+        Literal["kubectl", "kustomize"] | None, typer.Option(help="Print patches: kubectl or kustomize.")
+    ] = None,
+) -> None:
+    """List each container's request, use and target, and the saving a month, largest first. Writes nothing."""
+    from extender.tools.doctor.findings import Shell
+    from extender.tools.recommend import advice, output, patches, sources
+
+    if as_json + as_csv + bool(patch) > 1:
+        raise InputError("give only one of --json, --csv and --patch")
+    if files := _cluster_files(kubeconfig, context, files, False):
+        if prometheus or patch:
+            raise InputError("--prometheus and --patch need a live cluster, so they do not go with --cluster")
+        cluster, manifests = sources.read_files(with_prices_of(_config(config), prices), files)
+    else:
+        chosen = _asking(prometheus, _given_or_installed(config, kubeconfig, context))
+        cluster = new_cluster(with_prices_of(chosen, prices))
+        manifests = uvloop.run(sources.read_live(cluster, kubeconfig, context, namespaces or ()))
+    listing = advice.listing_of(cluster, manifests, namespaces or ())
+    if as_json:
+        _print_json(listing)
+    elif as_csv:
+        sys.stdout.buffer.write(output.as_csv(listing).encode())
+    elif patch == "kubectl":
+        print(patches.for_kubectl(patches.patches_for(listing, manifests), Shell(kubeconfig, context)), end="")
+    elif patch:
+        print(patches.for_kustomize(patches.patches_for(listing, manifests), manifests), end="")
+    else:
+        output.print_listing(listing)
+
+
+@app.command()
 def simulate(
     scenario: Annotated[Path | None, typer.Argument(help=f"A file, or one of: {', '.join(DEMO_SCENARIOS)}.")] = None,
     demo: Demo = False,
@@ -368,6 +432,10 @@ def simulate(
     seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, help="One seed gives one result.")] = 1,
     as_json: AsJson = False,
     report: Annotated[Path | None, _file("Also write an HTML report.")] = None,
+    prices: PriceList = None,
+    pilot: Annotated[
+        list[str] | None, _named("NAME", "Only this one comes through us; repeat it for more.", "--namespace", "-n")
+    ] = None,
 ) -> None:
     """Run a workload under stock scheduling, Koordinator's load formula and this extender."""
     from extender.tools.simulate.compare import read_setting
@@ -378,7 +446,7 @@ def simulate(
     if report and not find_spec("matplotlib"):
         raise InputError("--report needs matplotlib, which the image leaves out; run it from a pip install")
     scenario = DEMO_SCENARIOS["demo"] if demo else scenario
-    setting = read_setting(scenario, files or [], _config(config) if config else None)
+    setting = read_setting(scenario, files or [], _config(config) if config else None, prices, pilot or ())
     comparison = compare_with_progress(setting, seed)
     if as_json:
         _print_json(comparison.as_json())
@@ -407,6 +475,6 @@ def main() -> None:
     log_to_stderr("%(levelname)s: %(message)s")
     try:
         app(list(_one_file_a_flag(sys.argv[1:])), prog_name="extender")
-    except (InputError, ApiError) as error:
+    except (InputError, ApiError, PrometheusError) as error:
         print(printable(f"error: {error}", keep="\n" * isinstance(error, ApiError)), file=sys.stderr)
         sys.exit(2)

@@ -16,8 +16,13 @@ from extender.features.ips.feature import IpsFeature
 from extender.features.load.config import LoadConfig
 from extender.features.load.feature import LoadFeature
 from extender.features.permissions import CORE_PERMISSIONS
+from extender.features.prices.config import PricesConfig
+from extender.features.prices.feature import PricesFeature
+from extender.features.prices.price_list import with_price_list
 from extender.features.rebalance.config import RebalanceConfig
 from extender.features.rebalance.feature import RebalanceFeature
+from extender.features.recommend.config import RecommendConfig
+from extender.features.recommend.feature import RecommendFeature
 from extender.features.resource_policy.feature import ResourcePolicyFeature
 from extender.kube.objects import Json
 from extender.moves.recent import Moves
@@ -33,6 +38,8 @@ FEATURES: tuple[type[Feature], ...] = (
     ResourcePolicyFeature,
     AutoscalingFeature,
     RebalanceFeature,
+    PricesFeature,
+    RecommendFeature,
 )
 # A later step only breaks the ties of those before it. The scorers of one step are added up.
 RANKING = (
@@ -58,6 +65,8 @@ class Config(CoreConfig):
     cache: CacheConfig = CacheConfig()
     rebalance: RebalanceConfig = RebalanceConfig()
     autoscaling: AutoscalingConfig = AutoscalingConfig()
+    prices: PricesConfig = PricesConfig()
+    recommend: RecommendConfig = RecommendConfig()
 
     @model_validator(mode="before")
     @classmethod
@@ -95,6 +104,10 @@ class _SchedulerConfig(Model, extra="ignore"):
 def with_profiles_of(config: Config, path: Path) -> Config:
     profiles = validated(read_document(path), _SchedulerConfig, path).profiles
     return config.model_copy(update={"profiles": validated({"profiles": profiles}, CoreConfig, path).profiles})
+
+
+def with_prices_of(config: Config, path: Path | None) -> Config:
+    return config.model_copy(update={"prices": with_price_list(config.prices, path)}) if path else config
 
 
 def new_cluster(config: CoreConfig) -> Cluster:

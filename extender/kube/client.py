@@ -126,6 +126,10 @@ class Client:
         self._reloading: asyncio.Task[None] | None = None
         self._reload_error = ""
 
+    @property
+    def cluster_name(self) -> str:
+        return self._credentials.context or self._credentials.host
+
     async def get(self, address: Address, kind: type[T]) -> T:
         return decode(await _patiently(partial(self._call, "get", address), _CALL_SECONDS), kind)
 

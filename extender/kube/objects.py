@@ -280,12 +280,22 @@ class ContainerState(Struct):
     terminated: Started | None = None
 
 
+class Terminated(Struct):
+    reason: str = ""
+    finished_at: datetime | None = None
+
+
+class LastState(Struct):
+    terminated: Terminated | None = None
+
+
 class ContainerStatus(Struct):
     state: ContainerState = msgspec.field(default_factory=ContainerState)
     restart_count: int = 0
     name: str = ""
     resources: Resources | None = None
     allocated_resources: dict[str, Quantity] = {}
+    last_state: LastState | None = None
 
 
 class PodStatus(Struct):

@@ -13,7 +13,7 @@ class ScrapedGauge:
         SCRAPED.append(self)
 
 
-Sample = tuple[ScrapedGauge, tuple[str, ...], int]
+Sample = tuple[ScrapedGauge, tuple[str, ...], float]
 
 WRITES = Counter("extender_writes", "Background API writes, by purpose and result", ["purpose", "result"])
 LISTS = Counter("extender_lists", "Complete lists of a resource", ["resource"])

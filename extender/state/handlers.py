@@ -97,5 +97,5 @@ def core_handlers(cluster: Cluster) -> list[EventHandler[Any]]:
         EventHandler(
             resources.SERVICES, objects.Service, services.put, services.remove, services.keys, optional=no_services
         ),
-        EventHandler(BUDGETS, Budget, budgets.put, budgets.remove, budgets.keys, optional=no_budgets, is_saved=False),
+        EventHandler(BUDGETS, Budget, budgets.put, budgets.remove, budgets.keys, optional=no_budgets),
     ]

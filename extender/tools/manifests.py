@@ -9,6 +9,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
+
 from extender.base.documents import InputError, read_documents
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.signs import FINDING, Finding
@@ -17,11 +19,15 @@ from extender.features.feature import handlers
 from extender.features.load.config import LoadConfig
 from extender.features.load.sources import koordinator
 from extender.features.load.sources.pod_usage import PodUsageRound
+from extender.features.prices.config import DOLLARS, PricesConfig
+from extender.features.recommend.objects import HPAS, RECOMMENDATIONS
+from extender.features.registry import Config
 from extender.kube import objects, resources
 from extender.kube.convert import convert
 from extender.kube.resources import Resource
 from extender.runtime.handler import EventHandler
-from extender.state import Cluster, Reading, from_node_metrics, record
+from extender.state import STAND_IN, Cluster, Pod, Reading, from_node_metrics, record, reduce_pod
+from extender.tools.origin import ORIGIN, Origin
 from extender.tools.scope import is_listed_at
 
 log = logging.getLogger(__name__)
@@ -30,7 +36,8 @@ T = TypeVar("T", bound=objects.Object)
 DEMO = Path(str(files("extender") / "demo"))
 DEMO_CLUSTER = DEMO / "cluster.yaml"
 DEMO_SCENARIOS = {path.stem: path for path in sorted((DEMO / "scenarios").glob("*.yaml"))}
-_WITHOUT_A_HANDLER = FINDING, resources.NODE_METRICS, resources.KOORDINATOR_METRICS, resources.POD_METRICS
+_READINGS = resources.NODE_METRICS, resources.KOORDINATOR_METRICS, resources.POD_METRICS
+_WITHOUT_A_HANDLER = *_READINGS, resources.VOLUMES, FINDING, ORIGIN, RECOMMENDATIONS, HPAS
 
 
 class Manifest(NamedTuple):
@@ -100,6 +107,51 @@ def read_each(manifests: list[Manifest], resource: Resource, kind: type[T]) -> I
             with manifest.blamed():
                 item = manifest.read_as(kind)
             yield item
+
+
+def origin_of(manifests: list[Manifest]) -> Origin | None:
+    return next(read_each(manifests, ORIGIN, Origin), None)
+
+
+def in_currency_of(manifests: list[Manifest], config: Config) -> Config:
+    """Unless the config names its own."""
+    origin = origin_of(manifests)
+    is_taken = origin and origin.currency and config.prices.currency == DOLLARS
+    return config.changed(PricesConfig, currency=origin.currency) if origin and is_taken else config
+
+
+def manifest_of(resource: Resource, item: objects.Object) -> dict[str, Any]:
+    return {"apiVersion": resource.api_version, "kind": resource.kind, **msgspec.json.decode(msgspec.json.encode(item))}
+
+
+class Found(NamedTuple):
+    source: objects.Pod
+    pod: Pod
+
+
+def live_pods(manifests: list[Manifest]) -> list[Found]:
+    """The oldest first."""
+    pods: dict[str, Found] = {}
+    for manifest in manifests:
+        if manifest.is_a(resources.PODS):
+            with manifest.blamed():
+                source = manifest.read_as(objects.Pod)
+                pods[source.uid] = Found(source, reduce_pod(source))
+    live = (one for one in pods.values() if not (one.pod.finished or one.pod.terminating or STAND_IN in one.pod.labels))
+    return sorted(live, key=lambda one: (one.pod.created, one.pod.key))
+
+
+class Volumes:
+    def __init__(self, cluster: Cluster, manifests: list[Manifest]) -> None:
+        self._names = cluster.pvcs.volume_names
+        self._by_name = {
+            one.metadata.name: one for one in read_each(manifests, resources.VOLUMES, objects.PersistentVolume)
+        }
+
+    def behind(self, pod: objects.Pod) -> dict[str, objects.PersistentVolume]:
+        """By the name of the PVC; those that the files hold."""
+        named = ((pvc, self._names.get(f"{pod.namespace}/{pvc}", "")) for pvc in pod.spec.pvc_names)
+        return {pvc: self._by_name[volume] for pvc, volume in named if volume in self._by_name}
 
 
 def pvcs_in(manifests: list[Manifest]) -> list[objects.PersistentVolumeClaim]:

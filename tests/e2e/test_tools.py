@@ -9,10 +9,10 @@ import pytest
 
 from extender.features.registry import Config, new_cluster
 from extender.tools.explain.explanation import explain
-from extender.tools.explain.snapshot import snapshot
 from extender.tools.explain.subject import from_files
 from extender.tools.simulate.compare import compare, read_setting
 from extender.tools.simulate.scenario import manifests as short
+from extender.tools.snapshot.snapshot import snapshot
 from tests.support import build, cni
 from tests.support.build import node, pod, pods, policy, pool, unit
 from tests.support.processes import extender_command, write_yaml

@@ -57,6 +57,7 @@ def _patched(item, operations):
 
 class ControlPlane(Api):
     served = *SERVED, "daemonsets", "replicasets", "deployments"
+    served += "recommendationprofiles", "recommendations", "horizontalpodautoscalers"
 
     def __init__(self, loop):
         super().__init__(loop)

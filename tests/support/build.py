@@ -223,3 +223,29 @@ def budget(name, labels, allowed=0):
         "spec": {"selector": {"matchLabels": labels}, "maxUnavailable": allowed},
         "status": {"disruptionsAllowed": allowed},
     }
+
+
+def profile(*kinds, namespaces=("default",)):
+    kind = {"apiVersion": "autoscaling.alibabacloud.com/v1alpha1", "kind": "RecommendationProfile"}
+    spec = {"controllerKind": list(kinds or ["Deployment"]), "enabledNamespaces": list(namespaces)}
+    return kind | {"metadata": {"name": "profile"}, "spec": spec}
+
+
+def recommendation(name, cpu, memory, namespace="default"):
+    """For the container `main` of a Deployment."""
+    container = {"containerName": "main", "target": {"cpu": cpu, "memory": memory}}
+    return {
+        "apiVersion": "autoscaling.alibabacloud.com/v1alpha1",
+        "kind": "Recommendation",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": {"workloadRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}},
+        "status": {"recommendResources": {"containerRecommendations": [container]}},
+    }
+
+
+def hpa(name, resource="cpu"):
+    target = {"type": "Utilization", "averageUtilization": 70}
+    spec = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}, "maxReplicas": 9}
+    spec["metrics"] = [{"type": "Resource", "resource": {"name": resource, "target": target}}]
+    kind = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
+    return kind | {"metadata": {"name": name, "namespace": "default"}, "spec": spec}

@@ -22,6 +22,7 @@ API_SERVICE_IP = "10.96.0.1"
 AUDITED = "audited"  # a namespace, whose service accounts' calls are logged
 PODS = "/api/v1/namespaces/default/pods"
 _CLUSTER_POLICIES = "/apis/scheduler-extender.local/v1alpha1/clusterresourcepolicies"
+_PROFILES = "/apis/autoscaling.alibabacloud.com/v1alpha1/recommendationprofiles"
 _CLUSTER_SCOPED = (
     "Node",
     "CSINode",
@@ -34,6 +35,7 @@ _CLUSTER_SCOPED = (
 )
 _CLUSTER_SCOPED += ("PriorityClass", "ClusterRole", "ClusterRoleBinding", "MutatingWebhookConfiguration")
 _CLUSTER_SCOPED += ("NodePool", "NodeClaim", "KWOKNodeClass", "CiliumNode", "DeviceClass", "ClusterResourcePolicy")
+_CLUSTER_SCOPED += ("RecommendationProfile",)
 
 
 def collection_of(manifest):
@@ -207,6 +209,8 @@ class ControlPlane(ExitStack):
         namespaced = {
             "/apis/apps/v1": ["deployments", "replicasets", "statefulsets", "daemonsets", "controllerrevisions"],
             "/apis/batch/v1": ["jobs"],
+            "/apis/autoscaling/v2": ["horizontalpodautoscalers"],
+            "/apis/autoscaling.alibabacloud.com/v1alpha1": ["recommendations"],
             "/apis/policy/v1": ["poddisruptionbudgets"],
             "/apis/coordination.k8s.io/v1": ["leases"],
             "/apis/scheduling.alibabacloud.com/v1alpha1": ["resourcepolicies"],
@@ -219,5 +223,5 @@ class ControlPlane(ExitStack):
         for one in self.call("GET", "/api/v1/namespaces/default/services")["items"]:
             self.delete(one | {"apiVersion": "v1", "kind": "Service"})
         paths = [f"{api}/namespaces/default/{plural}" for api, plurals in namespaced.items() for plural in plurals]
-        for path in [*paths, "/api/v1/nodes", "/api/v1/persistentvolumes", _CLUSTER_POLICIES]:
+        for path in [*paths, "/api/v1/nodes", "/api/v1/persistentvolumes", _CLUSTER_POLICIES, _PROFILES]:
             self.call("DELETE", path, {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}, allow=[404])

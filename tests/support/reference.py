@@ -24,7 +24,9 @@ from extender.scheduling.status import STATUSES
 from extender.tools.doctor.findings import Report
 from extender.tools.explain.explanation import Explanation
 from extender.tools.explain.node import NodeExplanation
+from extender.tools.recommend.advice import Listing
 from extender.tools.shadow.ledger import Summary
+from extender.tools.simulate.savings.savings import Savings
 from extender.tools.simulate.scenario.scenario import Scenario
 from tests.support.processes import ROOT
 
@@ -197,6 +199,7 @@ def _json_keys(command, struct):
 
 def reference():
     outputs = {"explain": Explanation, "explain --node": NodeExplanation, "doctor": Report, "shadow-summary": Summary}
+    outputs |= {"recommend": Listing, "simulate, under savings": Savings}
     alerts = re.findall(r"- alert: (\w+)", (_CHART / "templates/monitoring.yaml").read_text())
     sections = {
         "Config": [

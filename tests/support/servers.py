@@ -68,7 +68,7 @@ class MetricsApi(Server):
 
     def __init__(self, plane):
         super().__init__(plane)
-        self.nodes, self.pods = dict, dict
+        self.nodes, self.pods, self.pod_memory = dict, dict, "1Mi"
         self.frozen_at, self.is_down, self.serves_pods, self.pod_requests = None, False, True, 0
         self._objects = metrics_api_objects(self.port)
 
@@ -103,7 +103,7 @@ class MetricsApi(Server):
             name: {
                 "metadata": {"name": name, "namespace": "default"},
                 "timestamp": build.stamp(at),
-                "containers": [{"name": "main", "usage": {"cpu": str(used), "memory": "1Mi"}}],
+                "containers": [{"name": "main", "usage": {"cpu": str(used), "memory": self.pod_memory}}],
             }
             for name, used in (await asyncio.to_thread(self.pods)).items()
         }

@@ -136,3 +136,16 @@
       queries:
         "{{policy}} unit {{unit}}": max by (policy, unit) (extender_stand_ins{$ours})
         "setbacks: {{cause}}": sum by (cause) (increase(extender_growth_setbacks_total{$ours}[$__rate_interval]))
+
+- title: Money
+  panels:
+    - title: Cost a month
+      about: In the currency of `prices`. Idle is the CPU and memory that nothing uses. An estimate goes by default rates.
+      queries:
+        "all nodes (estimate: {{estimate}})": max by (estimate) (extender_cost_per_month{$ours})
+        "idle (estimate: {{estimate}})": max by (estimate) (extender_idle_cost_per_month{$ours})
+    - title: Share on spot
+      about: Of the nodes' cores.
+      unit: percentunit
+      queries:
+        spot: max(extender_spot_ratio{$ours})

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from extender.base.documents import Model
+from extender.base.prometheus_access import PrometheusAccess
 from extender.base.values import Duration, Name, Period, Threshold, Weight
 from extender.state import Measured, UsageConfig
 
@@ -30,13 +31,10 @@ class PrometheusQueries(Model):
     memory: Name = "1 - avg by ($node) (node_memory_MemAvailable_bytes / node_memory_MemTotal_bytes)"  # likewise
 
 
-class PrometheusConfig(Model):
-    url: Annotated[str, Field(pattern=r"^https?://[^/@\s]+(/\S*)?$")] | None = None  # for `prometheus`; `auto` too
+class PrometheusConfig(PrometheusAccess):
     queries: PrometheusQueries = PrometheusQueries()
     node_label: Name = "node"  # holds the node's name or address, or else `instance` does; `$node` in the queries
     span: Duration = 120  # how far back the queries look
-    bearer_token_file: str | None = None  # it is read again for every poll
-    ca_file: str | None = None  # the authority of Prometheus's certificate
 
 
 class Target(Model):

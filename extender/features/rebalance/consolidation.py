@@ -1,18 +1,18 @@
 """Empties whole nodes by real use, the dearest first. An autoscaler, or a person, then removes them."""
 
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from extender.base.jit import Floats, Mask
+from extender.base.jit import Mask
+from extender.features.prices.prices import Prices
 from extender.features.rebalance import spare_nodes
 from extender.features.rebalance.hot_nodes import MOVED
 from extender.features.rebalance.planning import NO_WORSE_OFF, Plan, Planning, Step
 from extender.moves.candidate import Candidate
 from extender.moves.proposal import Aim
 from extender.scheduling import Profile
-from extender.state import Cluster, Nodes, Pod
-from extender.state.nodes.prices import estimated_prices
+from extender.state import Cluster, Pod
 
 EMPTYING, WOULD_EMPTY, STAYS, REOPENED = "EmptyingNode", "WouldEmptyNode", "NodeStays", "NodeReopened"
 SURVIVES_AFTER = 1500  # seconds; Cluster Autoscaler takes ten minutes, and may first pause for as long
@@ -30,9 +30,8 @@ def pods_to_move(cluster: Cluster, name: str) -> list[Pod]:
 class Consolidation:
     name, reason, aim, needs_usage = "consolidation", MOVED, Aim.PRICE, True
 
-    def __init__(self, cluster: Cluster, prices: Callable[[Nodes], Floats] = estimated_prices) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._prices = prices
         self.closed = cluster.nodes.named(cluster.nodes.emptying)  # the nodes that should have our taint
         self._empty_since: dict[str, float] = {}
         self._spare_since: dict[str, float] = {}
@@ -81,7 +80,7 @@ class Consolidation:
         barred |= nodes.mask_of([*self.closed, *self._resting_until, *planning.gate.resting_nodes])
         rows = np.flatnonzero(self._long_spare(planning, staying) & ~barred)
         fullness = (spare_nodes.use_of(planning.plan) / np.maximum(nodes.size, 1)).max(axis=1)
-        in_order = rows[np.lexsort((fullness[rows], -self._prices(nodes)[rows].round(4)))].tolist()
+        in_order = rows[np.lexsort((fullness[rows], -cluster[Prices].of_nodes[rows].round(4)))].tolist()
         keeping, fetched = self._pools_that_keep_their_nodes(now), 0
         for row, name in [(row, nodes.names[row]) for row in in_order]:
             if planning.gate.is_spent or fetched == _TRIED_IN_A_ROUND:

@@ -1,8 +1,8 @@
 """What the strategies of one round share: the gate, the moves made so far, and why a pod stays."""
 
 import logging
-from collections.abc import Collection, Container, Iterator, MutableMapping, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Collection, Container, Generator, Iterator, MutableMapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 from extender.base.jit import Mask
 from extender.features.rebalance.config import RebalanceConfig
@@ -15,6 +15,7 @@ from extender.scheduling import Placement, Terms, WhatIf
 from extender.state import Cluster, Pod
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 NO_DESTINATION = "no node qualifies as its destination"
 NO_WORSE_OFF = Terms(later_unit=False, relaxed_rules=False, worse_spread=False)
@@ -33,6 +34,16 @@ class NodeEvent(NamedTuple):
 
 
 Step = Proposal | None  # None is a pause in a long search, in which the caller can answer requests
+
+
+def result_of(search: Generator[None, None, T]) -> T:
+    """For a caller that needs no pauses."""
+    while True:
+        try:
+            next(search)
+        except StopIteration as end:
+            result: T = end.value
+            return result
 
 
 class Chooser(Protocol):

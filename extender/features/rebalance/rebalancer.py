@@ -48,12 +48,12 @@ class Round:
 class Rebalancer:
     """What is remembered from round to round."""
 
-    def __init__(self, cluster: Cluster, consolidation: Consolidation | None = None) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         config, self._now = cluster.config[RebalanceConfig], 0.0
         self._cluster = cluster
         self._immovable: TTLCache[object, str] = TTLCache(50_000, _IMMOVABLE_SECONDS, lambda: self._now)
         self.heat = Heat(cluster)
-        self.consolidation = consolidation or Consolidation(cluster)
+        self.consolidation = Consolidation(cluster)
         switches: dict[Chooser, bool] = {
             HotNodes(self.heat): config.enabled,
             Returns(): config.enabled and config.return_to_earlier_unit.enabled,

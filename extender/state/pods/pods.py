@@ -2,7 +2,7 @@
 
 import sys
 from array import array
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import msgspec
 
 from extender.kube import objects
 from extender.kube.objects import condition, epoch
+from extender.kube.quantity import amount
 from extender.state.pods.affinity import AffinityTerm, affinity_terms
 from extender.state.pods.resources import PodResources, resources_of
 
@@ -62,6 +63,12 @@ class Peers(NamedTuple):
     revision: str | None
 
 
+class OomKill(NamedTuple):
+    container: str
+    at: float
+    allowed: int  # its limit of memory, or else its request
+
+
 class Pending(NamedTuple):
     """What only matters until the pod is bound."""
 
@@ -110,6 +117,7 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     release: str = ""
     gone_by: float = 0.0  # if it is terminating
     has_disks: bool = False
+    oom_kills: tuple[OomKill, ...] = ()  # the last of each container
     row: int = 0
     usage_slot: int = 0
 
@@ -242,6 +250,15 @@ def _pending(pod: objects.Pod, scheduling: objects.Condition) -> Pending:
     )
 
 
+def _oom_kills(pod: objects.Pod) -> Iterator[OomKill]:
+    for status in pod.status.init_container_statuses + pod.status.container_statuses:
+        if status.last_state and (end := status.last_state.terminated) and end.reason == "OOMKilled":
+            for container in (*pod.spec.init_containers, *(pod.spec.containers or ())):
+                if container.name == status.name:
+                    stated = container.resources.requests | container.resources.limits
+                    yield OomKill(status.name, epoch(end.finished_at), amount("memory", stated.get("memory", 0)))
+
+
 def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool = False) -> Pod:
     """Raises ValueError for a bad quantity. With `to_place`, the pod counts as awaiting a node."""
     metadata, spec, status = pod.metadata, pod.spec, pod.status
@@ -293,6 +310,7 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
         release=annotations.get(RELEASE, ""),
         gone_by=epoch(metadata.deletion_timestamp),
         has_disks=any(one.persistent_volume_claim or one.ephemeral or one.host_path for one in spec.volumes),
+        oom_kills=tuple(_oom_kills(pod)) if status.container_statuses else (),
         affinity_terms=affinity_terms(namespace, spec.affinity),
         turned_away_for=status.reason
         if status.phase == "Failed" and not started and status.reason != "DeadlineExceeded"

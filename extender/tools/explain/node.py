@@ -1,10 +1,8 @@
 """Why a node stays as it is: what each of its pods could be moved for, and what holds it."""
 
 import time
-from collections.abc import Generator
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from extender.base.documents import InputError
 from extender.features.feature import handlers, pollers
@@ -13,12 +11,12 @@ from extender.features.rebalance.config import RebalanceConfig
 from extender.features.rebalance.consolidation import Consolidation, pods_to_move
 from extender.features.rebalance.drains import blocking_pods
 from extender.features.rebalance.hot_nodes import MOVED, excess_of
-from extender.features.rebalance.planning import NO_WORSE_OFF, Planning
+from extender.features.rebalance.planning import NO_WORSE_OFF, Planning, result_of
 from extender.kube import objects
 from extender.kube.client import ApiError, connect
 from extender.kube.deployments import Deployment
 from extender.kube.objects import Struct
-from extender.kube.resources import DEPLOYMENTS, PODS, VOLUMES
+from extender.kube.resources import DEPLOYMENTS, PODS
 from extender.moves.candidate import Candidate
 from extender.moves.mover import recall_moves
 from extender.moves.pod_details import PodDetails
@@ -28,9 +26,8 @@ from extender.runtime.caches import read_once
 from extender.scheduling import Terms
 from extender.state import Cluster, Load, Pod
 from extender.state.schedulers import AnyScheduler
-from extender.tools.manifests import load_manifests, read_each, read_manifests
-
-T = TypeVar("T")
+from extender.tools.manifests import Volumes, load_manifests, read_each, read_manifests
+from extender.tools.origin import deployment_like
 
 
 class PodOnNode(Struct):
@@ -48,15 +45,6 @@ class NodeExplanation(Struct):
     is_switched_on: bool
     verdict: str
     pods: list[PodOnNode]
-
-
-def _result_of(search: Generator[None, None, T]) -> T:
-    while True:
-        try:
-            next(search)
-        except StopIteration as end:
-            result: T = end.value
-            return result
 
 
 def _pods_on(cluster: Cluster, name: str) -> list[Pod]:
@@ -93,7 +81,7 @@ def _emptying(planning: Planning, name: str, pods: list[PodOnNode], candidates: 
     if held := sum(one.stays_because is not None for one in pods):
         return f"stays, as {held} of its {len(pods)} pods cannot move"
     left = {pod.uid for pod in pods_to_move(cluster, name)}
-    plans = _result_of(
+    plans = result_of(
         Consolidation(cluster).plans_for(planning, name, [one for one in candidates if one.pod.uid in left])
     )
     if left and not plans:
@@ -135,14 +123,13 @@ def from_files(cluster: Cluster, files: list[Path], name: str) -> NodeExplanatio
     load_manifests(cluster, manifests := read_manifests(files), time.time())
     sources = {one.uid: one for one in read_each(manifests, PODS, objects.Pod)}
     deployments = {one.key: one for one in read_each(manifests, DEPLOYMENTS, Deployment)}
-    volumes = {one.metadata.name: one for one in read_each(manifests, VOLUMES, objects.PersistentVolume)}
+    volumes = Volumes(cluster, manifests)
 
     def described(pod: Pod) -> Candidate:
-        source, is_deployed = sources[pod.uid], pod.workload and pod.workload.kind == "Deployment"
-        named = ((pvc, cluster.pvcs.volume_names.get(f"{pod.namespace}/{pvc}", "")) for pvc in source.spec.pvc_names)
-        deployment = deployments.get(f"{pod.namespace}/{pod.workload and pod.workload.name}", Deployment())
-        behind = {pvc: volumes[volume] for pvc, volume in named if volume in volumes}
-        return Candidate(pod, source, _load_of(cluster, pod), behind, deployment if is_deployed else None)
+        source = sources[pod.uid]
+        like = deployment_like(pod, source)
+        deployment = deployments.get(f"{pod.namespace}/{pod.workload.name}", like) if like and pod.workload else None
+        return Candidate(pod, source, _load_of(cluster, pod), volumes.behind(source), deployment)
 
     return _explain(cluster, name, [*map(described, _pods_on(cluster, name))])
 

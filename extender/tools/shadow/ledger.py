@@ -8,6 +8,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 import msgspec
 
+from extender.features.prices.bill import Bill
 from extender.kube.objects import timestamp
 from extender.state import Pod
 from extender.tools.shadow.judgement import AGREED, REFUSED, Judgement
@@ -53,6 +54,7 @@ class Summary(_Struct):
     by_rule: list[ByRule]
     by_workload: list[ByWorkload]
     notes: list[str]
+    bill: Bill | None = None  # as the cluster stands
 
 
 class Saved(_Struct):
@@ -191,12 +193,12 @@ class Ledger:
         known = {*saved.recent, *saved.evicted}
         self._unsaved = {key: one for key, one in self._unsaved.items() if key not in known and self._count(key, one)}
 
-    def summary(self, notes: list[str]) -> Summary:
+    def summary(self, notes: list[str], bill: Bill | None = None) -> Summary:
         total, (rules, workloads) = Counts(), self._table.lines()
         for line in rules:
             _add(total, line)
         evictions = sum(one.would_evict for one in workloads)
-        return Summary(timestamp(self._since), total, evictions, rules, workloads, notes)
+        return Summary(timestamp(self._since), total, evictions, rules, workloads, notes, bill)
 
 
 def _entry(workload: str, judgement: Judgement, field: str, example: str = "") -> Entry:

@@ -15,6 +15,7 @@ from extender.features.ips.events import Report
 from extender.features.ips.handlers import failure_reports_handler
 from extender.features.ips.limits import IpLimits
 from extender.features.load.thresholds import NodeThresholds
+from extender.features.prices.bill import bill_of
 from extender.features.rebalance.config import RebalanceConfig
 from extender.kube.client import Client
 from extender.kube.pods import PodIdentity
@@ -148,7 +149,7 @@ class Observer:
         yield from (f"{kind} {key}: {error}" for (kind, key), error in list(cluster.problems.items())[:20])
 
     def summary(self) -> Summary:
-        return self.ledger.summary(list(self._blind_spots()))
+        return self.ledger.summary(list(self._blind_spots()), bill_of(self._cluster, time.time()))
 
 
 class CountedEvents(Events):

@@ -38,6 +38,8 @@ def _headline(since: str, total: Counts) -> str:
 def print_summary(summary: Summary) -> None:
     console = Terminal()
     console.print(_headline(summary.since, summary.total))
+    if summary.bill:
+        console.print(str(summary.bill))
     if summary.would_evict:
         console.print(f"We would have evicted {summary.would_evict:,} pods; the log has each, with its destination.")
     if summary.by_rule:

@@ -1,14 +1,16 @@
 """Runs a setting under each way of scheduling, with one seed or several."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import msgspec
+
 from extender.base.documents import InputError, read_model
-from extender.features.registry import Config
+from extender.features.registry import Config, with_prices_of
 from extender.tools.manifests import DEMO_SCENARIOS, read_manifests
 from extender.tools.simulate.model.measures import Result
 from extender.tools.simulate.model.run import Run
@@ -18,6 +20,7 @@ from extender.tools.simulate.report.noise import MOST_SEEDS
 from extender.tools.simulate.report.rounding import rounded
 from extender.tools.simulate.report.summary import summarise
 from extender.tools.simulate.report.table import OURS, STOCK, Figures, Row, Table
+from extender.tools.simulate.savings.savings import Savings, savings_of
 from extender.tools.simulate.scenario.notes import notes_on
 from extender.tools.simulate.scenario.scenario import Scenario
 from extender.tools.simulate.scenario.setting import Setting
@@ -25,18 +28,26 @@ from extender.tools.simulate.scenario.setting import Setting
 # Work is counted in placements, and not timed, so that one seed gives one result on any machine.
 _WORK_FOR_A_SCENARIO, _WORK_FOR_A_CLUSTER = 10_000, 60_000
 _FEWEST_SEEDS = 3  # two say next to nothing of the noise
+_REPLAY = Scenario.model_validate({"existingPods": "reschedule"})
 
 
-def read_setting(scenario: Path | None, files: list[Path], config: Config | None) -> Setting:
-    """With no scenario, the pods in the files are placed afresh."""
-    if scenario is None:
-        replay = Scenario.model_validate({"existingPods": "reschedule"})
-        return Setting(replay, files[0], config or replay.config, read_manifests(files))
+def _read_scenario(scenario: Path) -> tuple[Scenario, Path]:
     if not scenario.exists() and str(scenario) not in DEMO_SCENARIOS:
         raise InputError(f"{scenario}: no such file, and not one of the bundled scenarios: {', '.join(DEMO_SCENARIOS)}")
     path = scenario if scenario.is_file() else DEMO_SCENARIOS.get(str(scenario), scenario)
-    read = read_model(path, Scenario)
-    return Setting(read, path, config or read.config, read_manifests(files))
+    return read_model(path, Scenario), path
+
+
+def read_setting(
+    scenario: Path | None,
+    files: list[Path],
+    config: Config | None,
+    prices: Path | None = None,
+    pilot: Sequence[str] = (),
+) -> Setting:
+    """With no scenario, the pods in the files are placed afresh."""
+    read, path = _read_scenario(scenario) if scenario else (_REPLAY, files[0])
+    return Setting(read, path, with_prices_of(config or read.config, prices), read_manifests(files), tuple(pilot))
 
 
 @dataclass
@@ -46,6 +57,11 @@ class Comparison:
     results: dict[str, Result]  # of that seed
     today: Result | None
     table: Table
+
+    @cached_property
+    def savings(self) -> Savings | None:
+        """For a cluster that is taken as it is."""
+        return savings_of(self.setting) if self.setting.is_replay and self.setting.snapshot.on_node else None
 
     @property
     def notes(self) -> list[str]:
@@ -60,6 +76,11 @@ class Comparison:
         scenario = self.setting.scenario
         return {
             "description": scenario.description,
+            "title": self.setting.title,
+            "pilot": self.setting.pilot,
+            "currency": self.setting.config.prices.currency,
+            "costIsEstimate": self.setting.estimates_prices,
+            "savings": msgspec.to_builtins(self.savings),
             "seed": self.seed,
             "durationSeconds": scenario.duration,
             "nodes": len(self.setting.nodes),

@@ -20,6 +20,9 @@ def test_limits_and_units_are_shown_and_any_name_stays_text():
     world = World(node(odd, ips=7), *pool("b", 1), policy(unit("b", 2)), *pods("web", 3, {"app": "web"}))
     (key,) = world.cluster.policies.valid
     assert samples(asyncio.run(gauge_text(world.cluster))) == {
+        ("extender_cost_per_month", "true"): 1080.12,
+        ("extender_idle_cost_per_month", "true"): 1080.12,
+        ("extender_spot_ratio",): 0,
         ("extender_node_ip_limit", odd, "terway"): 7,
         ("extender_unit_pods", key, "1"): 0,
         ("extender_unit_cap", key, "1"): 2,
@@ -59,4 +62,4 @@ def test_other_work_goes_on_during_a_scrape_and_may_remove_nodes(monkeypatch):
         return await scrape
 
     found = samples(asyncio.run(scrape_while_a_node_goes()))
-    assert {key[1] for key in found if key[1:]} == {f"a-{n}" for n in range(9)}
+    assert {key[1] for key in found if key[0].startswith("extender_node")} == {f"a-{n}" for n in range(9)}

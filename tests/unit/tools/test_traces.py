@@ -79,8 +79,8 @@ def test_an_ambiguous_file_is_refused_with_its_cause(tmp_path, content, message)
     ids=range(5),
 )
 def test_the_limits_count_what_a_packed_file_expands_to(tmp_path, monkeypatch, start, piece, message):
-    monkeypatch.setattr("extender.tools.simulate.scenario.traces._MAX_LINES", 1000)
-    monkeypatch.setattr("extender.tools.simulate.scenario.traces.MAX_FILE_BYTES", 2**20)
+    monkeypatch.setattr("extender.base.tables._MAX_LINES", 1000)
+    monkeypatch.setattr("extender.base.tables.MAX_FILE_BYTES", 2**20)
     (tmp_path / "usage.csv.gz").write_bytes(gzip.compress((start + piece * 2000).encode()))
     with pytest.raises(InputError, match=message):
         read_traces(tmp_path / "usage.csv.gz")

@@ -16,6 +16,7 @@ from extender.kube.client import ApiError, Client
 from extender.kube.resources import KOORDINATOR_METRICS, NODE_METRICS, Resource
 from extender.runtime.caches import Poller
 from extender.runtime.pacing import in_slices
+from extender.runtime.prometheus import PrometheusError
 from extender.state import Cluster, Reading, from_node_metrics, record
 from extender.state.usage.usage import NoReadings
 
@@ -85,7 +86,7 @@ class LoadPoller(Poller):
                     readings, now = await self._fetch(source), time.time()
                 except ApiError as error:
                     lacking[source] = NoReadings(str(error), error.status)
-                except prometheus.PrometheusError as error:
+                except PrometheusError as error:
                     lacking[source] = NoReadings(str(error))
                 else:
                     if any(now - self._config.expiry < one.end <= now + _MAX_CLOCK_SKEW for one in readings):

@@ -5,16 +5,23 @@ from typing import NamedTuple
 
 from extender.base.jit import Mask
 from extender.kube import objects
+from extender.moves.opt_outs import is_kept_by_its_user
 from extender.scheduling import Placement, Terms, WhatIf
 from extender.state import RESOURCES, Cluster, Pod
 
 _BY_REQUESTS = Terms(our_rules=False)
-_DRAINED_BELOW = 0.5  # of a node's CPU and memory, by requests
+DRAINED_BELOW = 0.5  # of a node's CPU and memory, by requests
 
 
 class ScaleUp(NamedTuple):
     added: list[objects.Node]
     declined: list[Pod]
+
+
+def must_stay(node: objects.Node) -> bool:
+    """However empty it is."""
+    roles = (f"node-role.kubernetes.io/{role}" for role in ("control-plane", "master", "etcd"))
+    return is_kept_by_its_user(node) or not node.metadata.labels.keys().isdisjoint(roles)
 
 
 def _fits(plan: WhatIf, pod: Pod, among: Mask | None = None) -> bool:
@@ -59,7 +66,7 @@ class Autoscaler:
         nodes, plan, unneeded = self._cluster.nodes, WhatIf(self._cluster, now), list[str]()
         for name in sorted(removable, key=lambda name: nodes.reschedulable[nodes.row_of[name]]):
             row = nodes.row_of[name]
-            is_busy = any(nodes.requested[one][row] > _DRAINED_BELOW * nodes.allocatable[one][row] for one in RESOURCES)
+            is_busy = any(nodes.requested[one][row] > DRAINED_BELOW * nodes.allocatable[one][row] for one in RESOURCES)
             if is_busy or name in self._awaited or plan.receives(row):
                 continue
             reschedulable = [pod for pod in nodes.details[row].pods if pod.is_reschedulable]

@@ -11,7 +11,9 @@ import numpy as np
 from extender.base.jit import Floats, Ints
 from extender.features.cache import locality
 from extender.features.cache.config import CacheConfig
+from extender.features.prices.prices import HOURS_A_MONTH, Prices
 from extender.state import RESOURCES, ZONE_LABEL, Cluster, Pod
+from extender.tools.simulate.model.autoscaler import must_stay
 from extender.tools.simulate.model.concentration import Concentration
 from extender.tools.simulate.report.rounding import rounded
 from extender.tools.simulate.scenario.setting import Setting
@@ -41,11 +43,14 @@ class Result:
 
 
 class Measures:
-    def __init__(self, setting: Setting, cluster: Cluster) -> None:
+    def __init__(self, setting: Setting, cluster: Cluster, *, bills_every_node: bool = False) -> None:
         self._cluster, self._scenario, self._start = cluster, setting.scenario, setting.start
         self._hot_above = np.array((self._scenario.hot_above, self._scenario.memory_hot_above))
         self._tells_heat = setting.tells_heat
-        self._prices = np.array([setting.prices.get(name, 0.0) for name in setting.nodes])
+        virtual = (pool for pool in self._scenario.pools if pool.virtual and setting.states_prices)
+        core_prices = {name: pool.price for pool in virtual for name in pool.node_names}
+        self._core_prices = np.array([core_prices.get(name, math.nan) for name in setting.nodes])
+        self._is_always_billed = np.array([bills_every_node or must_stay(node) for node in setting.nodes.values()])
         self._is_autoscaled = np.array([name in setting.autoscaled for name in setting.nodes])
         self._reschedulable = np.zeros(len(setting.nodes), np.int64)
         self._zones = [node.metadata.labels.get(ZONE_LABEL, "") for node in setting.nodes.values()]
@@ -114,8 +119,9 @@ class Measures:
         sums["in use"] += minutes * np.count_nonzero(in_use[is_real])
         sums["pod"] += minutes * self._reschedulable.sum()
         self._concentration.sample(minutes)
-        billed = np.where(nodes.virtual[rows], nodes.requested["cpu"][rows] / 1000, in_use)
-        sums["cost"] += minutes / 60 * (billed * self._prices).sum()
+        hourly = self._cluster[Prices].hourly()[rows] * (in_use | nodes.virtual[rows] | self._is_always_billed)
+        by_cores = self._core_prices * nodes.requested["cpu"][rows] / 1000
+        sums["cost"] += minutes / 60 * np.where(np.isnan(by_cores), hourly, by_cores).sum()
         if self._samples % self._stride == 0:
             self._frames.append((elapsed / 3600, percent, +self._in_units))
         self._samples += 1
@@ -147,6 +153,7 @@ class Measures:
             "worstZonePercent": worst_zone,
             "nodeHours": sums["in use"] / 60,
             "cost": sums["cost"],
+            "costPerMonth": sums["cost"] * HOURS_A_MONTH * 3600 / self._scenario.duration,
             "podsDrained": counts["drained"],
             "evictions": counts["evicted"],
             "evictionsPerDay": counts["evicted"] * 86400 / self._scenario.duration,

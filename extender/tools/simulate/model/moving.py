@@ -4,12 +4,8 @@ import itertools
 import math
 from collections.abc import Container, Mapping
 
-import numpy as np
-
-from extender.base.jit import Floats
 from extender.features.cache.datasets import Datasets
 from extender.features.ips.rescue import Rescue
-from extender.features.rebalance.consolidation import Consolidation
 from extender.features.rebalance.rebalancer import Rebalancer
 from extender.kube import objects
 from extender.moves import surge
@@ -18,8 +14,7 @@ from extender.moves.machine import OPEN, Action, Seen
 from extender.moves.move import Move
 from extender.moves.proposal import Proposal
 from extender.moves.recent import Moves
-from extender.state import Load, Nodes, Pod
-from extender.state.nodes.prices import estimated_prices
+from extender.state import Load, Pod
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.controller import Controller
 from extender.tools.simulate.model.site import Replica, Site
@@ -41,12 +36,7 @@ class Moving:
         self._setting, self._site, self._agenda = setting, site, agenda
         self._controllers, self._schedulers = controllers, schedulers
         self._cluster, self._counts = site.cluster, site.measures.counts
-        self.rebalancer = Rebalancer(site.cluster, Consolidation(site.cluster, self._prices))
-
-    def _prices(self, nodes: Nodes) -> Floats:
-        stated = np.zeros(nodes.capacity)
-        stated[self._site.rows] = [self._setting.prices.get(name, 0) for name in self._site.names]
-        return stated if stated.any() else estimated_prices(nodes)
+        self.rebalancer = Rebalancer(site.cluster)
 
     def _replica(self, pod: Pod) -> Replica:
         return self._site.on_node[pod.node][pod.uid]

@@ -35,6 +35,7 @@ class Run:
         self._site = Site(setting, self._agenda)
         self._cluster, self._counts = self._site.cluster, self._site.measures.counts
         self._scheduler = scheduler(self._cluster, Random(seed), self._site.host_ports)
+        self._beside_a_pilot = Stock(self._cluster, Random(seed), self._site.host_ports)
         self._rebalances = rebalances
         self._scheduler_names = {group.blueprint.pod.spec.scheduler_name for group in setting.groups}  # all are ours
         self._controllers = {
@@ -75,7 +76,7 @@ class Run:
 
     def _reasons_for_waiting(self) -> Iterator[tuple[str, str]]:
         for first, *_ in itertools.islice(self._waiting.values(), _MOST_REASONS):
-            counts = self._scheduler.rejections(first.pod, self._now)
+            counts = self._scheduler_of(first).rejections(first.pod, self._now)
             yield first.group.name, ", ".join(f"{count} {reason}" for reason, count in counts.items()) or "no node fits"
 
     def _open(self) -> None:
@@ -117,15 +118,19 @@ class Run:
 
     # The scheduler
 
+    def _scheduler_of(self, replica: Replica) -> Stock:
+        is_left_out = isinstance(self._scheduler, Extended) and not self._setting.comes_through_us(replica.pod)
+        return self._beside_a_pilot if is_left_out else self._scheduler
+
     def _try(self, replica: Replica) -> bool:
-        if placement := self._scheduler.place(replica.pod, self._now):
+        if placement := self._scheduler_of(replica).place(replica.pod, self._now):
             bound = as_bound(replica.pod, self._cluster.nodes.names[placement.row], placement.unit, self._now)
             self._site.admit(replica, bound, self._now)
         return placement is not None
 
     def _submit(self, replica: Replica) -> None:
         self._cluster.advance(self._now)
-        replica.pod = self._scheduler.admitted(replica.pod)
+        replica.pod = self._scheduler_of(replica).admitted(replica.pod)
         if id(replica.blueprint) in self._waiting or not self._try(replica):
             self._cluster.set_pod(as_refused(replica.pod), self._now)
             self._waiting.setdefault(id(replica.blueprint), deque()).append(replica)

@@ -8,7 +8,7 @@ import numpy as np
 from extender.tools.simulate.model.measures import OF_READINGS, Measures, Result
 from extender.tools.simulate.scenario.setting import Setting
 
-_OF_PODS = "podsWithoutIp", "podsPendingAtEnd", "nodeHours", "podsPerUnitAtEnd"
+_OF_PODS = "podsWithoutIp", "podsPendingAtEnd", "nodeHours", "costPerMonth", "podsPerUnitAtEnd"
 _OF_REPLICAS = "worstNodePercent", "worstZonePercent"
 
 
@@ -18,7 +18,7 @@ def measure_today(setting: Setting) -> Result | None:
     if not (snapshot.nodes and (snapshot.on_node or snapshot.readings)):
         return None
     cluster = setting.new_cluster()
-    measures = Measures(setting, cluster)
+    measures = Measures(setting, cluster, bills_every_node=True)
     for column, name in enumerate(setting.nodes):
         for _, original in snapshot.on_node.get(name, ()):
             cluster.set_pod(pod := msgspec.structs.replace(original), setting.start)

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from extender.state import RESOURCES
 from extender.tools.simulate.compare import Comparison
 from extender.tools.simulate.report import plots
+from extender.tools.simulate.report.money import savings_sheet, shares_sheet
 from extender.tools.simulate.report.rounding import plain
 from extender.tools.simulate.report.table import WORSE, legend
 
@@ -26,6 +27,20 @@ def _as_url(figure: Figure) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
 
 
+def _money(comparison: Comparison) -> dict[str, object]:
+    if (savings := comparison.savings) is None:
+        return {}
+    owners, is_measured = (
+        (("Namespace", savings.namespaces), ("Workload", savings.workloads)),
+        comparison.setting.tells_heat,
+    )
+    return {
+        "headline": str(savings.today),
+        "savings": savings_sheet(savings),
+        "shares": [shares_sheet(title, shares, savings, is_measured) for title, shares in owners],
+    }
+
+
 def as_html(comparison: Comparison) -> str:
     policies = sorted(comparison.setting.new_cluster().policies.valid.items())
     rows, scenario = list(comparison.rows()), comparison.setting.scenario
@@ -34,6 +49,7 @@ def as_html(comparison: Comparison) -> str:
     return pages.get_template("page.html").render(
         summary=comparison.as_json(),
         rows=rows,
+        **_money(comparison),
         legend=legend(rows),
         worse=WORSE,
         hours=plain(scenario.duration / 3600, 2),

@@ -6,9 +6,10 @@ import msgspec
 
 from extender.scheduling import is_rejected_by_us
 from extender.state import DEFAULT_SCHEDULER, Cluster, Pod
+from extender.tools.manifests import Found
 from extender.tools.simulate.model import plugins
 from extender.tools.simulate.scenario.history import tie_of
-from extender.tools.simulate.scenario.snapshot import Found, Snapshot
+from extender.tools.simulate.scenario.snapshot import Snapshot
 
 IS_GATED = "they have scheduling gates"
 HAS_ONE_NODE = "they can run on one node only, and do not run there today"

@@ -5,8 +5,9 @@ import numpy as np
 from extender.kube import objects
 from extender.scheduling import fit
 from extender.state import Cluster, Pod
+from extender.tools.manifests import Found
 from extender.tools.simulate.scenario.scenario import Readings
-from extender.tools.simulate.scenario.snapshot import Found, Snapshot
+from extender.tools.simulate.scenario.snapshot import Snapshot
 
 HAS_A_VOLUME = "their volumes may be tied to a node or a zone"
 HAS_A_CLAIM = "their resource claims may be tied to some nodes"

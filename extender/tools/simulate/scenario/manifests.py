@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from extender.features.cache.datasets import WORKER_PREFIX
+from extender.features.prices.prices import PRICE_ANNOTATION
 from extender.features.registry import Config
 from extender.kube.resources import POLICIES
 from extender.state import VIRTUAL_TAINT, ZONE_LABEL
@@ -15,9 +16,10 @@ from extender.tools.simulate.scenario.scenario import Dataset, Pool, Workload
 POOL_LABEL = "pool"
 
 
-def nodes_of(pool: Pool, origin: str, config: Config) -> Iterator[Manifest]:
+def nodes_of(pool: Pool, origin: str, config: Config, *, is_priced: bool) -> Iterator[Manifest]:
     size = {"cpu": pool.cpu, "memory": pool.memory, "pods": str(pool.max_pods)} | pool.extra
     annotations = {} if pool.ips is None else {config.ip.capacity_annotation: str(pool.ips)}
+    annotations |= {PRICE_ANNOTATION: str(pool.price)} if is_priced else {}
     usual = [msgspec.to_builtins(VIRTUAL_TAINT)] * pool.virtual
     taints = usual if pool.taints is None else [taint.model_dump() for taint in pool.taints]
     for index, name in enumerate(pool.node_names):

@@ -74,6 +74,8 @@ def _on_usage(setting: Setting) -> Iterator[str]:
 
 def _on_the_replay(setting: Setting) -> Iterator[str]:
     history, config = setting.history, setting.config
+    if setting.pilot:
+        yield f"In the extender's columns, stock scheduling places the pods outside {', '.join(setting.pilot)}."
     for reason, count in Counter(setting.staying.values()).items():
         yield f"Left where they are in every column, as {reason}: {counted(count, 'pod')}."
     for reason, count in Counter(setting.held.values()).items():

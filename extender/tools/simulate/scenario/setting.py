@@ -11,19 +11,31 @@ from extender.features.autoscaling.autoscalers import Autoscalers, Running
 from extender.features.autoscaling.marks import IP_TAINT
 from extender.features.ips.events import NO_IP_ANNOTATION
 from extender.features.ips.limits import IpLimits
+from extender.features.prices.bill import money
+from extender.features.prices.prices import Prices
 from extender.features.registry import Config, new_cluster
 from extender.kube import objects, resources
+from extender.moves.config import MovesConfig, Namespaces
 from extender.state import Cluster, Pod, Workload, reduce_pod
 from extender.state.nodes.nodes import EMPTYING_TAINT
 from extender.state.units.policies import parse_policy
 from extender.tools import templates
-from extender.tools.manifests import Manifest, load_objects, unused_kinds
+from extender.tools.manifests import (
+    Found,
+    Manifest,
+    in_currency_of,
+    live_pods,
+    load_objects,
+    origin_of,
+    read_each,
+    unused_kinds,
+)
 from extender.tools.simulate.scenario import manifests as short
 from extender.tools.simulate.scenario.held import held_pods
 from extender.tools.simulate.scenario.history import History, reason_to_stay
 from extender.tools.simulate.scenario.ip_supply import supplies_in
 from extender.tools.simulate.scenario.scenario import MAX_NAME_LENGTH, MAX_PODS, Behaviour, Scenario, SomeNodes
-from extender.tools.simulate.scenario.snapshot import Found, Snapshot, live_pods
+from extender.tools.simulate.scenario.snapshot import Snapshot
 from extender.tools.simulate.scenario.usage import Curves, Profiler, UsageProfile
 
 _EARLIEST_START = 1e9
@@ -64,14 +76,19 @@ class Group:
 
 
 class Setting:
-    def __init__(self, scenario: Scenario, file: Path, config: Config, manifests: list[Manifest]) -> None:
-        for_real = config.rebalance.model_copy(update={"dry_run": False})  # a simulation is a dry run already
-        self.scenario, self.config, self._file = scenario, config.model_copy(update={"rebalance": for_real}), file
+    def __init__(
+        self, scenario: Scenario, file: Path, config: Config, manifests: list[Manifest], pilot: tuple[str, ...] = ()
+    ) -> None:
+        """With a `pilot`, only the pods of those namespaces come through us."""
+        scope = Namespaces(include=pilot) if pilot else config.rebalance.namespaces
+        for_real = config.changed(MovesConfig, dry_run=False, namespaces=scope)  # a simulation is a dry run already
+        self.scenario, self.config, self._file = scenario, in_currency_of(manifests, for_real), file
+        self.manifests, self.pilot = manifests, pilot
         self.curves = Curves(file.parent)
         self.groups: list[Group] = []
         self.named: dict[str, list[Group]] = {}  # by name, and by namespace/name
         self.nodes: dict[str, objects.Node] = {}
-        self.prices = {name: pool.price for pool in scenario.pools for name in pool.node_names}
+        self.states_prices = any(pool.price for pool in scenario.pools)  # a pool with none is then free
         self.autoscaled = {name for pool in scenario.pools if pool.is_autoscaled for name in pool.node_names}
         self._profiler = self._profiler_for(Behaviour(), str(file))
         self._read_nodes(manifests)
@@ -85,6 +102,7 @@ class Setting:
         cluster = self.new_cluster()
         self.other_kinds = unused_kinds(cluster, manifests)
         self.virtual = cluster.nodes.named(cluster.nodes.virtual)
+        self.estimates_prices = bool(cluster[Prices].is_estimate.any())
         self.snapshot = Snapshot(manifests, pods, cluster)
         self.ip_supplies = supplies_in(self.snapshot, cluster) if self.reschedules else {}
         self.held = held_pods(self.snapshot, self.new_cluster, self.opening, reschedules=self.reschedules)
@@ -118,8 +136,24 @@ class Setting:
         """Whether pods change nodes with no more than a share of their old node's reading."""
         return bool(self.reschedules and self.snapshot.loads and not self.snapshot.measured)
 
-    def new_cluster(self) -> Cluster:
-        cluster = new_cluster(self.config)
+    @property
+    def title(self) -> str:
+        """The cluster and the date, as far as the files tell."""
+        if origin := origin_of(self.manifests):
+            taken = origin.metadata.creation_timestamp
+            return origin.metadata.name + (f", {taken:%Y-%m-%d %H:%M} UTC" if taken else "")
+        readings = read_each(self.manifests, resources.NODE_METRICS, objects.NodeMetrics)
+        latest = max((objects.epoch(one.timestamp) for one in readings), default=0)
+        return self._file.name + f", {objects.timestamp(latest)[:10]}" * bool(latest)
+
+    def comes_through_us(self, pod: Pod) -> bool:
+        return not self.pilot or pod.namespace in self.pilot
+
+    def money(self, amount: float) -> str:
+        return money(amount, self.config.prices.currency, self.estimates_prices)
+
+    def new_cluster(self, config: Config | None = None) -> Cluster:
+        cluster = new_cluster(config or self.config)
         for node in self.nodes.values():
             cluster.set_node(node, self.opening)
         load_objects(cluster, self._fixtures, self.opening)
@@ -142,7 +176,7 @@ class Setting:
         for index, pool in enumerate(self.scenario.pools):
             if any(other.name == pool.name for other in self.scenario.pools[:index]):
                 raise self._error(f"pools[{index}].name", f"{pool.name!r:.60} is used twice")
-            found += short.nodes_of(pool, f"{self._file}: pools[{index}]", self.config)
+            found += short.nodes_of(pool, f"{self._file}: pools[{index}]", self.config, is_priced=self.states_prices)
         load_objects(new_cluster(self.config), found, 0)  # so that a fault is blamed on its file
         self.nodes = {node.metadata.name: node for node in (manifest.read_as(objects.Node) for manifest in found)}
         for node in self.nodes.values():  # each run decides that for itself
@@ -246,6 +280,8 @@ class Setting:
         return moving
 
     def _check(self) -> None:
+        if unknown := sorted(set(self.pilot) - {one.blueprint.pod.namespace for one in self.groups}):
+            raise InputError(f"--namespace: there is no pod or workload in {unknown[0]!r:.80}")
         scenario, pvcs = self.scenario, self.new_cluster().pvcs.orders
         for index, workload in enumerate(scenario.workloads):
             if unknown := [name for name in workload.datasets if f"{workload.namespace}/{name}" not in pvcs]:

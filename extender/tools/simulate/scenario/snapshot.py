@@ -1,7 +1,6 @@
 """What cluster files say of the present: the pods, where they are, and what they and their nodes use."""
 
 from collections import defaultdict
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +9,8 @@ from extender.features.ips.columns import NodeIps
 from extender.features.ips.events import NO_IP_ANNOTATION
 from extender.features.load.config import LoadConfig
 from extender.kube import objects, resources
-from extender.state import STAND_IN, Cluster, Load, Pod, Workload, load_of_pod, reduce_pod
-from extender.tools.manifests import Manifest, readings_in
-
-
-class Found(NamedTuple):
-    source: objects.Pod
-    pod: Pod
+from extender.state import Cluster, Load, Pod, Workload, load_of_pod
+from extender.tools.manifests import Found, Manifest, readings_in
 
 
 class Snapshot:
@@ -32,13 +26,13 @@ class Snapshot:
         readings = readings_in(manifests, 0, cluster.config[LoadConfig])
         self.readings = {one.node: (one.cpu, one.memory) for one in readings if one.node in cluster.nodes.row_of}
         self.measured = _pod_readings(manifests, [found.pod for found in self.pods])
-        self._means = self._workload_means()
+        self.means = self._workload_means()
         self.loads: dict[Pod, Load] = {}  # for each pod of which the files give any idea
         self.own_loads: dict[str, Load] = {}  # by node: the part of its reading that is no pod's
         for name in self.readings:
             self._divide(name)
         for _, pod in self.pods:
-            if pod not in self.loads and (load := self.measured.get(pod) or self._means.get(pod.workload)):
+            if pod not in self.loads and (load := self.measured.get(pod) or self.means.get(pod.workload)):
                 self.loads[pod] = load
 
     def running_on(self, name: str) -> list[Pod]:
@@ -63,7 +57,7 @@ class Snapshot:
         """The parts add up to the node's reading, although pods are read at other moments than their node."""
         rest, pods = np.array(self.readings[name], np.float64), self.running_on(name)
         measured = {pod: self.measured[pod] for pod in pods if pod in self.measured}
-        guessed = {pod: self._means.get(pod.workload, pod.resources.assumed) for pod in pods if pod not in measured}
+        guessed = {pod: self.means.get(pod.workload, pod.resources.assumed) for pod in pods if pod not in measured}
         for loads in filter(None, (measured, guessed)):
             total = np.sum(list(loads.values()), axis=0)
             # With no pod's reading in the files, nothing tells the pods' part from the node's own.
@@ -76,18 +70,6 @@ class Snapshot:
 
 def _as_load(pair: Floats) -> Load:
     return float(pair[0]), float(pair[1])
-
-
-def live_pods(manifests: list[Manifest]) -> list[Found]:
-    """The oldest first."""
-    pods: dict[str, Found] = {}
-    for manifest in manifests:
-        if manifest.is_a(resources.PODS):
-            with manifest.blamed():
-                source = manifest.read_as(objects.Pod)
-                pods[source.uid] = Found(source, reduce_pod(source))
-    live = (one for one in pods.values() if not (one.pod.finished or one.pod.terminating or STAND_IN in one.pod.labels))
-    return sorted(live, key=lambda one: (one.pod.created, one.pod.key))
 
 
 def _pod_readings(manifests: list[Manifest], pods: list[Pod]) -> dict[Pod, Load]:

@@ -3,96 +3,35 @@
 import csv
 import gzip
 import math
-import re
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
-from extender.base.documents import MAX_FILE_BYTES, reading
+from extender.base.documents import reading
 from extender.base.jit import Floats
+from extender.base.tables import GAPS, Lines, header_in, number_in
 
 COLUMNS = ("trace", "minute", "cpu_percent", "memory_percent")
 MAX_POINTS = 10_000_000  # traces × distinct minutes
 
-_MAX_ROW_BYTES = 2**17
-_MAX_LINES = 2 * MAX_POINTS  # some programs end each row twice
-_MOST_TITLE_LINES = 20
-_GAPS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 _TOTALS = {"total", "totals", "grand total", "subtotal", "sum", "average"}
-_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 _Points = dict[str, dict[float, tuple[float | None, float | None]]]  # None is a gap
 
 
-class _Lines(Iterator[str]):
-    """Of a file that may be packed, or a pipe, so the limits count what comes out."""
-
-    def __init__(self, file: IO[str]) -> None:
-        self._file, self._size = file, 0
-        self.number = self.row_size = 0  # a row may have many lines, so only its reader knows where it ends
-
-    def __next__(self) -> str:
-        if not (line := self._file.readline(_MAX_ROW_BYTES + 1)):
-            raise StopIteration
-        self.number, self._size, self.row_size = self.number + 1, self._size + len(line), self.row_size + len(line)
-        if self.row_size > _MAX_ROW_BYTES:
-            raise ValueError(f"line {self.number}: the row is longer than the limit of {_MAX_ROW_BYTES // 2**10} KiB")
-        if self._size > MAX_FILE_BYTES or self.number > _MAX_LINES:
-            raise ValueError(f"larger than the limit of {MAX_FILE_BYTES // 2**20} MiB or {_MAX_LINES:,} lines")
-        return line
-
-    def rows(self, delimiter: str) -> Iterator[list[str]]:
-        """Those that are not blank."""
-        for row in csv.reader(self, delimiter=delimiter, skipinitialspace=True):
-            self.row_size = 0
-            if "".join(row).strip():
-                yield row
-
-
-def _column(title: str) -> str:
-    """`CPU (%)`, `cpu percent` and `cpuPercent` are all one."""
-    return re.sub(r"[\W_]", "", title.lower().replace("%", "percent"))
-
-
-def _header(lines: Iterator[str]) -> tuple[str, list[str]]:
-    """Its delimiter and its titles. The lines above it are dropped."""
-    wanted, nearest = {_column(name): name for name in COLUMNS}, list(COLUMNS)
-    for number, line in enumerate(islice(lines, _MOST_TITLE_LINES + 1), 1):
-        for delimiter in ",;\t|":
-            titles = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            header = [wanted.get(_column(title), "") for title in titles]
-            if not (missing := [name for name in COLUMNS if name not in header]):
-                if repeated := [name for name in COLUMNS if header.count(name) > 1]:
-                    raise ValueError(f"line {number}: the column {repeated[0]} appears twice")
-                return delimiter, header
-            nearest = min(nearest, missing, key=len)
-    raise ValueError(f"expected a header with the columns {', '.join(COLUMNS)}; found no {', '.join(nearest)}")
-
-
 def _number(text: str, column: str, delimiter: str) -> float:
-    plain = text.removesuffix("%").strip()
     # Where semicolons are the custom, so are decimal commas, and either mark may group thousands of minutes.
-    may_be_grouped = column == "minute" if delimiter == ";" else "," in plain
-    if may_be_grouped and _GROUPED.fullmatch(plain):
-        whole, fraction = plain[:-4], plain[-3:]
-        raise ValueError(f"{column}: {text!r} is ambiguous; write {whole}{fraction} or {whole}.{fraction}0")
-    with suppress(ValueError):
-        if 0 <= (value := float(plain.replace(",", "."))) < math.inf:
-            return value
-    raise ValueError(f"{column}: expected a number from 0 up, such as 12.5, got {text!r:.40}")
+    may_be_grouped = column == "minute" if delimiter == ";" else "," in text
+    return number_in(text.removesuffix("%").strip(), column, may_be_grouped=may_be_grouped)
 
 
 def _reading(text: str, column: str, delimiter: str) -> float | None:
-    return None if text.lower() in _GAPS else _number(text, column, delimiter)
+    return None if text.lower() in GAPS else _number(text, column, delimiter)
 
 
-def _points(lines: _Lines) -> _Points:
-    delimiter, header = _header(lines)
+def _points(lines: Lines) -> _Points:
+    delimiter, header = header_in(lines, {name: name for name in COLUMNS}, COLUMNS)
     places = [header.index(column) for column in COLUMNS]
     points: _Points = {}
     for count, row in enumerate(lines.rows(delimiter)):
@@ -148,6 +87,6 @@ def read_traces(path: Path) -> Traces:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     with reading(path), opener(path, "rt", encoding="utf-8-sig", newline="") as file:
         try:
-            return Traces(_points(_Lines(file)))
+            return Traces(_points(Lines(file)))
         except (EOFError, zlib.error, csv.Error) as error:
             raise ValueError(error) from None

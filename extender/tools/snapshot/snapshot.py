@@ -21,16 +21,25 @@ from extender.features.ips.handlers import failure_reports_handler
 from extender.features.ips.limits import IpLimits
 from extender.features.load.sources.node_usage import LoadPoller
 from extender.features.load.thresholds import THRESHOLDS_ANNOTATION
+from extender.features.prices.opencost import OpenCostPoller
+from extender.features.prices.prices import Prices
+from extender.features.recommend.reading import readable
 from extender.features.registry import Config, new_cluster
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, connect
+from extender.kube.deployments import Deployment
 from extender.kube.quantity import Quantity
-from extender.kube.resources import NODE_METRICS, POD_METRICS, SERVICES, Resource
+from extender.kube.resources import DEPLOYMENTS, NODE_METRICS, POD_METRICS, SERVICES, VOLUMES
 from extender.moves.opt_outs import OPT_OUT_KEYS
 from extender.runtime.handler import EventHandler
-from extender.state import Cluster, load_of_pod
+from extender.runtime.prometheus import PrometheusError
+from extender.state import Cluster, Workload, load_of_pod
+from extender.state.budgets import Budget
 from extender.state.nodes import nodes, spot
 from extender.state.pods import pods
+from extender.tools.manifests import manifest_of
+from extender.tools.origin import NO_SURGE, ORIGIN, Origin
+from extender.tools.recommend.sources import recommendations_of
 
 log = logging.getLogger(__name__)
 
@@ -79,15 +88,13 @@ def _trimmed(item: objects.Object, annotations: Collection[str], conditions: Col
             item.status.addresses = ()
     elif isinstance(item, objects.Dataset):  # a storage URL may carry credentials
         item.spec.mounts = tuple(one for one in item.spec.mounts if one.mount_point.startswith(REFERENCE_SCHEME))
+    elif isinstance(item, Budget):
+        item.status.disrupted_pods = {}
     elif isinstance(item, objects.ResourcePolicy):
         status = item.status if isinstance(item.status, dict) else {}
         kept = {key: status[key] for key in ("lastValidSpec", "observedGeneration") if key in status}
         item.status = kept if "lastValidSpec" in kept else None
     return item
-
-
-def _manifest(resource: Resource, item: objects.Object) -> dict[str, Any]:
-    return {"apiVersion": resource.api_version, "kind": resource.kind, **msgspec.json.decode(msgspec.json.encode(item))}
 
 
 async def _listed(client: Client, cluster: Cluster, handler: EventHandler[Any]) -> list[msgspec.Raw]:
@@ -126,7 +133,7 @@ async def _pod_usage(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
                 read_at = objects.epoch(item.timestamp, now)
                 if read_at >= created.get(item.key, math.inf) and read_at > cluster.usage.fresh_after(now):
                     item.metadata = objects.Metadata(item.metadata.name, item.namespace)
-                    found.append(_manifest(POD_METRICS, item))
+                    found.append(manifest_of(POD_METRICS, item))
     except ApiError as error:
         if error.status != 404:
             log.warning("the pods' usage is left out: %s", error)
@@ -141,6 +148,35 @@ def _keep_images(status: dict[str, Any], in_use: set[str]) -> None:
     )
     if kept := [one for one in listed if one["names"]]:
         status["images"] = kept
+
+
+async def _unable_to_surge(client: Client) -> set[Workload]:
+    try:
+        found = readable(client, DEPLOYMENTS.at(), Deployment)
+        return {Workload(one.namespace, "Deployment", one.metadata.name) async for one in found if not one.max_surge}
+    except ApiError as error:
+        log.warning("every Deployment is taken to allow a surge: %s", error)
+        return set()
+
+
+async def _volumes(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
+    """Of each, only where it can be used."""
+    claimed, found = set(cluster.pvcs.volume_names.values()), []
+    try:
+        async for one in readable(client, VOLUMES.at(), objects.PersistentVolume):
+            one.metadata = objects.Metadata(one.metadata.name, labels=one.metadata.labels)
+            found += [manifest_of(VOLUMES, one)] * (one.metadata.name in claimed)
+    except ApiError as error:
+        log.warning("a pod with a volume is taken to be tied to its node: %s", error)
+    return found
+
+
+async def _sizing(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
+    try:
+        return await recommendations_of(client, cluster, ())
+    except (ApiError, PrometheusError) as error:
+        log.warning("the recommendations are left out: %s", error)
+        return []
 
 
 async def snapshot(kubeconfig: Path | None, config: Config, context: str | None = None) -> dict[str, Any]:
@@ -170,24 +206,33 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
                     continue
                 if handler.is_saved and (not isinstance(item, objects.Pod) or item.uid in cluster.pods):
                     lacks_ip = _lacks_ip(item)  # before it is trimmed away
-                    manifests.append(_manifest(handler.resource, _trimmed(item, annotations, conditions)))
+                    manifests.append(manifest_of(handler.resource, _trimmed(item, annotations, conditions)))
                     images.update(item.spec.images if isinstance(item, objects.Pod) else ())
                     if lacks_ip:
                         without_ip[item.metadata.uid] = manifests[-1]["metadata"]
             for policy in cluster.policies.valid.values():  # units recognise their pods by these
                 annotations.update(key for unit in policy.spec.units for key in unit.pod_annotations)
         await LoadPoller(client, cluster).poll()
-        pod_usage = await _pod_usage(client, cluster)
+        if config.load.prometheus.url:
+            await OpenCostPoller(cluster).poll()
+        pod_usage, unable_to_surge = await _pod_usage(client, cluster), await _unable_to_surge(client)
+        sizing, volumes = await _sizing(client, cluster), await _volumes(client, cluster)
+    taken = objects.Metadata(client.cluster_name, creation_timestamp=datetime.now(UTC).replace(microsecond=0))
+    manifests.append(manifest_of(ORIGIN, Origin(taken, config.prices.currency)))
+    for metadata in (one["metadata"] for one in manifests if one["kind"] == "Pod"):
+        if (pod := cluster.pods.get(metadata.get("uid"))) and pod.workload in unable_to_surge:
+            metadata.setdefault("annotations", {})[NO_SURGE] = "true"
     for uid in without_ip.keys() & ip_events.failures.keys():
         without_ip[uid].setdefault("annotations", {})[NO_IP_ANNOTATION] = "true"
     cluster.advance(time.time())
-    manifests.append(_manifest(FINDING, Finding.of(cluster)))
+    manifests.append(manifest_of(FINDING, Finding.of(cluster)))
     for node in (one for one in manifests if one["kind"] == "Node"):
         _keep_images(node.get("status", {}), images)
         metadata = node["metadata"]
-        if noted := cluster[IpLimits].annotations_for(metadata["name"]):
+        name = metadata["name"]
+        if noted := cluster[IpLimits].annotations_for(name) | cluster[Prices].annotations_for(name):
             metadata.setdefault("annotations", {}).update(noted)
-    return {"apiVersion": "v1", "kind": "List", "items": manifests + _readings(cluster) + pod_usage}
+    return {"apiVersion": "v1", "kind": "List", "items": manifests + _readings(cluster) + pod_usage + sizing + volumes}
 
 
 def _readings(cluster: Cluster) -> list[dict[str, Any]]:
@@ -199,5 +244,5 @@ def _readings(cluster: Cluster) -> list[dict[str, Any]]:
             cpu, memory = usage.latest[row]
             end, window = datetime.fromtimestamp(read_at, UTC), f"{read_at - usage.covered_from(row):.0f}s"
             used: dict[str, Quantity] = {"cpu": f"{cpu:.0f}m", "memory": f"{memory:.0f}"}
-            found.append(_manifest(NODE_METRICS, objects.NodeMetrics(objects.Metadata(name), end, window, used)))
+            found.append(manifest_of(NODE_METRICS, objects.NodeMetrics(objects.Metadata(name), end, window, used)))
     return found

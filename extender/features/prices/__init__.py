@@ -1,0 +1,1 @@
+"""What each node costs, and how much of that is idle."""

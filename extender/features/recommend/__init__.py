@@ -1,0 +1,1 @@
+"""Learns what each workload uses, and recommends its requests. It only advises."""

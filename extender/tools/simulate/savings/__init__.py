@@ -1,0 +1,1 @@
+"""What a snapshot's cluster costs, and what each of our features would save on it."""

@@ -1,0 +1,1 @@
+"""A live cluster, saved as a file."""
