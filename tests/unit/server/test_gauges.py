@@ -62,4 +62,4 @@ def test_other_work_goes_on_during_a_scrape_and_may_remove_nodes(monkeypatch):
         return await scrape
 
     found = samples(asyncio.run(scrape_while_a_node_goes()))
-    assert {key[1] for key in found if key[0].startswith("extender_node")} == {f"a-{n}" for n in range(9)}
+    assert {key[1] for key in found if key[0] == "extender_node_ip_limit"} == {f"a-{n}" for n in range(9)}

@@ -87,7 +87,7 @@ def _lines(setting: Setting, today: Sandbox, targets: Targets) -> Iterator[Line]
     yield tried("packing", "Packing", "load.strategy: pack", packing, [roll_out], "")
     how = "rebalance.consolidate.enabled too"
     yield tried("consolidation", "Packing and consolidation", how, packing, emptying, no_readings)
-    yield tried("spot", "The spot policy", "deploy/examples/cluster-on-spot.yaml", own, spot, no_spot)
+    yield tried("spot", "The spot policy", "The example cluster-on-spot.yaml", own, spot, no_spot)
     yield tried("rightSizing", "Right-sizing", "extender recommend", own, sizing, no_readings)
     every: Steps = [*sizing, *spot[:1], *(emptying or [roll_out])]
     yield tried("all", "All together", "All of the above", packing, every, "")
