@@ -416,9 +416,12 @@ def recommend(
     elif as_csv:
         sys.stdout.buffer.write(output.as_csv(listing).encode())
     elif patch == "kubectl":
-        print(patches.for_kubectl(patches.patches_for(listing, manifests), Shell(kubeconfig, context)), end="")
+        print(
+            patches.for_kubectl(patches.patches_for(listing, manifests, namespaces or ()), Shell(kubeconfig, context)),
+            end="",
+        )
     elif patch:
-        print(patches.for_kustomize(patches.patches_for(listing, manifests), manifests), end="")
+        print(patches.for_kustomize(patches.patches_for(listing, manifests, namespaces or ()), manifests), end="")
     else:
         output.print_listing(listing)
 

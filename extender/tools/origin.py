@@ -15,6 +15,7 @@ class Origin(objects.Object):
     """It is named after the cluster, and was created when the snapshot was taken."""
 
     currency: str = DOLLARS  # of the nodes' prices
+    lacks_hpas: bool = False  # as they could not be read
 
 
 def deployment_like(pod: Pod, source: objects.Pod) -> Deployment | None:

@@ -1,8 +1,9 @@
 """What each node costs an hour, from the most exact source that knows it."""
 
 import math
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +18,20 @@ INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 HOURS_A_MONTH = 730
 DEFAULT_RATES = 0.031611, 0.004237, 0.95  # OpenCost's, in dollars: a core, a GiB and a GPU
 DEFAULT_SPOT_DISCOUNT = 60  # the least that Google states. More is usual, but a saving should not be overstated.
+_GPU_LABELS = "nvidia.com/gpu.count", "cloud.google.com/gke-max-shared-clients-per-gpu"
 _UNITS = 1000, 2**30, 1
+
+
+def _count(label: str) -> int:
+    return int(label) if label.isdecimal() and len(label) < 4 else 0
+
+
+def is_gpu(resource: str) -> bool:
+    return resource.endswith("/gpu")
+
+
+def gpus_in(columns: Mapping[str, Floats], rows: int | slice = slice(None)) -> Any:
+    return sum(column[rows] for name, column in columns.items() if is_gpu(name))
 
 
 class Quote(NamedTuple):
@@ -61,11 +75,11 @@ class Prices:
             self.of_nodes[row], self.is_estimate[row] = self._quote(row)
             self.by_size[row] = np.dot(self._rates, (*self._nodes.size[row], self._gpus(row)))
 
-    def _gpus(self, row: int) -> int:
-        """Not the shares into which a device plugin may cut them."""
-        whole = self._nodes.details[row].labels.get("nvidia.com/gpu.count", "")
-        listed = (column[row] for name, column in self._nodes.allocatable.items() if name.endswith("/gpu"))
-        return int(whole) if whole.isdecimal() and len(whole) < 4 else int(sum(listed))
+    def _gpus(self, row: int) -> float:
+        """Whole ones, and not the shares into which a device plugin may cut them."""
+        labels, listed = self._nodes.details[row].labels, gpus_in(self._nodes.allocatable, row)
+        whole, shares = (_count(labels.get(key, "")) for key in _GPU_LABELS)
+        return whole or listed / (shares or 1)
 
     def _instance_type(self, row: int) -> str:
         return self._nodes.details[row].labels.get(INSTANCE_TYPE, "").lower()
@@ -107,11 +121,20 @@ class Prices:
         scale = np.divide(self.of_nodes[rows], by_size, out=np.zeros_like(by_size), where=by_size > 0)
         return np.outer(np.where(self._nodes.virtual[rows], 1, scale), self._rates[:2])
 
+    def gpu_rates(self) -> Floats:
+        """By row, an hour of each GPU that the node lists: the part of its price that is not for CPU or memory."""
+        rest = np.maximum(self.of_nodes - (self.rates() * self._nodes.size).sum(axis=1), 0)
+        rates: Floats = rest / np.maximum(gpus_in(self._nodes.allocatable), 1)
+        return rates
+
     def idle(self, used: FloatTable, is_read: Mask) -> Floats:
-        """By row, an hour of the CPU and memory that nothing uses; or without a reading, that nothing requests."""
+        """By row, an hour of what nothing uses; for GPUs, or without a reading, of what nothing requests."""
         nodes = self._nodes
         free = np.maximum(nodes.size - np.where(is_read[:, None], used, self._requested()), 0)
-        idle: Floats = (free * self.rates()).sum(axis=1) * (nodes.present & ~nodes.virtual)
+        free_gpus = np.maximum(gpus_in(nodes.allocatable) - gpus_in(nodes.requested), 0)
+        idle: Floats = ((free * self.rates()).sum(axis=1) + free_gpus * self.gpu_rates()) * (
+            nodes.present & ~nodes.virtual
+        )
         return idle
 
     def annotations_for(self, name: str) -> dict[str, str]:

@@ -109,10 +109,11 @@ class Recommending:
             async for workload, ours in in_slices(list(self._profiled.items())):
                 now, replicas = time.time(), len(self._cluster.replicas.get(workload, ()))
                 is_stale = ours.measured_at < now - _ASK_AGAIN_AFTER
-                if replicas and workload not in self._asked and (is_stale or ours.seconds < self._config.min_history):
+                is_short = ours.seconds < self._config.min_history
+                if replicas and workload not in self._asked and (is_stale or is_short):
                     self._asked[workload] = True
-                    past = await read_past(prometheus, workload, replicas, now)
-                    if past.seconds > ours.seconds or (is_stale and past.seconds >= self._config.min_history):
+                    past = await read_past(prometheus, Profiled(workload) if is_short else ours, replicas, now)
+                    if past.seconds > ours.seconds:
                         ours.take_over(past)
                     if time.time() > deadline:
                         return

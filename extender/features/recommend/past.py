@@ -39,15 +39,16 @@ async def _by_time(found: list[Series], scale: float) -> dict[str, dict[float, l
     return points
 
 
-async def read_past(prometheus: Prometheus, workload: Workload, replicas: int, now: float) -> Profiled:
+async def read_past(prometheus: Prometheus, profiled: Profiled, replicas: int, now: float) -> Profiled:
+    """Adds what came after its last reading."""
+    workload = profiled.workload
     step = _STEP * min(math.ceil(max(replicas, 1) / _REPLICAS_A_STEP), 24)
     pods = f'namespace={json.dumps(workload.namespace)},pod=~{json.dumps(pod_names(workload))},container!~"POD|"'
-    span = now - DAYS_KEPT * DAY + step, now, step
+    span = min(max(now - DAYS_KEPT * DAY, profiled.measured_at) + step, now), now, step
     cpu_query = f"max by (pod, container) (rate(container_cpu_usage_seconds_total{{{pods}}}[5m]))"
     memory_query = f"max by (container) (max_over_time(container_memory_working_set_bytes{{{pods}}}[{step}s]))"
     cpu = await _by_time(await prometheus.over(*span, cpu_query), 1000)
     memory = await _by_time(await prometheus.over(*span, memory_query), 1)
-    profiled = Profiled(workload)
     for container in sorted(cpu.keys() & memory.keys(), key=lambda name: max(memory[name], default=0)):
         history = profiled.history_of(container)
         async for at, (peak, *_) in in_slices(sorted(memory[container].items())):

@@ -74,7 +74,7 @@ class Profiled:
     def note_oom_kills(self, pod: Pod) -> None:
         for kill in pod.oom_kills:
             if kill.container in self.histories:
-                self.histories[kill.container].record_oom(kill.at, kill.allowed)
+                self.histories[kill.container].record_oom(kill.at, kill.request, kill.limit)
 
     def checkpoint(self) -> str:
         stored = _Stored(1, {name: one.checkpoint() for name, one in self.histories.items()})

@@ -66,7 +66,8 @@ class Peers(NamedTuple):
 class OomKill(NamedTuple):
     container: str
     at: float
-    allowed: int  # its limit of memory, or else its request
+    request: int  # of memory
+    limit: int
 
 
 class Pending(NamedTuple):
@@ -255,8 +256,9 @@ def _oom_kills(pod: objects.Pod) -> Iterator[OomKill]:
         if status.last_state and (end := status.last_state.terminated) and end.reason == "OOMKilled":
             for container in (*pod.spec.init_containers, *(pod.spec.containers or ())):
                 if container.name == status.name:
-                    stated = container.resources.requests | container.resources.limits
-                    yield OomKill(status.name, epoch(end.finished_at), amount("memory", stated.get("memory", 0)))
+                    stated = container.resources.requests, container.resources.limits
+                    request, limit = (amount("memory", one.get("memory", 0)) for one in stated)
+                    yield OomKill(status.name, epoch(end.finished_at), request, limit)
 
 
 def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool = False) -> Pod:

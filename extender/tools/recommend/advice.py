@@ -16,7 +16,7 @@ from extender.features.recommend.recommendation import OOM_KILLED, PROVIDED
 from extender.kube import objects
 from extender.kube.quantity import amounts
 from extender.state import RESOURCES, UNKNOWN, Cluster, Workload
-from extender.tools.manifests import Found, Manifest, live_pods, read_each
+from extender.tools.manifests import Found, Manifest, live_pods, origin_of, read_each
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +28,16 @@ class Sizes(msgspec.Struct, rename="camel"):
     use: int | None
     target: int | None
     is_scaled_on: bool
+    limit: int | None
 
     @property
     def advised(self) -> int:
         """The request that it should have. To an HPA, the request is the yardstick."""
         return self.request if self.is_scaled_on or self.target is None else self.target
+
+    @property
+    def passes_limit(self) -> bool:
+        return self.limit is not None and self.advised > self.limit
 
 
 class Advice(msgspec.Struct, rename="camel"):
@@ -87,6 +92,8 @@ class Targets:
 
     def __init__(self, manifests: list[Manifest]) -> None:
         self._scaled = scaled_by(read_each(manifests, HPAS, Hpa))
+        # Where the HPAs are not known, any workload may have one on CPU.
+        self._doubted = {"cpu"} if (origin := origin_of(manifests)) and origin.lacks_hpas else set()
         self.recommendations: dict[Workload, Recommendation] = {}
         self.of: dict[Workload, dict[str, Target]] = {}  # by container
         for manifest in (one for one in manifests if one.is_a(RECOMMENDATIONS)):
@@ -99,16 +106,15 @@ class Targets:
     def add(self, workload: Workload, one: ContainerRecommendation) -> None:
         """Raises ValueError."""
         scaled_on = {resource for name, resource in self._scaled.get(workload, ()) if name in ("", one.container_name)}
+        scaled_on |= self._doubted
         target = Target(amounts(one.target, "target"), amounts(one.original_target, "originalTarget"), scaled_on)
         self.of.setdefault(workload, {})[one.container_name] = target
 
 
-def _notes(container: objects.Container, sizes: dict[str, Sizes], was_killed: bool) -> Iterator[str]:
-    limits = amounts(container.resources.limits, "limits")
+def _notes(sizes: dict[str, Sizes], was_killed: bool) -> Iterator[str]:
     yield from (f"an HPA scales on {name}, so that request stays" for name, one in sizes.items() if one.is_scaled_on)
-    over = (name for name, one in sizes.items() if one.advised > limits.get(name, one.advised))
-    yield from (f"the {name} limit must rise too" for name in over)
-    if all(0 < one.request == limits.get(name) for name, one in sizes.items()):
+    yield from (f"the {name} limit must rise too" for name, one in sizes.items() if one.passes_limit)
+    if all(0 < one.request == one.limit for one in sizes.values()):
         yield from ["no longer Guaranteed"] * any(one.advised < one.request for one in sizes.values())
     yield from ["allows for an OOM kill"] * was_killed
 
@@ -120,14 +126,20 @@ def _advise(cluster: Cluster, targets: Targets, workload: Workload, replicas: li
     killed = objects.condition(targets.recommendations[workload].status.conditions, OOM_KILLED).message
     for container in lasting(replicas[-1].source.spec):
         if target := targets.of[workload].get(container.name):
-            requests = requests_of(container)
+            requests, limits = requests_of(container), amounts(container.resources.limits, "limits")
             cpu, memory = sizes = [
-                Sizes(requests.get(one, 0), target.use.get(one), target.amounts.get(one), one in target.scaled_on)
+                Sizes(
+                    requests.get(one, 0),
+                    target.use.get(one),
+                    target.amounts.get(one),
+                    one in target.scaled_on,
+                    limits.get(one),
+                )
                 for one in RESOURCES
             ]
             saving = round(float(rates @ [one.request - one.advised for one in sizes]), 2)
             was_killed = container.name in killed.replace(",", " ").split()
-            notes = list(_notes(container, {"cpu": cpu, "memory": memory}, was_killed))
+            notes = list(_notes({"cpu": cpu, "memory": memory}, was_killed))
             is_estimate = bool(prices.is_estimate[rows].any())
             yield Advice(*workload, container.name, len(replicas), cpu, memory, saving, is_estimate, notes)
 

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections import Counter
+from collections.abc import Collection
 
 import msgspec
 import yaml
@@ -11,7 +12,7 @@ from extender.base.escapes import printable
 from extender.features.recommend.objects import WORKLOADS
 from extender.kube import objects
 from extender.kube.objects import Json
-from extender.kube.quantity import amounts, spelled
+from extender.kube.quantity import spelled
 from extender.state import Workload
 from extender.tools.doctor.findings import Shell
 from extender.tools.manifests import Manifest, read_each
@@ -22,38 +23,46 @@ log = logging.getLogger(__name__)
 _WORTH_A_ROLLOUT = 0.1  # of the request
 
 
-def _resources(advice: Advice, container: objects.Container) -> Json:
-    """A request above its limit would be refused, so the limit rises with it."""
-    sizes, limits = {"cpu": advice.cpu, "memory": advice.memory}, amounts(container.resources.limits, "limits")
+def _resources(advice: Advice) -> Json:
+    """A request above its limit would be refused, so the limit rises with it. It may be a LimitRange's."""
     changed = {
-        name: one.advised
-        for name, one in sizes.items()
+        name: one
+        for name, one in (("cpu", advice.cpu), ("memory", advice.memory))
         if one.advised > one.request or one.advised < (1 - _WORTH_A_ROLLOUT) * one.request
     }
-    raised = {name: amount for name, amount in changed.items() if amount > limits.get(name, amount)}
-    parts = ("requests", changed), ("limits", raised)
-    return {key: {name: spelled(name, amount) for name, amount in part.items()} for key, part in parts if part}
+    parts = ("requests", changed), ("limits", {name: one for name, one in changed.items() if one.passes_limit})
+    return {key: {name: spelled(name, one.advised) for name, one in part.items()} for key, part in parts if part}
 
 
-def patches_for(listing: Listing, manifests: list[Manifest]) -> dict[Workload, Json]:
-    """Only for the containers in a template: a patch would add an injected one to it, with no image."""
-    templates = {
-        Workload(one.namespace, kind, one.metadata.name): one.spec.template.spec
+def _objection(advice: Advice, owner: objects.DaemonSet | None, namespaces: Collection[str]) -> str | None:
+    if owner is None or all(one.name != advice.container for one in lasting(owner.spec.template.spec)):
+        return "its template lacks it"  # and a patch would add it, with no image
+    if any(one.controller for one in owner.metadata.owner_references):
+        return "an operator owns the workload, and would undo that"
+    if advice.namespace == "kube-system" and advice.namespace not in namespaces:
+        return "--namespace does not name kube-system"
+    return None
+
+
+def patches_for(listing: Listing, manifests: list[Manifest], namespaces: Collection[str] = ()) -> dict[Workload, Json]:
+    owners = {
+        Workload(one.namespace, kind, one.metadata.name): one
         for kind, resource in WORKLOADS.items()
         for one in read_each(manifests, resource, objects.DaemonSet)
     }
     specs: dict[Workload, dict[str, list[Json]]] = {}
-    for advice in listing.containers:
-        stated = lasting(templates.get(advice.workload, objects.PodSpec()))
-        if (container := next((one for one in stated if one.name == advice.container), None)) is None:
-            log.warning(
-                "%s gets no patch for %s, as its template lacks it", "/".join(advice.workload), advice.container
-            )
-        elif resources := _resources(advice, container):
-            key = "initContainers" if container.is_sidecar else "containers"
-            specs.setdefault(advice.workload, {}).setdefault(key, []).append(
-                {"name": container.name, "resources": resources}
-            )
+    for advice in (one for one in listing.containers if _resources(one)):
+        title = f"{'/'.join(advice.workload)}, container {advice.container}"
+        if why := _objection(advice, owners.get(advice.workload), namespaces):
+            log.warning("%s: no patch, as %s", title, why)
+            continue
+        if advice.notes:
+            log.warning("%s: %s", title, "; ".join(advice.notes))
+        is_sidecar = any(
+            one.name == advice.container for one in owners[advice.workload].spec.template.spec.init_containers
+        )
+        listed = specs.setdefault(advice.workload, {}).setdefault("initContainers" if is_sidecar else "containers", [])
+        listed.append({"name": advice.container, "resources": _resources(advice)})
     return {workload: {"spec": {"template": {"spec": spec}}} for workload, spec in specs.items()}
 
 

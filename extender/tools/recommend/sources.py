@@ -2,16 +2,26 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from extender.features.load.config import LoadConfig
 from extender.features.prices.opencost import OpenCostPoller
 from extender.features.recommend.config import RecommendConfig
-from extender.features.recommend.objects import HPAS, RECOMMENDATIONS, WORKLOADS, Hpa, Recommendation
+from extender.features.recommend.history import DAY
+from extender.features.recommend.objects import (
+    HPAS,
+    RECOMMENDATIONS,
+    WORKLOADS,
+    Hpa,
+    Recommendation,
+    RecommendationStatus,
+)
 from extender.features.recommend.past import read_past
 from extender.features.recommend.reading import readable, scaled_by
+from extender.features.recommend.recommendation import HISTORY_ANNOTATION, PROVIDED, Profiled
 from extender.features.registry import Config, new_cluster
 from extender.kube import objects
 from extender.kube.client import Client, connect, ignoring
@@ -28,7 +38,8 @@ async def _from_the_past(cluster: Cluster, workloads: list[Workload], hpas: list
     async with prometheus_at(cluster.config[LoadConfig].prometheus) as prometheus:
         for start in range(0, len(workloads), _AT_ONCE):
             asked = (
-                read_past(prometheus, one, len(cluster.replicas[one]), now) for one in workloads[start:][:_AT_ONCE]
+                read_past(prometheus, Profiled(one), len(cluster.replicas[one]), now)
+                for one in workloads[start:][:_AT_ONCE]
             )
             for past in await asyncio.gather(*asked):
                 for pod in cluster.replicas[past.workload]:
@@ -39,22 +50,47 @@ async def _from_the_past(cluster: Cluster, workloads: list[Workload], hpas: list
     return found
 
 
-async def recommendations_of(client: Client, cluster: Cluster, namespaces: Collection[str]) -> list[dict[str, Any]]:
-    """With the HPAs. A Prometheus is asked about the workloads with no target. Raises ApiError and PrometheusError."""
-    stored, hpas = dict[Workload, Recommendation](), list[Hpa]()
-    for namespace in namespaces or [""]:
-        hpas += [one async for one in readable(client, HPAS.at(namespace), Hpa)]
-        with ignoring(404):
-            stored |= {
-                one.workload: one async for one in readable(client, RECOMMENDATIONS.at(namespace), Recommendation)
-            }
-    if cluster.config[LoadConfig].prometheus.url:
-        with_targets = {workload for workload, one in stored.items() if one.containers}
-        lacking = sorted(one for one in cluster.replicas.keys() - with_targets if one.kind in WORKLOADS)
-        stored |= {one.workload: one for one in await _from_the_past(cluster, lacking, hpas)}
-    for one in (*hpas, *stored.values()):
-        one.metadata = objects.Metadata(one.metadata.name, one.namespace)
-    return [*(manifest_of(HPAS, one) for one in hpas), *(manifest_of(RECOMMENDATIONS, one) for one in stored.values())]
+def _if_current(one: Recommendation) -> Recommendation:
+    """Ours outlast an uninstall."""
+    with suppress(ValueError, RecursionError):  # another program's
+        (stored := Profiled(one.workload)).restore(one.metadata.annotations.get(HISTORY_ANNOTATION, ""))
+        if 0 < stored.measured_at < time.time() - DAY:
+            said = f"It was last measured at {objects.timestamp(stored.measured_at)}"
+            one.status = RecommendationStatus(conditions=(objects.Condition(PROVIDED, "False", "Outdated", said),))
+    return one
+
+
+class Sizing:
+    """What is known of the right requests, source by source. Each read raises ApiError or PrometheusError."""
+
+    def __init__(self, client: Client, cluster: Cluster, namespaces: Collection[str] = ()) -> None:
+        self._client, self._cluster, self._namespaces = client, cluster, namespaces or [""]
+        self._hpas: list[Hpa] = []
+        self._recommendations: dict[Workload, Recommendation] = {}
+
+    async def read_hpas(self) -> None:
+        for namespace in self._namespaces:
+            self._hpas += [one async for one in readable(self._client, HPAS.at(namespace), Hpa)]
+
+    async def read_recommendations(self) -> None:
+        for namespace in self._namespaces:
+            with ignoring(404):
+                found = readable(self._client, RECOMMENDATIONS.at(namespace), Recommendation)
+                self._recommendations |= {one.workload: _if_current(one) async for one in found}
+
+    async def read_prometheus(self) -> None:
+        """For the workloads that have no target yet."""
+        if self._cluster.config[LoadConfig].prometheus.url:
+            known = {workload for workload, one in self._recommendations.items() if one.containers}
+            lacking = sorted(one for one in self._cluster.replicas.keys() - known if one.kind in WORKLOADS)
+            found = await _from_the_past(self._cluster, lacking, self._hpas)
+            self._recommendations |= {one.workload: one for one in found}
+
+    def manifests(self) -> Iterator[dict[str, Any]]:
+        for resource, items in ((HPAS, self._hpas), (RECOMMENDATIONS, self._recommendations.values())):
+            for one in items:
+                one.metadata = objects.Metadata(one.metadata.name, one.namespace)
+                yield manifest_of(resource, one)
 
 
 async def read_live(
@@ -74,7 +110,10 @@ async def read_live(
             for resource in WORKLOADS.values():
                 templated = readable(client, resource.at(namespace), objects.DaemonSet)
                 found += [manifest_of(resource, one) async for one in templated]
-        found += await recommendations_of(client, cluster, namespaces)
+        sizing = Sizing(client, cluster, namespaces)
+        for read in (sizing.read_hpas, sizing.read_recommendations, sizing.read_prometheus):
+            await read()
+        found += sizing.manifests()
     return list(manifests_in(found, client.cluster_name))
 
 

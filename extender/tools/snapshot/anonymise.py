@@ -19,7 +19,7 @@ from extender.tools.origin import ORIGIN
 
 _PLAIN_WORDS = frozenset(files(__package__).joinpath("plain_words.txt").read_text().split())
 _WORD = re.compile(r"\d{1,3}(?:[-.]\d{1,3}){3}(?!\d)|[^\W_]+")  # an address is one word
-_SHORT_NUMBER = re.compile(r"[0-9]{1,4}")
+_SHORT_NUMBER = re.compile(r"[0-9]{1,6}")
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 _OF_AMOUNTS = {"requests", "limits", "allocatable", "capacity", "overhead", "usage", "allocatedResources"}
 _OF_AMOUNTS |= {"target", "originalTarget", "maxResources"}

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import math
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -39,7 +39,7 @@ from extender.state.nodes import nodes, spot
 from extender.state.pods import pods
 from extender.tools.manifests import manifest_of
 from extender.tools.origin import NO_SURGE, ORIGIN, Origin
-from extender.tools.recommend.sources import recommendations_of
+from extender.tools.recommend.sources import Sizing
 
 log = logging.getLogger(__name__)
 
@@ -171,12 +171,13 @@ async def _volumes(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
     return found
 
 
-async def _sizing(client: Client, cluster: Cluster) -> list[dict[str, Any]]:
+async def _has_read(what: str, read: Callable[[], Awaitable[None]]) -> bool:
     try:
-        return await recommendations_of(client, cluster, ())
+        await read()
     except (ApiError, PrometheusError) as error:
-        log.warning("the recommendations are left out: %s", error)
-        return []
+        log.warning("%s are left out: %s", what, error)
+        return False
+    return True
 
 
 async def snapshot(kubeconfig: Path | None, config: Config, context: str | None = None) -> dict[str, Any]:
@@ -216,9 +217,12 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
         if config.load.prometheus.url:
             await OpenCostPoller(cluster).poll()
         pod_usage, unable_to_surge = await _pod_usage(client, cluster), await _unable_to_surge(client)
-        sizing, volumes = await _sizing(client, cluster), await _volumes(client, cluster)
+        sizing, volumes = Sizing(client, cluster), await _volumes(client, cluster)
+        has_hpas = await _has_read("the HPAs", sizing.read_hpas)
+        await _has_read("the Recommendations", sizing.read_recommendations)
+        await _has_read("the targets from history", sizing.read_prometheus)
     taken = objects.Metadata(client.cluster_name, creation_timestamp=datetime.now(UTC).replace(microsecond=0))
-    manifests.append(manifest_of(ORIGIN, Origin(taken, config.prices.currency)))
+    manifests.append(manifest_of(ORIGIN, Origin(taken, config.prices.currency, lacks_hpas=not has_hpas)))
     for metadata in (one["metadata"] for one in manifests if one["kind"] == "Pod"):
         if (pod := cluster.pods.get(metadata.get("uid"))) and pod.workload in unable_to_surge:
             metadata.setdefault("annotations", {})[NO_SURGE] = "true"
@@ -232,7 +236,11 @@ async def snapshot(kubeconfig: Path | None, config: Config, context: str | None 
         name = metadata["name"]
         if noted := cluster[IpLimits].annotations_for(name) | cluster[Prices].annotations_for(name):
             metadata.setdefault("annotations", {}).update(noted)
-    return {"apiVersion": "v1", "kind": "List", "items": manifests + _readings(cluster) + pod_usage + sizing + volumes}
+    return {
+        "apiVersion": "v1",
+        "kind": "List",
+        "items": manifests + _readings(cluster) + pod_usage + [*sizing.manifests()] + volumes,
+    }
 
 
 def _readings(cluster: Cluster) -> list[dict[str, Any]]:

@@ -51,11 +51,14 @@ def test_a_name_stays_text_in_csv(read):
 
 def test_a_patch_raises_a_limit_that_is_too_low_and_spares_what_the_template_lacks(read):
     template = build.deployment("web", 1)
-    template["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"] = {"memory": "1Gi"}
+    pods = deployed("web", ["n0"])
+    pods[0]["spec"]["containers"][0]["resources"]["limits"] = {"memory": "1Gi"}  # as from a LimitRange
+    owned = build.deployment("db", 1) | {"metadata": {"name": "db"} | build.owned_by("Database", "db")}
+    pods += [*deployed("db", ["n0"]), owned, recommendation("db", "10m", "1Mi")]
     injected = build.deployment("api", 1)
     injected["spec"]["template"]["spec"]["containers"][0]["name"] = "other"
     targets = recommendation("web", "950m", "2Gi"), recommendation("api", "10m", "1Mi")
-    listing, found = read(*deployed("web", ["n0"]), *deployed("api", ["n0"]), template, injected, *targets)
+    listing, found = read(*pods, *deployed("api", ["n0"]), template, injected, *targets)
     (patch,) = (patches := patches_for(listing, found)).values()
     resources = {"requests": {"memory": "2048Mi"}, "limits": {"memory": "2048Mi"}}
     assert patch["spec"]["template"]["spec"] == {"containers": [{"name": "main", "resources": resources}]}

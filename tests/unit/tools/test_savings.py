@@ -64,8 +64,11 @@ def test_what_an_autoscaler_would_remove_anyway_is_not_counted_as_ours(nodes_sav
         ({}, nodes(4, cloud.ON_EKS | {"node-role.kubernetes.io/control-plane": ""})),
         ({}, nodes(4, annotations={"karpenter.sh/do-not-disrupt": "true"})),
         ({}, nodes(4, ips=1)),
+        ({"schedulerName": "fargate-scheduler"}, []),
+        ({}, build.pods("waits", 4, cpu=7)),
+        ({}, [{"kind": "SnapshotOrigin", "metadata": {"name": "a"}, "lacksHpas": True}]),
     ],
-    ids=["bare", "opted out", "budget", "volume", "emptyDir", "anti-affinity", "HPA", "control plane", "kept", "IPs"],
+    ids=lambda one: str(one)[:40],
 )
 def test_a_node_that_could_not_really_go_is_not_counted(nodes_saved, options, others):
     assert not nodes_saved(*nodes(4), *one_each(**options), *others)["rightSizing"]

@@ -5,7 +5,7 @@ from collections import defaultdict
 import msgspec
 import numpy as np
 
-from extender.features.prices.prices import HOURS_A_MONTH, Prices
+from extender.features.prices.prices import HOURS_A_MONTH, Prices, is_gpu
 from extender.state import RESOURCES
 from extender.tools.shadow.ledger import workload_of
 from extender.tools.simulate.savings.sandbox import Sandbox
@@ -32,11 +32,13 @@ def _dearest_first(sums: dict[str, list[list[float]]]) -> list[Share]:
 
 def by_workload(sandbox: Sandbox) -> list[Share]:
     rates, units, sums = HOURS_A_MONTH * sandbox.cluster[Prices].rates(), (1000, 2**30), defaultdict(list)
+    gpu_rates = HOURS_A_MONTH * sandbox.cluster[Prices].gpu_rates()
     for pod in sandbox.pods():
         requested = np.array([pod.resources.requests.get(name, 0) for name in RESOURCES])
         used = np.array(sandbox.candidate(pod).load)
-        costs = (rates[pod.row] @ np.maximum(*pair) for pair in ((requested, used), (requested - used, 0)))
-        sums[workload_of(pod)].append([1, *requested / units, *used / units, *costs])
+        gpus = sum(amount for name, amount in pod.resources.requests.items() if is_gpu(name))
+        cost, unused = (rates[pod.row] @ np.maximum(*pair) for pair in ((requested, used), (requested - used, 0)))
+        sums[workload_of(pod)].append([1, *requested / units, *used / units, cost + gpus * gpu_rates[pod.row], unused])
     return _dearest_first(sums)
 
 

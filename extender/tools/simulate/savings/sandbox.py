@@ -13,13 +13,14 @@ from extender.kube import objects
 from extender.kube.resources import BUDGETS
 from extender.moves.candidate import Candidate
 from extender.moves.opt_outs import KEEPING
-from extender.scheduling import Placement, WhatIf, fit
-from extender.state import HOSTNAME_LABEL, Load, Pod, as_bound
+from extender.scheduling import Placement, Terms, WhatIf, fit
+from extender.state import CHARTS_SCHEDULER, DEFAULT_SCHEDULER, HOSTNAME_LABEL, Load, Pod, as_bound, profiles_of
 from extender.state.budgets import Budget
-from extender.tools.manifests import Volumes, read_each
+from extender.tools.manifests import Found, Volumes, read_each
 from extender.tools.origin import deployment_like
 from extender.tools.simulate.scenario.setting import Setting
 
+_GKES_SCHEDULER = "gke.io/optimize-utilization-scheduler"
 _SETTLED_AFTER = 86400  # seconds: no node is new any more, no IP still cools, and readings cover every pod
 
 
@@ -35,6 +36,10 @@ class Sandbox:
         self._quotes: dict[str, Quote] = {}  # of the nodes that were added
         self._volumes = Volumes(self.cluster, setting.manifests)
         self._numbers = itertools.count()
+        self._schedulers = profiles_of(
+            DEFAULT_SCHEDULER, _GKES_SCHEDULER, CHARTS_SCHEDULER, self.cluster.config.installation
+        )
+        self._waiting = [found for found in snapshot.pods if not found.pod.node and found.pod not in setting.held]
         cluster = self.cluster
         cluster[Autoscalers].assume([])  # a node comes at once, so no pod waits for one
         for budget in read_each(setting.manifests, BUDGETS, Budget):
@@ -69,12 +74,12 @@ class Sandbox:
         return Candidate(pod, source, self._loads[pod.uid], self._volumes.behind(source), deployment_like(pod, source))
 
     def could_go_elsewhere(self, pod: Pod) -> bool:
-        """Unless it has a constraint that we cannot evaluate, such as a volume that the files lack."""
+        """Unless it is another scheduler's, or has a constraint that we cannot evaluate, such as an unknown volume."""
         source = self._sources[pod.uid]
         unknown = set(fit.not_evaluated(self.cluster, pod.namespace, source.spec))
         if self._volumes.behind(source).keys() >= set(source.spec.pvc_names):
             unknown.discard(fit.VOLUME_TOPOLOGY)
-        return pod.is_reschedulable and not unknown
+        return pod.is_reschedulable and pod.scheduler in self._schedulers and not unknown
 
     def plan(self) -> WhatIf:
         return WhatIf(self.cluster, self.now)
@@ -88,6 +93,19 @@ class Sandbox:
         self._add(bound, candidate.source, candidate.load)
         self._measure(candidate.pod.node, bound.node)
         self.cluster.advance(self.now)
+
+    def place_waiting_pods(self) -> None:
+        """They would take any room that comes free."""
+        hopeless = set[object]()
+        for source, pod in list(self._waiting):
+            kind = pod.workload or pod.uid
+            if kind not in hopeless and isinstance(placement := self.plan().place(pod, Terms()), Placement):
+                self._waiting.remove(Found(source, pod))
+                self.move(
+                    Candidate(pod, source, self.setting.snapshot.loads.get(pod, pod.resources.assumed)), placement
+                )
+            else:
+                hopeless.add(kind)
 
     def remove_node(self, name: str) -> None:
         for pod in self.pods_on(name):

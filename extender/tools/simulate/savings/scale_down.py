@@ -47,6 +47,7 @@ def _may_be_drained(sandbox: Sandbox, pod: Pod) -> bool:
 
 def scale_down(sandbox: Sandbox) -> None:
     nodes = sandbox.cluster.nodes
+    sandbox.place_waiting_pods()
     for name in _removable(sandbox):
         pods, plan, plans = _to_move(sandbox, name), sandbox.plan(), list[Plan]()
         is_light = not pods or nodes.fullness()[nodes.row_of[name]] <= DRAINED_BELOW
@@ -70,7 +71,9 @@ def consolidate(sandbox: Sandbox) -> None:
     for name in _removable(sandbox):
         planning, pods = Planning(cluster, AnyScheduler(), MOVED, {}, sandbox.now), _to_move(sandbox, name)
         has_room = (spare_nodes.room_under_target(planning.plan)[cluster.nodes.row_of[name]] > 0).all()
-        if not has_room or spare_nodes.objection_to(cluster, name, sandbox.now):
+        if not (has_room and all(map(sandbox.could_go_elsewhere, pods))) or spare_nodes.objection_to(
+            cluster, name, sandbox.now
+        ):
             continue
         candidates = [*map(sandbox.candidate, pods)]
         may_all_move = all(

@@ -110,3 +110,12 @@ def test_any_text_gives_prices_or_an_error_with_a_line(tmp_path, text):
         assert ": line " in str(error)
     else:
         assert PricesConfig.model_validate(found.model_dump(by_alias=True)).instance_types
+
+
+def test_a_shared_gpu_is_priced_once_and_is_idle_until_it_is_requested():
+    shared = node("a", {"cloud.google.com/gke-max-shared-clients-per-gpu": "16"}, extra={"nvidia.com/gpu": "16"})
+    holder = pod("p", on="a")
+    holder["spec"]["containers"][0]["resources"]["limits"] = {"nvidia.com/gpu": 4}
+    world = World(shared, holder, prices={"cpu": 0, "memory": 0, "gpu": 1})
+    bill = bill_of(world.cluster, world.now)
+    assert (bill.cost_per_month, bill.idle_cost_per_month) == (730, 547.5)
