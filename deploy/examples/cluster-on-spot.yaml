@@ -4,13 +4,17 @@ apiVersion: scheduler-extender.local/v1alpha1
 kind: ClusterResourcePolicy
 metadata: {name: stateless-on-spot}
 spec:
-  matchExpressions: [{key: pod-template-hash, operator: Exists}]    # the pods of Deployments
+  matchExpressions:
+    - {key: pod-template-hash, operator: Exists}    # the pods of Deployments
+    - {key: stateful, operator: NotIn, values: ["true"]}
   units:
     - {capacityType: on-demand, max: 20%}
-    - {capacityType: spot}
+    - {capacityType: spot, resource: elastic}
     - {capacityType: on-demand}    # the last resort
+  # A pod waits this long for a node of its own kind, if an autoscaler could add one. It then takes the other kind.
+  whenTryNextUnits: {policy: TimeoutOrExceedMax, timeout: 3m}
 ---
-# StatefulSets keep off spot. So does a Deployment whose pods you label `stateful: "true"`.
+# StatefulSets keep off spot. So does a Deployment whose pods you label `stateful: "true"`, as one with a volume may need.
 apiVersion: scheduler-extender.local/v1alpha1
 kind: ClusterResourcePolicy
 metadata: {name: stateful-sets-on-demand}
@@ -23,5 +27,4 @@ kind: ClusterResourcePolicy
 metadata: {name: stateful-on-demand}
 spec:
   selector: {stateful: "true"}
-  matchExpressions: [{key: pod-template-hash, operator: Exists}]    # with two terms, it wins over the first policy
   units: [{capacityType: on-demand}]

@@ -13,6 +13,7 @@ from extender.scheduling import Plugin
 from extender.state import UNKNOWN, Cluster, Pod, Reservation, UsageConfig, Workload
 
 _DOUBT_SECONDS = 70  # by then the API server has dropped a request
+_REST_IN_A_DRAIN = 60
 _MOST_DOUBLINGS = 7
 
 
@@ -63,12 +64,14 @@ class Moves(Plugin):
         return action
 
     def back_off_after_undoing(self, move: Move, now: float) -> None:
-        """Twice as long each time, as a replacement that cannot start will not do so soon."""
-        first = self._cluster.config[MovesConfig].replacement_timeout
-        self.backed_off[move.reason, move.workload] = now + first * 2 ** min(
-            self._undone[move.workload], _MOST_DOUBLINGS
-        )
-        self._undone[move.workload] += 1
+        """Twice as long each time, as a replacement that cannot start will not do so soon. But a drain waits for it."""
+        rest = self._cluster.config[MovesConfig].replacement_timeout
+        if move.release and move.release.is_for_a_drain:
+            rest = min(rest, _REST_IN_A_DRAIN)
+        else:
+            rest *= 2 ** min(self._undone[move.workload], _MOST_DOUBLINGS)
+            self._undone[move.workload] += 1
+        self.backed_off[move.reason, move.workload] = now + rest
 
     def _follow(self, pod: Pod) -> None:
         """Every replica learns of released pods from the watch, so a new leader has no move to look for."""

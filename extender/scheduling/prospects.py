@@ -5,25 +5,17 @@ import re
 import numpy as np
 
 from extender.base.jit import Mask
-from extender.kube.objects import LabelSelector, PodSpec, Toleration
-from extender.kube.selectors import allows, requirements_of
+from extender.kube.objects import Toleration
 from extender.scheduling import fit
 from extender.scheduling.context import SchedulingContext
 from extender.scheduling.plugin import Profile
-from extender.state import HOSTNAME_LABEL, ZONE_LABEL, Cluster, Nodes, Pod, PolicyUnit, Unit
-from extender.state.nodes import spot
+from extender.state import HOSTNAME_LABEL, ZONE_LABEL, Cluster, Nodes, Pod, PolicyUnit
+from extender.state.units.selectors import rules_out
 
 # The taints of a node that is starting, unwell or being drained. They say nothing of whom its pool is for.
 _PASSING_TAINT = re.compile(
     r"node\.(cloudprovider\.)?kubernetes\.io/|karpenter\.sh/|cluster-?autoscaler|not-ready", re.IGNORECASE
 )
-
-
-def rules_out(spec: PodSpec, unit: Unit) -> bool:
-    """Whether the pod's own selector or affinity contradicts the unit's, so that no new node could do either."""
-    own, required = requirements_of(LabelSelector(spec.node_selector)), spec.affinity.node_affinity.required
-    terms = (own + term.match_expressions for term in required.node_selector_terms) if required else [own]
-    return not any(allows(term, unit.node_selector) and not spot.excludes(term, unit.capacity_type) for term in terms)
 
 
 def _passing_tolerations(nodes: Nodes) -> tuple[Toleration, ...]:

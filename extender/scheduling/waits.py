@@ -6,6 +6,7 @@ from extender.base.jit import Mask
 from extender.scheduling import prospects
 from extender.scheduling.context import SchedulingContext
 from extender.state import UNKNOWN, Pod, PolicyUnit
+from extender.state.units.selectors import rules_out
 
 PREEMPTION_GRACE = 1.5  # for kube-scheduler to nominate a node before the pod moves on
 PROBE_SECONDS = 5
@@ -25,14 +26,27 @@ def must_wait(pod: Pod, unit: PolicyUnit, has_room: bool, now: float) -> bool:
     return False
 
 
+def _is_beyond_the_share(context: SchedulingContext, unit: PolicyUnit) -> bool:
+    """Older replicas wait for all that is left of it."""
+    pod, policy, reserved = context.pod, unit.policy, context.cluster.reservations.open
+    if unit.spec.share is None or not pod.workload:
+        return False
+    waiting = (one for one in context.cluster.replicas.get(pod.workload, ()) if one in policy.waiting)
+    older = (one for one in waiting if (one.created, one.name) < (pod.created, pod.name) and one.uid != pod.uid)
+    ahead = [one for one in older if one.uid not in reserved and must_wait(one, unit, True, context.now)]
+    return not policy.has_room(unit.position, pod, beside=ahead)
+
+
 def is_worth_waiting(context: SchedulingContext, unit: PolicyUnit, members: Mask) -> bool:
     """Whether the wait that the policy asks for could end with the pod in that unit, at a cost that is due."""
     policy, spec, losses = unit.policy, unit.spec, context.cluster.losses
+    if policy.spec.when_try_next_units.policy != "LackResourceAndNoTerminating" and _is_beyond_the_share(context, unit):
+        return False
     match policy.spec.when_try_next_units.policy:
         case "ExceedMax":
             # It has no end but the unit's cap, so an empty pool is waited for too.
             if not (members & context.cluster.nodes.present).any():
-                return not prospects.rules_out(context.pod.spec, spec)
+                return not rules_out(context.pod.spec, spec)
             return prospects.could_take(context, unit, members)
         case "LackResourceAndNoTerminating":
             frees_room = any(one.terminating and not losses.is_lost(one) for one in policy.members[unit.position])

@@ -60,7 +60,7 @@ class Cluster:
         self.reservations = Reservations(self.rows, self.pod_index)
         self.schedulers = Schedulers(config.scheduler_name)
         self.profiles = SchedulerProfiles(config.profiles)
-        self.policies = Policies(self.nodes, self.schedulers, config.policy.virtual_node_selector.keys())
+        self.policies = Policies(self.nodes, self.schedulers, config.policy.virtual_node_selector)
         self.inventory = Inventory(config.policy, self.nodes)
         self.storage = Storage()
         self.device_classes: dict[str, set[str]] = {}  # the extended resources that each supplies

@@ -12,6 +12,7 @@ from tests.support.chart import NAME
 from tests.support.processes import ROOT
 
 IN_OURS = f"--namespace={NAME}"
+ON_BIG = r"nodeSelector.kubernetes\.io/hostname=big"  # a value that keeps our pods from the IPs of tiny
 
 
 def block_in(document, having):

@@ -7,7 +7,7 @@ import pytest
 from tests.nodes import workloads
 from tests.nodes.cluster import is_ready
 from tests.nodes.images import REPOSITORY
-from tests.nodes.release import IN_OURS, block_in, last_releases_chart, leader, replicas, seconds_to_ready
+from tests.nodes.release import IN_OURS, ON_BIG, block_in, last_releases_chart, leader, replicas, seconds_to_ready
 from tests.nodes.workloads import SHOP, deployment, pods_of, running
 from tests.support import build
 from tests.support.chart import NAME
@@ -52,11 +52,11 @@ def before(cluster, tmp_path_factory):
     template = chart / "templates/deployment.yaml"
     template.write_text(template.read_text().replace("failureThreshold: 90", "failureThreshold: 450"))
     values = f"image.repository={REPOSITORY},replicas=1,autoscaling.enabled=true"
-    values += ",config.ip.sources={pod-cidr},config.ip.publish=true"
+    values += f",{ON_BIG},config.ip.sources={{pod-cidr}},config.ip.publish=true"
     cluster.shell(f"helm install {NAME} {chart} {IN_OURS} --set '{values}'")
     serves(cluster, "0.2.0")
-    unit = {"resource": "ecs", "nodeSelector": {"kubernetes.io/hostname": "tiny"}}
-    cluster.apply(SHOP, build.policy(unit, name="kept", selector={"app": "kept"}))
+    cluster.kubectl("label", "node", "tiny", "pool=small")  # a unit that names a host could not grow
+    cluster.apply(SHOP, build.policy(build.unit("small"), name="kept", selector={"app": "kept"}))
     free = workloads.free_ips_of_tiny(cluster)
     cluster.apply(SHOP, deployment("kept", free + WAITING, schedulerName=NAME))
     cluster.until(lambda: running(cluster, "kept").total() == free and len(stand_ins(cluster)) == WAITING)

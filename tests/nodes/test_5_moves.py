@@ -5,14 +5,14 @@ from collections import Counter
 
 from tests.nodes import workloads
 from tests.nodes.images import REPOSITORY
-from tests.nodes.release import IN_OURS, leader
+from tests.nodes.release import IN_OURS, ON_BIG, leader
 from tests.nodes.workloads import SHOP, deployment, running
 from tests.support import build
 from tests.support.background import Background
 from tests.support.chart import NAME
 
 API = {"app": "api"}
-VALUES = "replicas=1,nodeSelector.kubernetes\\.io/hostname=big,config.rebalance.assistDrains.enabled=true"
+VALUES = f"replicas=1,{ON_BIG},config.rebalance.assistDrains.enabled=true"
 
 
 class Client(Background):

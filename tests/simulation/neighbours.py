@@ -24,7 +24,10 @@ def admits(node, pod):
         and not node["spec"].get("unschedulable")
         and all(taint["key"] in tolerated for taint in node["spec"]["taints"] if taint["effect"] != "PreferNoSchedule")
         and any(
-            all(labels.get(one["key"]) in one["values"] for one in term.get("matchExpressions", ()))
+            all(
+                (labels.get(one["key"]) in one["values"]) == (one["operator"] == "In")
+                for one in term.get("matchExpressions", ())
+            )
             for term in required["nodeSelectorTerms"]
         )
     )

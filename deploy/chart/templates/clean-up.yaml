@@ -6,6 +6,9 @@
 {{- $jobs := list }}
 {{- if not $shadow }}
   {{- $jobs = append $jobs (dict "hook" "post-delete" "name" "clean-up" "standIns" (include "extender.standInNamespace" .) "pods" true) }}
+{{- else }}
+  {{- /* Helm runs the hooks of the revision that it rolls back to, and the one before may have been live. */}}
+  {{- $jobs = append $jobs (dict "hook" "post-rollback" "name" "clean-up" "standIns" .Release.Namespace "pods" true) }}
 {{- end }}
 {{- $installed := dict }}
 {{- if and .Release.IsUpgrade .Values.rbac.create }}

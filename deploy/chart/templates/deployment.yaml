@@ -23,6 +23,7 @@ spec:
       annotations:
         checksum/config: {{ include (print .Template.BasePath "/configmap.yaml") . | sha256sum }}
         kubectl.kubernetes.io/default-container: extender
+        cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes: kernels
         {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       schedulerName: default-scheduler  # our own pods must never wait for us
@@ -115,6 +116,10 @@ spec:
           {{- include "extender.probe" (list .Values "startupProbe" $health "periodSeconds: 2, failureThreshold: 300") | nindent 10 }}
           {{- include "extender.probe" (list .Values "livenessProbe" $health "periodSeconds: 10, failureThreshold: 6") | nindent 10 }}
           {{- include "extender.probe" (list .Values "readinessProbe" "path: /readyz, port: status" "periodSeconds: 5") | nindent 10 }}
+          {{- if include "extender.webhook" . }}
+          # The webhook answers until its Service has dropped this pod, or a drain's new pods would bypass it.
+          lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}
+          {{- end }}
           volumeMounts:
             - {name: config, mountPath: /etc/scheduler-extender, readOnly: true}
             - {name: kernels, mountPath: /tmp}

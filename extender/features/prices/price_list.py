@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from itertools import product
 from pathlib import Path
 
 from extender.base.documents import read_bytes, reading
@@ -13,17 +14,17 @@ from extender.features.prices.config import PricesConfig
 _TYPE, _PRICE, _SPOT_PRICE = "instance_type", "price", "spot_price"
 _CURRENCY = r"(?:US|CA|AU|R)?\$|[€£¥₹₩]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL"
 _SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£"}
+_A_PRICE = "", "price", "cost", "rate"
 _AN_HOUR = "", "hourly", "per hour", "hour", "hr", "h"
 _TITLES = {
-    **dict.fromkeys(("instance type", "instance", "type", "machine type", "vm size", "api name", "sku"), _TYPE),
+    **dict.fromkeys(
+        ("instance type", "instance name", "instance", "type", "machine type", "vm size", "api name", "sku"), _TYPE
+    ),
     **{
-        f"{first} {kind} {word} {last} {unit}": column
-        for kind, column in (("", _PRICE), ("on demand", _PRICE), ("spot", _SPOT_PRICE))
-        for word in ("price", "cost", "")
-        for first in ("", "hourly")
-        for last in _AN_HOUR
-        for unit in ("", "usd")
-        if kind or word
+        " ".join(words): column
+        for kind, column in (("", _PRICE), ("on demand", _PRICE), ("spot", _SPOT_PRICE), ("spot minimum", _SPOT_PRICE))
+        for words in product(("", "linux", "hourly"), [kind], ("", "hourly"), _A_PRICE, _AN_HOUR, ("", "usd"))
+        if kind or words[3]
     },
 }
 _CELL = re.compile(

@@ -1,7 +1,8 @@
 """What each node costs an hour, from the most exact source that knows it."""
 
 import math
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,12 +14,13 @@ from extender.kube import objects
 from extender.state import RESOURCES, Cluster
 from extender.state.nodes.spot import CAPACITY_TYPE, SPOT
 
-PRICE_ANNOTATION = "scheduler-extender/price"  # on a snapshot's nodes, where it was no estimate
+PRICE_ANNOTATION = "scheduler-extender/price"  # on a snapshot's nodes, where a source knew it; `~` marks an estimate
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 HOURS_A_MONTH = 730
 DEFAULT_RATES = 0.031611, 0.004237, 0.95  # OpenCost's, in dollars: a core, a GiB and a GPU
 DEFAULT_SPOT_DISCOUNT = 60  # the least that Google states. More is usual, but a saving should not be overstated.
 _GPU_LABELS = "nvidia.com/gpu.count", "cloud.google.com/gke-max-shared-clients-per-gpu"
+_TOO_DEAR, _MOST_DOUBTS = 30, 5  # the first is in times the rates
 _UNITS = 1000, 2**30, 1
 
 
@@ -50,7 +52,7 @@ class Prices:
         self._stated_rates = config.cpu, config.memory, config.gpu
         rates = (usual if own is None else own for own, usual in zip(self._stated_rates, DEFAULT_RATES, strict=True))
         self._rates = [rate / unit for rate, unit in zip(rates, _UNITS, strict=True)]  # an array would be a column
-        self._reported: dict[str, float] = {}  # by OpenCost or a snapshot
+        self._reported: dict[str, Quote] = {}  # by OpenCost or a snapshot
         self.of_nodes = np.zeros(cluster.rows.capacity)
         self.is_estimate = np.zeros(cluster.rows.capacity, np.bool_)
         self.by_size = np.zeros(cluster.rows.capacity)  # of all that pods can have there, at the rates
@@ -59,19 +61,19 @@ class Prices:
         cluster.node_removed.subscribe(self._remove_node)
 
     def _set_node(self, node: objects.Node, _now: float, _errors: list[str]) -> None:
-        noted = math.nan
+        noted, price = node.metadata.annotations.get(PRICE_ANNOTATION, ""), math.nan
         with suppress(ValueError):
-            noted = float(node.metadata.annotations.get(PRICE_ANNOTATION, ""))
-        self.report(node.metadata.name, noted)
+            price = float(noted.removeprefix("~"))
+        self.report(node.metadata.name, price, is_estimate=noted.startswith("~"))
 
     def _remove_node(self, name: str) -> None:
         self._reported.pop(name, None)
 
-    def report(self, name: str, price: float) -> None:
+    def report(self, name: str, price: float, *, is_estimate: bool = False) -> None:
         """A number that is no price only has the node priced again."""
         if (row := self._nodes.row_of.get(name)) and self._nodes.present[row]:
             if 0 <= price < 1e9:
-                self._reported[name] = price
+                self._reported[name] = Quote(price, is_estimate)
             self.of_nodes[row], self.is_estimate[row] = self._quote(row)
             self.by_size[row] = np.dot(self._rates, (*self._nodes.size[row], self._gpus(row)))
 
@@ -97,7 +99,9 @@ class Prices:
         )
         own = self.on_spot(row, own) if labels.get(CAPACITY_TYPE) == SPOT else own
         reported = self._reported.get(self._nodes.names[row])
-        return Quote(reported, False) if reported is not None and own.is_estimate else own
+        return (
+            reported if reported and own.is_estimate and not (reported.is_estimate and kind in self._on_demand) else own
+        )
 
     def on_spot(self, row: int, on_demand: Quote) -> Quote:
         """For a node like this one."""
@@ -137,6 +141,20 @@ class Prices:
         )
         return idle
 
+    def doubts(self) -> Iterator[str]:
+        """About the prices by instance type, where there are any."""
+        if not (self._on_demand or self._on_spot):
+            return
+        rows = np.flatnonzero(self._nodes.present & ~self._nodes.virtual).tolist()
+        lacking = Counter(self._instance_type(row) or "(none)" for row in rows if self.is_estimate[row])
+        for kind, count in lacking.most_common(_MOST_DOUBTS):
+            yield f"No {'spot ' * (kind in self._on_demand)}price is listed for {kind}, the type of {count:,} node(s)."
+        dear = (row for row in rows if self.of_nodes[row] > _TOO_DEAR * self.by_size[row] > 0)
+        if self._config.currency in "$€£" and (row := next(dear, None)):
+            yield f"{self._nodes.names[row]} costs {self.of_nodes[row]:g} an hour. Is that the price of a month?"
+
     def annotations_for(self, name: str) -> dict[str, str]:
         row = self._nodes.row_of[name]
-        return {} if self.is_estimate[row] or self._nodes.virtual[row] else {PRICE_ANNOTATION: str(self.of_nodes[row])}
+        is_by_default = self.is_estimate[row] and self._instance_type(row) not in self._on_demand
+        noted = "~" * bool(self.is_estimate[row]) + str(self.of_nodes[row])
+        return {} if is_by_default or self._nodes.virtual[row] else {PRICE_ANNOTATION: noted}

@@ -1,6 +1,6 @@
 """Empties whole nodes by real use, the dearest first. An autoscaler, or a person, then removes them."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Hashable, Iterator
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class Consolidation:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self.closed = cluster.nodes.named(cluster.nodes.emptying)  # the nodes that should have our taint
+        self._pool_of: dict[str, Hashable] = {}  # of those
+        self._shrinking: set[Hashable] = set()  # the pools that have lost a node that we closed
         self._empty_since: dict[str, float] = {}
         self._spare_since: dict[str, float] = {}
         self._resting_until: dict[str, float] = {}
@@ -53,6 +55,8 @@ class Consolidation:
         self._empty_since = {name: self._empty_since.get(name, now) for name in empty}
         self._resting_until = {name: until for name, until in self._resting_until.items() if until > now}
         self.closed &= {name for name in self.closed if nodes.present[nodes.row_of.get(name, 0)]}
+        self._shrinking |= {pool for name, pool in self._pool_of.items() if self._cluster.lacks_node(name)}
+        self._pool_of = {name: spare_nodes.pool_of(self._cluster, nodes.row_of[name]) for name in self.closed}
         for name in sorted(self.closed & empty):
             if now >= self._empty_since[name] + SURVIVES_AFTER:
                 self._reopen(
@@ -64,10 +68,18 @@ class Consolidation:
         self._resting_until[name] = planning.now + planning.config.replacement_grace
         planning.tell(name, REOPENED, f"It takes pods again: {why}")
 
+    @property
+    def _has_autoscaler(self) -> bool:
+        return any(one.asks_for_nodes() for one in self._cluster[Profile].plugins)
+
+    def _awaits_a_removal(self, pool: Hashable) -> bool:
+        """The pool may be at its minimum, so one node shows that before the pods of others are moved."""
+        return self._has_autoscaler and pool not in self._shrinking and pool in self._pool_of.values()
+
     def _pools_that_keep_their_nodes(self, now: float) -> set[object]:
         """Such a pool is at its minimum, or in no autoscaler's care."""
         cluster = self._cluster
-        if not any(one.asks_for_nodes() for one in cluster[Profile].plugins):
+        if not self._has_autoscaler:
             return set()
         excused = cluster[spare_nodes.KeptByUsers].rows | spare_nodes.left_to_others(cluster)
         kept = cluster.nodes.mask_of(name for name, since in self._empty_since.items() if now >= since + SURVIVES_AFTER)
@@ -85,9 +97,11 @@ class Consolidation:
         for row, name in [(row, nodes.names[row]) for row in in_order]:
             if planning.gate.is_spent or fetched == _TRIED_IN_A_ROUND:
                 return
-            if nodes.row_of.get(name) != row or planning.plan.receives(row):
+            pool = spare_nodes.pool_of(cluster, row)
+            if nodes.row_of.get(name) != row or planning.plan.receives(row) or self._awaits_a_removal(pool):
                 continue
-            if spare_nodes.pool_of(cluster, row) in keeping:
+            if pool in keeping:
+                self._shrinking.discard(pool)
                 why = "an empty node of its pool has not been removed"
                 yield []
             else:
@@ -158,7 +172,9 @@ class Consolidation:
             reason, verb = (WOULD_EMPTY, "would") if planning.config.dry_run else (EMPTYING, "will")
             targets = sorted({one.placement.node for one in plans})
             planning.tell(name, reason, f"Its {len(plans)} pod(s) {verb} move to {', '.join(targets[:10])}")
-            self.closed |= set() if planning.config.dry_run else {name}
+            if not planning.config.dry_run:
+                self.closed.add(name)
+                self._pool_of[name] = spare_nodes.pool_of(self._cluster, self._cluster.nodes.row_of.get(name, 0))
         for candidate, placement in plans:
             made = len(planning.plan.trials)
             yield from planning.through_gate(

@@ -31,6 +31,7 @@ _AKS, _GKE = "kubernetes.azure.com/cluster", "cloud.google.com/gke-nodepool"
 SPOT_LABELS = (
     SpotLabel("karpenter.sh/capacity-type", ("spot",)),
     SpotLabel("eks.amazonaws.com/capacityType", ("SPOT",), "eks.amazonaws.com/nodegroup"),
+    SpotLabel("node.kubernetes.io/lifecycle", ("spot", "Ec2Spot"), "node.kubernetes.io/lifecycle"),  # by convention
     SpotLabel("kubernetes.azure.com/scalesetpriority", ("spot",), _AKS, is_a_taint=True),
     SpotLabel("kubernetes.azure.com/priority", ("spot",), "kubernetes.azure.com/priority"),
     SpotLabel("cloud.google.com/gke-spot", ("true",), _GKE, is_a_taint=True),

@@ -1,7 +1,7 @@
 """All ResourcePolicies: which one governs a pod, and in which unit each bound pod sits."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from extender.state.pods.pods import STAND_IN, Pod
 from extender.state.units.namespaces import covers
 from extender.state.units.policy import Policy, PolicyUnit, carries_marks_of
 from extender.state.units.policy_spec import ClusterPolicySpec, PolicySpec
+from extender.state.units.selectors import rules_out_all
 
 # A pod bound this recently may still be waiting for its unit's labels, from us or from a previous process.
 MARKING_WINDOW = 300
@@ -76,10 +77,11 @@ def _node_labels_of(policy: Policy) -> list[str]:
 
 
 class Policies:
-    def __init__(self, nodes: Nodes, schedulers: Container[str], virtual_labels: Iterable[str]) -> None:
+    def __init__(self, nodes: Nodes, schedulers: Container[str], virtual_nodes: Mapping[str, str]) -> None:
         self.version = 0  # rises whenever a policy comes, goes or changes
         self._schedulers = schedulers
         self._nodes = nodes
+        self._virtual_nodes = virtual_nodes  # their selector
         self._shelves: dict[_Shelf, list[Policy]] = {}
         self._shelf_of: dict[str, _Shelf] = {}
         self.sources: dict[str, objects.ResourcePolicy] = {}  # broken ones too, for their status
@@ -90,7 +92,9 @@ class Policies:
         self.invalid: dict[str, dict[str, Invalid]] = {}  # by namespace and name
         self.unit_of: dict[Pod, PolicyUnit] = {}
         self._waiting: dict[Pod, Policy] = {}
-        self.deciding_labels = Counter(virtual_labels)  # the node labels that can move a pod to another unit or domain
+        self.deciding_labels = Counter(
+            virtual_nodes.keys()
+        )  # the node labels that can move a pod to another unit or domain
 
     def replace(self, key: str, policy: Policy | None) -> Policy | None:
         """Returns the policy that had the key before."""
@@ -177,7 +181,10 @@ class Policies:
             if pod.unit_annotations.unit_id in policy.unit_ids:
                 own_labels = policy.own_labels(policy.unit_ids.index(pod.unit_annotations.unit_id), pod.labels)
                 return next(iter(self.matching(pod.namespace, own_labels)), policy)
-        return found[0] if found else None
+        # Whoever wrote a policy for the whole cluster has not seen this pod, and would leave it no node at all.
+        return next(
+            (one for one in found if one.namespace or not rules_out_all(pod, one.spec, self._virtual_nodes)), None
+        )
 
     def add_waiting(self, pod: Pod) -> None:
         if not pod.terminating and (policy := self.governing(pod)):

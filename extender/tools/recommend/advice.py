@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from extender.base.documents import InputError
 from extender.features.prices.config import PricesConfig
 from extender.features.prices.prices import HOURS_A_MONTH, Prices
 from extender.features.recommend.objects import HPAS, RECOMMENDATIONS, ContainerRecommendation, Hpa, Recommendation
@@ -149,6 +150,8 @@ def listing_of(cluster: Cluster, manifests: list[Manifest], namespaces: Collecti
     targets, replicas = Targets(manifests), defaultdict[Workload | None, list[Found]](list)
     for found in live_pods(manifests):
         replicas[found.pod.workload] += [found] * bool(found.pod.node)
+    if unknown := sorted(set(namespaces) - {one.namespace for one in replicas if one}):
+        raise InputError(f"--namespace: there is no workload in {unknown[0]!r:.80}")
     advice, without = list[Advice](), list[Unadvised]()
     for workload, one in sorted(targets.recommendations.items()):
         if namespaces and workload.namespace not in namespaces:
@@ -168,6 +171,8 @@ def listing_of(cluster: Cluster, manifests: list[Manifest], namespaces: Collecti
             "there is no Recommendation%s; pass --prometheus URL, or create a RecommendationProfile for the service",
             f" in {', '.join(namespaces)}" * bool(namespaces),
         )
+    for doubt in cluster[Prices].doubts():
+        log.warning("%s", doubt)
     advice.sort(key=lambda one: -one.saving_per_month)
     total, is_estimate = round(sum(one.saving_per_month for one in advice), 2), any(one.is_estimate for one in advice)
     return Listing(cluster.config[PricesConfig].currency, total, is_estimate, advice, without)

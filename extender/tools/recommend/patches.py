@@ -28,7 +28,7 @@ def _resources(advice: Advice) -> Json:
     changed = {
         name: one
         for name, one in (("cpu", advice.cpu), ("memory", advice.memory))
-        if one.advised > one.request or one.advised < (1 - _WORTH_A_ROLLOUT) * one.request
+        if abs(one.advised - one.request) > _WORTH_A_ROLLOUT * one.request or one.passes_limit
     }
     parts = ("requests", changed), ("limits", {name: one for name, one in changed.items() if one.passes_limit})
     return {key: {name: spelled(name, one.advised) for name, one in part.items()} for key, part in parts if part}

@@ -107,9 +107,8 @@ async def read_live(
             async for pod in readable(client, PODS.at(namespace), objects.Pod):
                 cluster.set_pod(reduce_pod(pod), time.time())
                 found.append(manifest_of(PODS, pod))
-            for resource in WORKLOADS.values():
-                templated = readable(client, resource.at(namespace), objects.DaemonSet)
-                found += [manifest_of(resource, one) async for one in templated]
+        for resource in WORKLOADS.values():  # in all namespaces, as a patch must not match a namesake
+            found += [manifest_of(resource, one) async for one in readable(client, resource.at(), objects.DaemonSet)]
         sizing = Sizing(client, cluster, namespaces)
         for read in (sizing.read_hpas, sizing.read_recommendations, sizing.read_prometheus):
             await read()

@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
 
 import numpy as np
@@ -19,6 +19,7 @@ from extender.features.autoscaling.scale_up.walk import Assigned, ScaleUpFailure
 from extender.features.ips.limits import IpLimits
 from extender.kube.objects import Affinity, Json
 from extender.scheduling import SchedulingContext, evaluate, fit
+from extender.scheduling.units import Outcome
 from extender.state import Cluster, Pod
 
 log = logging.getLogger(__name__)
@@ -40,6 +41,7 @@ class Request:
         self.reviewed_at = self._failed_at = now
         self._has_room_since: float | None = None
         self._fits_since: dict[Target, float] = {}
+        self._unreached: Collection[str] = ()  # the units after one that the pods wait for
         self._misled_since: dict[Target, float] = {}
         self.will_not_grow: dict[str, frozenset[str]] = {}  # by UID, the IDs of such units
         self.unheard: set[str] = set()  # the names of those that have timed out with no word from any autoscaler
@@ -86,7 +88,9 @@ class Request:
 
         soon, offer = now + cluster.config.policy.rollout_stuck_after, fit.feasible_rows(cluster, pod)
         context = SchedulingContext(cluster, pod, offer[template.disks.usable()[offer]], soon)
-        has_room = not evaluate(context).is_rejected
+        evaluation = evaluate(context)
+        has_room, outcomes = not evaluation.is_rejected, evaluation.choice.outcomes
+        self._unreached = policy.unit_ids[len(outcomes) :] if policy and Outcome.WAITING in outcomes else ()
         self._has_room_since = (self._has_room_since or now) if has_room else None
         hopeful, failed = self._sort_out(template, spec_for, answers, now)
         if self.failures and not any(hopeful.values()) and now > self._failed_at + START_OVER_SECONDS:
@@ -184,7 +188,10 @@ class Request:
         cluster, config, target = self._cluster, self._config, group[0].note.target
         record = record_of(group[0], config.namespace or "", spec)
         fitting = fit.feasible_rows(cluster, record)  # for these, the autoscaler sees no need of a node
-        if seeming_room(cluster.nodes, record, fitting[template.domains.open_nodes()[fitting]]) >= len(group):
+        seems_to_fit = seeming_room(cluster.nodes, record, fitting[template.domains.open_nodes()[fitting]]) >= len(
+            group
+        )
+        if seems_to_fit and target.unit not in self._unreached:
             settling = 2 * config.grace + config.ip_taint_after + cluster[IpLimits].longest_cooldown
             patience = _SLOW_QUEUE_SECONDS if self._has_room_since else settling
             if now > self._fits_since.setdefault(target, now) + patience:

@@ -81,4 +81,4 @@ def right_size(sandbox: Sandbox, targets: Targets) -> None:
     for candidate in sorted(candidates, key=lambda one: max(_growth(one)) > 0):
         if any(_growth(candidate)):
             _resize(sandbox, candidate)
-            sandbox.rolled += 1
+            sandbox.rolled.add(candidate.pod.key)

@@ -6,30 +6,29 @@ from extender.kube import objects
 from extender.kube.objects import Json
 from extender.moves.candidate import Candidate
 from extender.scheduling import NoPlace, Placement, Terms
-from extender.state import ZONE_LABEL, Pod
+from extender.state import ZONE_LABEL, Pod, reduce_pod
 from extender.state.nodes.spot import SPOT, SPOT_LABELS, capacity_type_of
 from extender.state.pods.pods import REPLICATING_KINDS, REVISION_LABEL
 from extender.tools.simulate.savings.sandbox import Sandbox
 
 _NEXT_REVISION = "next"
 _ON_SPOT = "stateless-on-spot"
-_OF_DEPLOYMENTS = [{"key": REVISION_LABEL, "operator": "Exists"}]
 _ON_DEMAND = {"capacityType": "on-demand"}
 # As in deploy/examples/cluster-on-spot.yaml.
 SPOT_POLICIES: dict[str, Json] = {
     _ON_SPOT: {
-        "matchExpressions": _OF_DEPLOYMENTS,
-        "units": [_ON_DEMAND | {"max": "20%"}, {"capacityType": SPOT}, _ON_DEMAND],
+        "matchExpressions": [
+            {"key": REVISION_LABEL, "operator": "Exists"},
+            {"key": "stateful", "operator": "NotIn", "values": ["true"]},
+        ],
+        "units": [_ON_DEMAND | {"max": "20%"}, {"capacityType": SPOT, "resource": "elastic"}, _ON_DEMAND],
+        "whenTryNextUnits": {"policy": "TimeoutOrExceedMax", "timeout": "3m"},
     },
     "stateful-sets-on-demand": {
         "matchExpressions": [{"key": "statefulset.kubernetes.io/pod-name", "operator": "Exists"}],
         "units": [_ON_DEMAND],
     },
-    "stateful-on-demand": {
-        "selector": {"stateful": "true"},
-        "matchExpressions": _OF_DEPLOYMENTS,
-        "units": [_ON_DEMAND],
-    },
+    "stateful-on-demand": {"selector": {"stateful": "true"}, "units": [_ON_DEMAND]},
 }
 
 
@@ -91,7 +90,7 @@ def _place_on_spot(sandbox: Sandbox, candidate: Candidate) -> Placement | NoPlac
 
 
 def _goes_on_spot(sandbox: Sandbox, pod: Pod) -> bool:
-    policy = sandbox.cluster.policies.governing(pod)
+    policy = sandbox.cluster.policies.governing(reduce_pod(sandbox.candidate(pod).source, to_place=True))
     return policy is not None and policy.key == _ON_SPOT
 
 
@@ -112,4 +111,4 @@ def roll_out(sandbox: Sandbox, *, only_for_spot: bool = False) -> None:
             candidate = _of_next_revision(sandbox.candidate(pod))
             if isinstance(placement := (_place_by_policy if is_for_spot else _place)(sandbox, candidate), Placement):
                 sandbox.move(candidate, placement)
-                sandbox.rolled += 1
+                sandbox.rolled.add(candidate.pod.key)

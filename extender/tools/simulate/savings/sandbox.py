@@ -29,7 +29,7 @@ class Sandbox:
         self.setting, self.cluster, snapshot = setting, setting.new_cluster(config), setting.snapshot
         self._then, self.now = setting.opening, setting.opening + _SETTLED_AFTER
         self.nodes = dict(setting.nodes)
-        self.moves = self.rolled = 0
+        self.moves, self.rolled = 0, set[str]()  # the latter by the pods' keys
         self._sources: dict[str, objects.Pod] = {}  # by UID, as is the next
         self._loads: dict[str, Load] = {}
         self._own_loads = dict(snapshot.own_loads)  # of the nodes that have a reading

@@ -10,9 +10,8 @@ from extender.base.terminal import counted
 from extender.features.load.config import LoadConfig
 from extender.features.prices.bill import Bill, bill_of
 from extender.features.prices.config import DOLLARS
-from extender.features.prices.prices import DEFAULT_RATES, DEFAULT_SPOT_DISCOUNT, HOURS_A_MONTH, INSTANCE_TYPE
+from extender.features.prices.prices import DEFAULT_RATES, DEFAULT_SPOT_DISCOUNT, HOURS_A_MONTH, Prices
 from extender.features.registry import Config
-from extender.tools.doctor.findings import some
 from extender.tools.recommend.advice import Targets
 from extender.tools.simulate.savings.owners import Share, by_namespace, by_workload
 from extender.tools.simulate.savings.right_sizing import GUESSED_MARGINS, add_guesses, right_size
@@ -51,7 +50,7 @@ class Savings(msgspec.Struct, rename="camel"):
 def _line(key: str, title: str, how: str, sandbox: Sandbox, before: Line | None) -> Line:
     cluster, scenario, quotes = sandbox.cluster, sandbox.setting.scenario, [*map(sandbox.quote, sandbox.nodes)]
     nodes, cost = cluster.nodes, round(HOURS_A_MONTH * sum(one.price for one in quotes), 2)
-    line = Line(key, title, how, cost, moves=sandbox.moves, pods_rolled=sandbox.rolled)
+    line = Line(key, title, how, cost, moves=sandbox.moves, pods_rolled=len(sandbox.rolled))
     line.is_estimate = any(one.is_estimate for one in quotes if one.price) or bool(before and before.is_estimate)
     line.nodes = int((nodes.present & ~nodes.virtual).sum())
     if before and before.cost_per_month is not None:
@@ -97,10 +96,12 @@ def _notes(setting: Setting, bill: Bill, lines: list[Line], is_guessed: bool, ta
     if setting.pilot:
         yield f"Only the pods in {', '.join(setting.pilot)} come through us, or change."
     if any(one.key == "autoscaler" for one in lines):
-        yield "The savings below the autoscaler's line come on top of its own, which needs nothing of ours."
+        in_all = bill.money(bill.cost_per_month - (lines[-1].cost_per_month or 0))
+        yield f"The autoscaler needs nothing of ours, so the savings below it start from its cost. The sum is {in_all}."
     yield (
         "A node counts as saved only if all of its pods could go elsewhere, by their requests, budgets and volumes. "
-        "An autoscaler must then remove it, and the pools' minimum sizes are not known. Heat is that of one moment."
+        "An autoscaler must then remove it, and the pools' minimum sizes are not known. Heat is that of one moment. "
+        "The order of the moves can make a node's difference."
     )
     if is_guessed and targets.of:
         cpu, memory = (f"{one - 1:.0%}" for one in GUESSED_MARGINS.values())
@@ -117,10 +118,7 @@ def _notes(setting: Setting, bill: Bill, lines: list[Line], is_guessed: bool, ta
             f"a GPU{unconverted}, and {DEFAULT_SPOT_DISCOUNT}% less on spot. State your own with --prices, or under "
             "`prices` in the config."
         )
-    listed = {name.lower() for name in setting.config.prices.instance_types}
-    in_use = {node.metadata.labels.get(INSTANCE_TYPE, "(none)").lower() for node in setting.nodes.values()}
-    if listed and bill.is_estimate and (missing := sorted(in_use - listed)):
-        yield f"No price is listed for the instance type {some(missing)}."
+    yield from setting.new_cluster()[Prices].doubts()
 
 
 def savings_of(setting: Setting) -> Savings:

@@ -119,3 +119,19 @@ def test_a_shared_gpu_is_priced_once_and_is_idle_until_it_is_requested():
     world = World(shared, holder, prices={"cpu": 0, "memory": 0, "gpu": 1})
     bill = bill_of(world.cluster, world.now)
     assert (bill.cost_per_month, bill.idle_cost_per_month) == (730, 547.5)
+
+
+def test_a_type_with_no_price_and_a_price_of_a_month_are_named():
+    other = {"node.kubernetes.io/instance-type": "m5.large"}
+    world = World(node("a", TYPED), node("b", other), prices={"instanceTypes": {"standard_d4s_v5": 140}})
+    assert list(world.cluster[Prices].doubts()) == [
+        "No price is listed for m5.large, the type of 1 node(s).",
+        "a costs 140 an hour. Is that the price of a month?",
+    ]
+
+
+def test_a_snapshot_keeps_a_spot_price_that_rests_on_the_list():
+    noted = World(node("a", SPOT), prices=BY_TYPE).cluster[Prices].annotations_for("a")
+    world = World(node("a", SPOT, annotations=noted))
+    bill = bill_of(world.cluster, world.now)
+    assert (bill.cost_per_month, bill.is_estimate) == (0.8 * 730, True)

@@ -135,3 +135,14 @@ def test_the_taint_goes_when_it_is_switched_off():
     with live(marked) as site:
         site.wait(3)
         assert tainted(site) == []
+
+
+def test_a_pool_loses_one_node_before_others_are_emptied():
+    scene = light_and_full(loads={"second": 1, "third": 1, "full": 1.5}, cores=0.5)
+    scene.deploy("api", ["second"], 0.5).deploy("db", ["third"], 0.5).cluster[Autoscalers].assume([Running("one", "")])
+    assert list(scene.moves()) == ["web-0"]
+    scene.delete("web-0")
+    assert scene.moves() == {}
+    scene.cluster.remove_node("light", scene.now)
+    del scene.loads["light"]
+    assert len(scene.passes(1).round()) == 2

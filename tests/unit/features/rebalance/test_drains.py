@@ -83,3 +83,14 @@ def test_the_move_ends_within_seconds_unless_the_node_is_uncordoned(is_uncordone
         site.wait(6)
         assert (len(site.placed("web")), len(site.events("ReplacedForDrain"))) == (1, not is_uncordoned)
         assert site.evictions() == ["web-p0"] * (not is_uncordoned)
+
+
+def test_a_drain_goes_on_soon_after_replacements_can_start_again():
+    with live(*pool("a", 2), keeping("web", WEB, 1), rebalance=ASSISTS | {"replacementTimeout": "100s"}) as site:
+        site.deploy("web", 1, on=["a-0"])
+        site.wait(3)
+        site.kubelets.unready.add("web")
+        site.api.patch("nodes", "a-0", {"spec": {"unschedulable": True}})
+        site.wait_for(lambda: len(site.events("MoveUndone")) == 2, 300)
+        site.kubelets.unready.clear()
+        site.wait_for(site.evictions, 80)
