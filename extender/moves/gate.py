@@ -50,8 +50,12 @@ def _own_objection(candidate: Candidate, config: MovesConfig, aim: Aim, now: flo
     if aim is Aim.PRICE and (workload.kind == "StatefulSet" or spec.pvc_names) and not opts_in:
         return "it has a volume or a fixed name, and has not opted in"
     may_lose_files = opts_in or config.evict_empty_dir or said.get(SAFE_TO_EVICT, "").lower() == "true"
-    local = (one.host_path or one.ephemeral or (one.empty_dir and not may_lose_files) for one in spec.volumes)
-    return "uses local storage" if any(local) and candidate.pod.started else None
+    if not candidate.pod.started:
+        return None
+    if any(one.host_path or one.ephemeral for one in spec.volumes):
+        return "uses local storage"
+    has_files = any(one.empty_dir for one in spec.volumes)
+    return f"uses an emptyDir, and has not opted in with {EVICT}=true" if has_files and not may_lose_files else None
 
 
 def budget_objection(cluster: Cluster, pod: Pod) -> str | None:

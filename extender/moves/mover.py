@@ -57,7 +57,7 @@ class Mover:
             self._events.record(pod, "Normal", move.reason, proposal.message, record_of(move))
             result, failure = "evicted", None
         elif action is Action.TELL_DRY_RUN:
-            self._events.record(pod, "Normal", WOULD_MOVE, proposal.message)
+            self._events.record(pod, "Normal", WOULD_MOVE, proposal.message, news=proposal.strategy.name)
             result = "dry-run"
         else:
             result = "blocked" if failure and failure.status == 429 else "failed"

@@ -25,7 +25,7 @@ class AssistDrainsConfig(Model):
 class RebalanceConfig(MovesConfig):
     enabled: bool = False  # relieve hot nodes, and return pods if that is on too
     interval: Period = 60  # the time between its rounds
-    sustained_for: Duration = 600  # how long a node must stay above a threshold to be hot
+    sustained_for: Duration = 600  # how long a node must be above a threshold to be hot, or spare to be emptied
     high_thresholds: dict[Measured, Threshold] = Field(default_factory=dict)  # percentages; at least `load.thresholds`
     return_to_earlier_unit: ReturnConfig = ReturnConfig()
     consolidate: ConsolidateConfig = ConsolidateConfig()

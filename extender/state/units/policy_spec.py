@@ -279,6 +279,9 @@ class PolicySpec(_Open):
         for index, unit in enumerate(self.units):
             for key in filter(_why_left_out, unit.pod_annotations):
                 yield f"units[{index}].podAnnotations: {key} is left out, as {_why_left_out(key)}"
+        for index, one in enumerate(self.match_expressions):
+            if one.operator == "In" and not one.values:
+                yield f"matchExpressions[{index}].values is empty, so no pod is selected"
         if waiting.policy == "Timeout":
             yield "whenTryNextUnits.policy Timeout is not supported, and acts as TimeoutOrExceedMax"
         if not waiting.policy.startswith("Timeout") and waiting.timeout != WhenTryNextUnits().timeout:

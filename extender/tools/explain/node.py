@@ -78,6 +78,8 @@ def _emptying(planning: Planning, name: str, pods: list[PodOnNode], candidates: 
         return "holds no pod that would have to move, so an autoscaler may remove it"
     if why := spare_nodes.objection_to(cluster, name, planning.now):
         return f"stays, as {why}"
+    if name in planning.gate.resting_nodes:
+        return "stays until its last move is over, and the readings cover that"
     if held := sum(one.stays_because is not None for one in pods):
         return f"stays, as {held} of its {len(pods)} pods cannot move"
     left = {pod.uid for pod in pods_to_move(cluster, name)}

@@ -158,3 +158,8 @@ def test_a_node_with_a_spot_notice_takes_no_pod_but_a_daemon_sets():
     world = World(node("going", PreemptionScheduled="True"), node("over", PreemptionScheduled="False"))
     assert world.allowed(pod("p", tolerations=[{"operator": "Exists"}])) == {"over"}
     assert world.allowed(pod("p", meta=owned_by("DaemonSet", "agent"))) == {"going", "over"}
+
+
+def test_an_expression_with_no_values_is_named():
+    world = World(cluster_policy(unit("a"), matchExpressions=[{"key": "app", "operator": "In"}]))
+    assert list(world.cluster.problems.values()) == ["matchExpressions[0].values is empty, so no pod is selected"]

@@ -342,7 +342,7 @@ def test_pods_return_at_the_pace_that_their_surge_or_their_budget_allows(strateg
 def test_a_node_that_stays_hot_is_told_why():
     scene = Scene({"hot": 9, "cool": 1}).run(replica("a", volumes=[{"emptyDir": {}}]), 3)
     assert scene.moves() == {}
-    assert scene.told["hot"].startswith("NodeStaysHot") and scene.told["hot"].endswith("default/a: uses local storage")
+    assert scene.told["hot"].startswith("NodeStaysHot") and scene.told["hot"].count("default/a: uses an emptyDir")
 
 
 @pytest.mark.parametrize(("kind", "moved"), [("ReplicaSet", 1), ("StatefulSet", 0)])
