@@ -37,7 +37,7 @@ DEMO = Path(str(files("extender") / "demo"))
 DEMO_CLUSTER = DEMO / "cluster.yaml"
 DEMO_SCENARIOS = {path.stem: path for path in sorted((DEMO / "scenarios").glob("*.yaml"))}
 _READINGS = resources.NODE_METRICS, resources.KOORDINATOR_METRICS, resources.POD_METRICS
-_WITHOUT_A_HANDLER = *_READINGS, resources.VOLUMES, FINDING, ORIGIN, RECOMMENDATIONS, HPAS
+_WITHOUT_A_HANDLER = *_READINGS, resources.VOLUMES, FINDING, ORIGIN, RECOMMENDATIONS
 
 
 class Manifest(NamedTuple):
@@ -220,5 +220,5 @@ def load_manifests(cluster: Cluster, manifests: list[Manifest], now: float) -> N
         _load_pod_metrics(cluster, manifests, now)
     cluster.usage.fade(now)
     cluster.advance(now)
-    if unused := unused_kinds(cluster, manifests):
+    if unused := unused_kinds(cluster, [one for one in manifests if not one.is_a(HPAS)]):  # a snapshot holds those
         log.warning("skipped kinds that play no part: %s", ", ".join(f"{n} {kind}" for kind, n in unused.items()))

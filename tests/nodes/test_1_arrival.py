@@ -16,7 +16,6 @@ def stuck(cluster):
 
 
 def test_stock_leaves_a_burst_in_container_creating(cluster):
-    cluster.kubectl("create", "namespace", SHOP)
     cluster.apply(SHOP, deployment("burst", BURST))
     cluster.until(lambda: running(cluster, "burst") == {"big": BURST // 2, "tiny": IPS_OF_TINY})
     cluster.until(lambda: len(sandbox_failures(cluster, "burst")) >= 2)
@@ -37,8 +36,6 @@ def test_the_tools_see_the_limit_the_stuck_pods_and_the_load(cluster):
 
 
 def test_shadow_mode_runs_in_a_restricted_namespace(cluster):
-    cluster.kubectl("create", "namespace", NAME)
-    cluster.kubectl("label", "namespace", NAME, "pod-security.kubernetes.io/enforce=restricted")
     findings = json.loads(cluster.shell("extender doctor --json"))["findings"]
     cluster.shell(next(one["command"] for one in findings if "cannot get an IP" in one["text"]))
     workloads.start(cluster, deployment("web", 2))

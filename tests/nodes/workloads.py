@@ -34,7 +34,7 @@ def start(cluster, made):
 
 def remove(cluster, *apps):
     """Their IPs are free afterwards."""
-    cluster.kubectl("delete", "deployments", f"--namespace={SHOP}", *apps)
+    cluster.kubectl("delete", "deployments", "--ignore-not-found", f"--namespace={SHOP}", *apps)
     cluster.until(lambda: not cluster.items("pods", f"--namespace={SHOP}", f"--selector=app in ({','.join(apps)})"))
 
 

@@ -52,11 +52,11 @@ permissions:
   - {"rule": {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}, "when": ["rebalance.enabled=true|rebalance.consolidate.enabled=true|rebalance.assistDrains.enabled=true"], "unless": ["rebalance.replaceFirst=false"], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "patch"]}, "when": ["rebalance.consolidate.enabled=true"], "unless": ["serve.shadow=true"], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}, "when": ["rebalance.enabled=true|rebalance.consolidate.enabled=true|rebalance.assistDrains.enabled=true"], "unless": ["rebalance.dryRun=true", "serve.shadow=true"], "isNamespaced": false}
-  - {"rule": {"apiGroups": ["autoscaling.alibabacloud.com"], "resources": ["recommendationprofiles"], "verbs": ["list"]}, "when": [], "unless": [], "isNamespaced": false}
-  - {"rule": {"apiGroups": ["autoscaling.alibabacloud.com"], "resources": ["recommendations"], "verbs": ["list"]}, "when": [], "unless": [], "isNamespaced": false}
-  - {"rule": {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": ["list"]}, "when": [], "unless": [], "isNamespaced": false}
-  - {"rule": {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]}, "when": [], "unless": [], "isNamespaced": false}
-  - {"rule": {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}, "when": [], "unless": [], "isNamespaced": false}
-  - {"rule": {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["get"]}, "when": [], "unless": [], "isNamespaced": false}
-  - {"rule": {"apiGroups": ["apps"], "resources": ["daemonsets"], "verbs": ["get"]}, "when": [], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["autoscaling.alibabacloud.com"], "resources": ["recommendationprofiles"], "verbs": ["list"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["autoscaling.alibabacloud.com"], "resources": ["recommendations"], "verbs": ["list"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["autoscaling"], "resources": ["horizontalpodautoscalers"], "verbs": ["list"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]}, "when": [], "unless": ["serve.shadow=true", "load.source=none"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["apps"], "resources": ["deployments"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["apps"], "resources": ["daemonsets"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
   - {"rule": {"apiGroups": ["autoscaling.alibabacloud.com"], "resources": ["recommendations"], "verbs": ["create", "patch", "delete"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}

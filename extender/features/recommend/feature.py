@@ -1,7 +1,7 @@
 """What right-sizing adds to the extender."""
 
 from extender.features.feature import Feature, Runtime
-from extender.features.permissions import Permission
+from extender.features.permissions import SHADOW, Permission
 from extender.features.recommend.controller import Recommending
 from extender.features.recommend.objects import HPAS, PROFILES, RECOMMENDATIONS, WORKLOADS
 from extender.kube.resources import POD_METRICS
@@ -12,8 +12,9 @@ _PURPOSE = "Right-sizing"
 
 class RecommendFeature(Feature):
     permissions = (
-        *(Permission("list", one, _PURPOSE) for one in (PROFILES, RECOMMENDATIONS, HPAS, POD_METRICS)),
-        *(Permission("get", one, _PURPOSE) for one in WORKLOADS.values()),
+        *(Permission("list", one, _PURPOSE, unless=(SHADOW,)) for one in (PROFILES, RECOMMENDATIONS, HPAS)),
+        Permission("list", POD_METRICS, _PURPOSE, unless=(SHADOW, "load.source=none")),
+        *(Permission("get", one, _PURPOSE, unless=(SHADOW,)) for one in WORKLOADS.values()),
         Permission("create patch delete", RECOMMENDATIONS, _PURPOSE),
     )
 

@@ -16,7 +16,7 @@ from extender.tools.simulate.scenario.scenario import Dataset, Pool, Workload
 POOL_LABEL = "pool"
 
 
-def nodes_of(pool: Pool, origin: str, config: Config, *, is_priced: bool) -> Iterator[Manifest]:
+def nodes_of(pool: Pool, origin: str, config: Config, *, is_priced: bool = False) -> Iterator[Manifest]:
     size = {"cpu": pool.cpu, "memory": pool.memory, "pods": str(pool.max_pods)} | pool.extra
     annotations = {} if pool.ips is None else {config.ip.capacity_annotation: str(pool.ips)}
     annotations |= {PRICE_ANNOTATION: str(pool.price)} if is_priced else {}

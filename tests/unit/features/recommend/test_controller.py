@@ -10,7 +10,7 @@ QUICK = {"interval": "10s", "minHistory": "5m"}
 
 @contextmanager
 def profiling(*manifests):
-    with live(*pool("a", 2), profile(), *manifests, recommend=QUICK, load={"source": "none"}) as site:
+    with live(*pool("a", 2), profile(), *manifests, recommend=QUICK) as site:
         site.deploy("web", 2, on=["a-0", "a-1"])
         yield site
 
