@@ -78,8 +78,8 @@ def test_a_true_in_either_place_switches_autoscaling_on_and_then_a_false_switche
 
 def test_pod_metrics_are_granted_only_when_they_are_read():
     pod_metrics = "metrics.k8s.io", "pods", "list"
-    assert pod_metrics in granted() & granted(load={"learn": False}, rebalance=REBALANCING)
-    assert pod_metrics not in granted(load={"learn": False}) | granted(load={"source": "none"})
+    assert pod_metrics in granted() & granted(load={"learn": False})  # right-sizing reads them too
+    assert pod_metrics in granted(load={"source": "none"}, rebalance=REBALANCING) - granted(load={"source": "none"})
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ def test_whatever_else_is_set_it_is_one_container_that_can_write_only_its_summar
     on = {"enabled": True}
     values = {"shadow": SHADOW, "config": EVERYTHING, "webhook": on, "autoscaling": on, "replicas": 3}
     manifests = rendered(NAME, CHART, f"--namespace={NAME}", values=values)
+    manifests = [one for one in manifests if "post-rollback" not in one["metadata"].get("annotations", {}).values()]
     kinds = ["ClusterRole", "ClusterRoleBinding", "ConfigMap", "ConfigMap", "Deployment", "Job", "Role", "RoleBinding"]
     assert sorted(one["kind"] for one in manifests) == [*kinds, "Service", "ServiceAccount"]
     assert only("Job", manifests)["metadata"]["name"] == f"{NAME}-check-config"

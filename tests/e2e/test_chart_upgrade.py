@@ -75,7 +75,7 @@ def test_each_hook_has_its_own_job_and_one_that_cannot_start_does_not_block_the_
 
     assert after("config.ip.publish=false") == {"post-upgrade": ["--keep-autoscaling"], "post-delete": ["--pods"]}
     plane.kubectl("apply", "--dry-run=server", "--validate=strict", "-f-", text=yaml.safe_dump_all(release.hooks()))
-    assert after("shadow.enabled=true") == {"post-upgrade": ["--pods"]}
+    assert after("shadow.enabled=true") == {"post-upgrade": ["--pods"], "post-rollback": ["--pods"]}
     assert after("shadow.enabled=false,config.ip.publish=true") == {"post-delete": ["--pods"]}
     assert after("autoscaling.enabled=false") == {"post-upgrade": ["--keep-conditions"], "post-delete": ["--pods"]}
 

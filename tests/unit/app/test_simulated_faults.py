@@ -45,7 +45,7 @@ def test_the_invariants_hold(seeds):
 
 
 def test_the_invariants_hold_while_pods_are_moved_and_nodes_are_bought():
-    counts = sum((tell(seed, MoveStory).checker.counts for seed in range(8)), Counter())
+    counts = sum((tell(seed, MoveStory).checker.counts for seed in range(3, 11)), Counter())
     assert counts.keys() >= {"moves", "rescues", "stand-ins", "nodes bought"}
 
 

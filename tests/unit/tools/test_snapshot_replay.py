@@ -258,7 +258,7 @@ def test_with_no_metrics_it_opens_by_saying_so_and_gives_no_figure_for_heat(simu
     printed, page = result.as_json(), as_html(result)
     print_table(result)
     terminal = capsys.readouterr().out
-    assert "Nothing was measured" in terminal.splitlines()[0]
+    assert "Nothing was measured" in terminal.splitlines()[1]  # under the title
     assert printed["summary"][0]["text"].startswith("Nothing was measured")
     assert page.index("Nothing was measured") < page.index("nodes over")
     for output in (terminal, page):

@@ -17,25 +17,38 @@ class Sheet(NamedTuple):
     left_out: int = 0
 
 
-def _cells(line: Line, today: Line, currency: str) -> list[str]:
-    cost, saving = (
-        _UNKNOWN if one is None else money(one, currency, line.is_estimate)
-        for one in (line.cost_per_month, line.saving_per_month)
-    )
-    share = _UNKNOWN
+def headline(savings: Savings) -> str:
+    is_measured = savings.lines[0].hot_nodes is not None
+    return "Nothing was measured, so idle means not requested. " * (not is_measured) + str(savings.today)
+
+
+def _count(number: int | None) -> str:
+    return _UNKNOWN if number is None else f"{number:,}"
+
+
+def _cells(line: Line, today: Line, currency: str) -> dict[str, str]:
+    """By their headings."""
+    amounts = line.cost_per_month, line.saving_per_month
+    cost, saving = (_UNKNOWN if one is None else money(one, currency, line.is_estimate) for one in amounts)
+    cells = {
+        "": line.title,
+        "Cost a month": cost,
+        "Saving": saving,
+        "Of today's": _UNKNOWN,
+        "Nodes": _count(line.nodes),
+    }
     if line.saving_per_month is not None and today.cost_per_month:
-        share = f"{round(100 * line.saving_per_month / today.cost_per_month)}%"
-    changes = (None, None) if line is today else (line.moves, line.pods_rolled)
-    counts = (_UNKNOWN if one is None else f"{one:,}" for one in (line.nodes, line.hot_nodes, *changes))
-    nodes, hot, moves, rolled = counts
-    cpu = _UNKNOWN if line.mean_cpu_percent is None else f"{line.mean_cpu_percent:.0f}%"
-    return [line.title, cost, saving, share, nodes, hot, cpu, moves, rolled, line.setting]
+        cells["Of today's"] = f"{round(100 * line.saving_per_month / today.cost_per_month)}%"
+    if today.hot_nodes is not None:
+        cells["Hot nodes"] = _count(line.hot_nodes)
+        cells["Mean CPU"] = _UNKNOWN if line.mean_cpu_percent is None else f"{line.mean_cpu_percent:.0f}%"
+    moves, rolled = (None, None) if line is today else (line.moves, line.pods_rolled)
+    return cells | {"Pods moved": _count(moves), "Pods rolled out": _count(rolled), "Turned on by": line.setting}
 
 
 def savings_sheet(savings: Savings) -> Sheet:
-    header = ["", "Cost a month", "Saving", "Of today's", "Nodes", "Hot nodes", "Mean CPU", "Pods moved"]
-    header += ["Pods rolled out", "Turned on by"]
-    return Sheet(header, [_cells(one, savings.lines[0], savings.today.currency) for one in savings.lines])
+    rows = [_cells(one, savings.lines[0], savings.today.currency) for one in savings.lines]
+    return Sheet([*rows[0]], [[*row.values()] for row in rows])
 
 
 def shares_sheet(title: str, shares: list[Share], savings: Savings, is_measured: bool) -> Sheet:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from extender.state import RESOURCES
 from extender.tools.simulate.compare import Comparison
 from extender.tools.simulate.report import plots
-from extender.tools.simulate.report.money import savings_sheet, shares_sheet
+from extender.tools.simulate.report.money import headline, savings_sheet, shares_sheet
 from extender.tools.simulate.report.rounding import plain
 from extender.tools.simulate.report.table import WORSE, legend
 
@@ -35,7 +35,7 @@ def _money(comparison: Comparison) -> dict[str, object]:
         comparison.setting.tells_heat,
     )
     return {
-        "headline": str(savings.today),
+        "headline": headline(savings),
         "savings": savings_sheet(savings),
         "shares": [shares_sheet(title, shares, savings, is_measured) for title, shares in owners],
     }

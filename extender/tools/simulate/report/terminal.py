@@ -8,7 +8,7 @@ from rich.text import Text
 from extender.base.escapes import printable
 from extender.base.terminal import Terminal, table_of
 from extender.tools.simulate.compare import Comparison, compare
-from extender.tools.simulate.report.money import savings_sheet
+from extender.tools.simulate.report.money import headline, savings_sheet
 from extender.tools.simulate.report.summary import summarise
 from extender.tools.simulate.report.table import TODAY, WORSE, legend
 from extender.tools.simulate.scenario.setting import Setting
@@ -35,7 +35,7 @@ def print_table(comparison: Comparison) -> None:
         console.print(description, end="\n\n")
     if savings := comparison.savings:
         sheet = savings_sheet(savings)
-        console.print(Text(printable(comparison.setting.title), "bold"), str(savings.today), "", sep="\n")
+        console.print(Text(printable(comparison.setting.title), "bold"), headline(savings), "", sep="\n")
         console.print(table_of(sheet.header, sheet.rows, "fold"), "", *savings.notes, "", sep="\n")
     for topic, text in summarise(comparison.table):
         console.print(Text.assemble((f"{topic}. ", "bold"), printable(text)))
