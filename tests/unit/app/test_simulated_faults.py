@@ -24,16 +24,16 @@ pytestmark = pytest.mark.slow
 
 # Stories that need each safeguard. A change in the order of a replica's calls alters them, so a search follows.
 TELLING_SEEDS = {
-    "takeover": [278],
-    "precondition": [273],
+    "takeover": [620],
+    "precondition": [16],
     "retries": [14],
-    "patience": [214],
+    "patience": [28],
     "spare replica": [2],
-    "rest": [4],
+    "rest": [0],
     "recall": [0],
-    "stand-ins": [19],
+    "stand-ins": [2],
     "available replacement": [0],
-    "open moves": [1],
+    "open moves": [3],
 }
 
 
