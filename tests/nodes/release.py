@@ -13,12 +13,13 @@ from tests.support.processes import ROOT
 
 IN_OURS = f"--namespace={NAME}"
 ON_BIG = r"nodeSelector.kubernetes\.io/hostname=big"  # a value that keeps our pods from the IPs of tiny
+_PATIENTLY = f"--wait --timeout={2 * PATIENCE}s --set webhook.timeoutSeconds=30"
 
 
 def block_in(document, having):
-    """A shell block of the manual, but that the nodes hold the image already, and Helm waits as long as they need."""
+    """A shell block of the manual, but that the nodes hold the image already, and are given the time that they need."""
     (block,) = (one for one in re.findall(r"```sh\n(.*?)```", (ROOT / document).read_text(), re.S) if having in one)
-    return re.sub(r"(?m)^docker .*", "", block).replace("--wait", f"--wait --timeout={2 * PATIENCE}s")
+    return re.sub(r"(?m)^docker .*", "", block).replace("--wait", _PATIENTLY)
 
 
 def last_releases_chart(folder):
