@@ -51,7 +51,7 @@ jobs:
 
   # Each on its own kind of processor, as compiling the kernels under emulation is slow.
   image:
-    needs: check
+    needs: [check, nodes]
     strategy:
       matrix:
         include:

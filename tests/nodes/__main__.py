@@ -23,7 +23,9 @@ DEBIAN_PACKAGES = {
 if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
     sys.exit("The nodes are built for Linux on x86-64, and need such a host.")
 if missing := [package for name, package in DEBIAN_PACKAGES.items() if not shutil.which(name)]:
-    sys.exit(f"Programs are missing. On Debian or Ubuntu, run: sudo apt-get install {' '.join(missing)}")
+    sys.exit(
+        f"Programs are missing. On Debian or Ubuntu, run: sudo apt-get install debian-archive-keyring {' '.join(missing)}"
+    )
 if os.geteuid():
     sys.exit('The namespaces need root. Run: sudo env "PATH=$PATH" make test-nodes')
 try:  # now, as nothing can be downloaded from inside
@@ -34,7 +36,5 @@ try:  # now, as nothing can be downloaded from inside
 except MissingProgram as error:
     sys.exit(str(error))
 namespaces = "unshare", "--net", "--pid", "--mount-proc", "--kill-child"
-os.execvp(
-    "unshare",
-    [*namespaces, sys.executable, "-m", "pytest", "-x", "-v", "--durations=0", *(sys.argv[1:] or ["tests/nodes"])],
-)
+pytest = sys.executable, "-m", "pytest", "-x", "-v", "--durations=0", "--override-ini=testpaths=tests/nodes"
+os.execvp("unshare", [*namespaces, *pytest, *sys.argv[1:]])

@@ -9,9 +9,10 @@ from tests.support.chart import NAME
 
 
 @pytest.fixture(scope="session")
-def cluster(tmp_path_factory):
+def cluster(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     with Cluster(folder) as cluster:
         cluster.create(namespace(SHOP), namespace(NAME, **{"pod-security.kubernetes.io/enforce": "restricted"}))
         yield cluster
-    shutil.rmtree(folder)
+    if not request.session.testsfailed:  # or its logs are wanted
+        shutil.rmtree(folder)

@@ -1,6 +1,7 @@
 """From the last release to this one, back, forth again and out, with all that marks nodes and pods switched on."""
 
 import json
+from importlib.metadata import version
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.nodes.workloads import SHOP, deployment, pods_of, running
 from tests.support import build
 from tests.support.chart import NAME
 from tests.support.control_plane import POLICY_CRD
+from tests.support.processes import LAST_RELEASE
 
 MARKS = "scheduler-extender/", "no-pod-ip", "pod-deletion-cost", "SufficientIP", "scale-down-disabled", "do-not-disrupt"
 WAITING = 2
@@ -33,12 +35,12 @@ def marks(cluster):
     return {mark for mark in MARKS if mark in said}
 
 
-def serves(cluster, version):
+def serves(cluster, tag):
     """Waits until only that version runs, and sees it place a pod."""
     cluster.kubectl("rollout", "status", f"deployment/{NAME}", IN_OURS, "--timeout=15m")
     cluster.until(lambda: len(replicas(cluster)) == 1 and leader(cluster))
-    assert leader(cluster)["spec"]["containers"][0]["image"] == f"{REPOSITORY}:{version}"
-    print(f"{version} was ready after {seconds_to_ready(leader(cluster)):.0f} s")
+    assert leader(cluster)["spec"]["containers"][0]["image"] == f"{REPOSITORY}:{tag}"
+    print(f"{tag} was ready after {seconds_to_ready(leader(cluster)):.0f} s")
     workloads.start(cluster, deployment("probe", 1, schedulerName=NAME, nodeSelector={"kubernetes.io/hostname": "big"}))
     workloads.remove(cluster, "probe")
 
@@ -54,7 +56,7 @@ def before(cluster, tmp_path_factory):
     values = f"image.repository={REPOSITORY},replicas=1,autoscaling.enabled=true"
     values += f",{ON_BIG},config.ip.sources={{pod-cidr}},config.ip.publish=true"
     cluster.shell(f"helm install {NAME} {chart} {IN_OURS} --set '{values}'")
-    serves(cluster, "0.2.0")
+    serves(cluster, LAST_RELEASE.name)
     cluster.kubectl("label", "node", "tiny", "pool=small")  # a unit that names a host could not grow
     cluster.apply(SHOP, build.policy(build.unit("small"), name="kept", selector={"app": "kept"}))
     free = workloads.free_ips_of_tiny(cluster)
@@ -66,7 +68,7 @@ def before(cluster, tmp_path_factory):
 
 def upgrade(cluster):
     cluster.shell(block_in("docs/operations.md", "helm upgrade").replace("extender doctor", ""))
-    serves(cluster, "0.3.0")
+    serves(cluster, version("scheduler-extender"))
 
 
 def test_an_upgrade_leaves_every_workload_running(cluster, before):
@@ -76,7 +78,7 @@ def test_an_upgrade_leaves_every_workload_running(cluster, before):
 
 def test_a_rollback_does(cluster, before):
     cluster.shell(f"helm rollback {NAME} {IN_OURS}")
-    serves(cluster, "0.2.0")
+    serves(cluster, LAST_RELEASE.name)
     assert containers(cluster) == before
 
 
