@@ -23,9 +23,8 @@ DEBIAN_PACKAGES = {
 if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
     sys.exit("The nodes are built for Linux on x86-64, and need such a host.")
 if missing := [package for name, package in DEBIAN_PACKAGES.items() if not shutil.which(name)]:
-    sys.exit(
-        f"Programs are missing. On Debian or Ubuntu, run: sudo apt-get install debian-archive-keyring {' '.join(missing)}"
-    )
+    packages = " ".join([*missing, "debian-archive-keyring"])
+    sys.exit(f"Programs are missing. On Debian or Ubuntu, run: sudo apt-get install {packages}")
 if os.geteuid():
     sys.exit('The namespaces need root. Run: sudo env "PATH=$PATH" make test-nodes')
 try:  # now, as nothing can be downloaded from inside

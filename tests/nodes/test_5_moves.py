@@ -51,8 +51,9 @@ def test_no_request_fails_through_a_return_to_an_earlier_unit_and_a_drain(cluste
     )
     cluster.until(lambda: leader(cluster))
     on = [{"nodeSelector": {"kubernetes.io/hostname": name}} for name in ("tiny", "big")]
+    budget = build.keeping("api", API, 1) | {"status": None}
     service = build.service("api", API) | {"spec": {"selector": API, "ports": [{"port": 80, "targetPort": 8080}]}}
-    cluster.apply(SHOP, build.policy(on[1], name="api", selector=API), build.keeping("api", API, 1), service)
+    cluster.apply(SHOP, build.policy(on[1], name="api", selector=API), budget, service)
     assert workloads.start(cluster, api()) == {"big": 1}
     (address,) = (one["spec"]["clusterIP"] for one in cluster.items("services", f"--namespace={SHOP}"))
 
