@@ -38,9 +38,8 @@ def are_ready(cluster, count):
 
 
 def leader(cluster):
-    (lease,) = cluster.items("leases", IN_OURS)
-    holder = lease["spec"].get("holderIdentity", "").partition("_")[0]
-    return next((one for one in replicas(cluster) if one["metadata"]["name"] == holder), None)
+    holders = [one["spec"].get("holderIdentity", "").partition("_")[0] for one in cluster.items("leases", IN_OURS)]
+    return next((one for one in replicas(cluster) if one["metadata"]["name"] in holders), None)
 
 
 def seconds_to_ready(replica):
