@@ -46,6 +46,8 @@ async def _mutate(
             review = msgspec.json.decode(raw, type=_Review).request
     except wire.BadRequest as error:
         return web.Response(status=error.status, text=str(error))
+    except ConnectionError as error:  # the API server has given up waiting
+        return web.Response(status=400, text=str(error))
     answer: Json = {"uid": review.uid, "allowed": True}
     problem = not_ready_reason()
     try:
