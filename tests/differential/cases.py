@@ -1,5 +1,6 @@
 """Random clusters, profiles and pods, with every kind of thing that kube-scheduler scores."""
 
+import os
 from random import Random
 
 from tests.support import build
@@ -7,6 +8,7 @@ from tests.support.build import PREFERRED, REQUIRED, ZONE
 
 HOST, RACK = "kubernetes.io/hostname", "rack"
 NAMESPACES = {"default": {}, "blue": {"team": "x"}, "green": {"team": "y"}}
+_SCORES_INIT_IMAGES = os.environ.get("TEST_KUBERNETES") != "1.29"
 PLUGINS = "TaintToleration", "NodeAffinity", "PodTopologySpread", "InterPodAffinity", "ImageLocality"
 OWNERS = {
     ("ReplicaSet", "web-v1"): {"app": "web", "pod-template-hash": "v1"},
@@ -177,7 +179,7 @@ class Case:
         ]
         spec = {
             "containers": [self._container(f"c{index}") for index in range(pick([1, 1, 2]))],
-            "initContainers": self._some([self._container("init")], 0.2),
+            "initContainers": self._some([self._container("init")], 0.2) * _SCORES_INIT_IMAGES,
             "affinity": self._affinity(),
             "tolerations": self._some(tolerations, 0.3),
             "topologySpreadConstraints": self._constraints(are_own=True) if self._maybe(0.25) else [],

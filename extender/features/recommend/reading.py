@@ -32,4 +32,7 @@ def scaled_by(hpas: Iterable[Hpa]) -> ScaledOn:
 
 
 async def scaled_on(client: Client) -> ScaledOn:
-    return scaled_by([hpa async for hpa in readable(client, HPAS.at(), Hpa)])
+    found: ScaledOn = {}
+    async for hpa in readable(client, HPAS.at(), Hpa):  # one by one, as there may be thousands
+        found.setdefault(hpa.workload, set()).update(hpa.scales_on())
+    return found
