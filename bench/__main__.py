@@ -11,6 +11,7 @@ from rich.markdown import Markdown
 from bench import (
     isolation,
     limit,
+    overcommit,
     planning,
     recommend,
     regression,
@@ -43,6 +44,8 @@ PARTS = {
     "consolidation": rollouts.consolidation,
     "targets": recommend.accuracy,
     "profiling": recommend.overhead,
+    "overcommit": overcommit.on_traces,
+    "offers": overcommit.at_scale,
 }
 
 

@@ -27,9 +27,9 @@ SWITCHES = {"returnToEarlierUnit": {"enabled": True, "roomFor": "0s"}, "consolid
 REBALANCE = {"enabled": True, "highThresholds": {"cpu": 65}, "sustainedFor": "0s", "maxPerRound": 50} | SWITCHES
 
 
-def _world() -> tuple[World, dict[str, objects.Pod]]:
+def large_world(**config: object) -> tuple[World, dict[str, objects.Pod]]:
     """A fiftieth of the nodes is cordoned, and one policy covers every pod."""
-    world, sources, random = World(rebalance=REBALANCE, load={"strategy": "pack"}, shortlist=1), {}, Random(1)
+    world, sources, random = World(rebalance=REBALANCE, load={"strategy": "pack"}, shortlist=1, **config), {}, Random(1)
     for number in range(NODES):
         node = build.node(f"n{number}", {"pool": "ab"[number % 2]}, cpu=32, zone="xyz"[number % 3])
         world.add(node | {"spec": {"unschedulable": number % 50 == 0}})
@@ -53,7 +53,7 @@ def _world() -> tuple[World, dict[str, objects.Pod]]:
     return world, sources
 
 
-def _timed(steps: Iterable[T], longest: list[float]) -> Iterator[T]:
+def timed(steps: Iterable[T], longest: list[float]) -> Iterator[T]:
     began = time.thread_time()
     for step in steps:
         longest.append(time.thread_time() - began)
@@ -66,8 +66,8 @@ def _steps_of(start: Callable[[], Round], describe: Callable[[Pod], Candidate], 
     began = time.thread_time()
     current = start()
     seconds, moves = [time.thread_time() - began], 0
-    for batch in _timed(current.batches(), seconds):
-        moves += sum(map(bool, _timed(current.steps(batch, [*map(describe, batch.pods)], now), seconds)))
+    for batch in timed(current.batches(), seconds):
+        moves += sum(map(bool, timed(current.steps(batch, [*map(describe, batch.pods)], now), seconds)))
     return seconds, moves
 
 
@@ -76,7 +76,7 @@ def run(rig: Rig) -> Section:
     rig.say("building the cluster")
     gc.collect()
     gc.freeze()  # as the service does
-    world, sources = _world()
+    world, sources = large_world()
     deployment = convert({"spec": {"replicas": REPLICAS}}, Deployment)
     section = Section("A round of moves at 5,000 nodes", ["For", "Moves", "CPU in all, ms", "Longest step, ms"])
 

@@ -104,6 +104,15 @@ webhook:
 autoscaling:
   enabled: auto  # auto does so while one is running; or true, which also turns the webhook on; or false
 
+# A DaemonSet for CPU Burst, and CPU and memory QoS. It runs as root with no capabilities, and mounts the node's cgroups.
+agent:
+  enabled: false
+  namespace: ""          # default: the release's, with -agent added; any imagePullSecrets must be there too
+  createNamespace: true  # with the Pod Security level privileged, which a host mount takes
+  resources: {}          # merged over the defaults, which are requests of 20m and 64Mi, and a limit of 128Mi
+  securityContext: {}    # merged over the container's, as for seLinuxOptions
+  nodeSelector: {}       # it runs on every Linux node but virtual ones, whatever their taints
+
 serviceMonitor:
   enabled: false  # scraping, for the Prometheus Operator
   interval: 30s

@@ -18,47 +18,32 @@ import uvloop
 import yaml
 
 from extender.app import service
+from extender.app.agent import agent
+from extender.app.command_line import Kubeconfig, LogLevel, log_as_a_service, named, new_app, run
 from extender.app.leftovers import clean_up, other_installations
 from extender.app.pod_marks import unmark_pods
 from extender.app.replica import Lease
 from extender.base.documents import InputError, validated
-from extender.base.escapes import log_to_stderr, printable
+from extender.base.escapes import printable
 from extender.features.load.config import LoadConfig, PrometheusConfig
 from extender.features.registry import Config, new_cluster, read_config, with_prices_of, with_profiles_of
-from extender.kube.client import ApiError, connect
-from extender.runtime.prometheus import PrometheusError
+from extender.kube.client import connect
 from extender.server.listeners import Address, Tls
 from extender.server.scheduler_config import scheduler_config
 from extender.state import DEFAULT_SCHEDULER
 from extender.tools.manifests import DEMO_CLUSTER, DEMO_SCENARIOS
 
-app = typer.Typer(
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+app = new_app()
+_file, _object = partial(named, "FILE"), partial(named, "NAMESPACE/NAME")
 
-
-def _named(metavar: str, text: str, *names: str) -> object:
-    """An option whose value has this name in the help."""
-    return typer.Option(*names, help=text, metavar=metavar)
-
-
-_file, _object = partial(_named, "FILE"), partial(_named, "NAMESPACE/NAME")
-
-
-LogLevel = Literal["debug", "info", "warning"]
-Kubeconfig = Annotated[Path | None, _file("Default: in-cluster credentials, else the usual kubeconfig.")]
-Context = Annotated[str | None, _named("NAME", "A context of the kubeconfig. Default: its current one.")]
-ClusterFiles = Annotated[list[Path] | None, _named("FILE...", "Read the cluster from manifests.", "--cluster")]
+Context = Annotated[str | None, named("NAME", "A context of the kubeconfig. Default: its current one.")]
+ClusterFiles = Annotated[list[Path] | None, named("FILE...", "Read the cluster from manifests.", "--cluster")]
 Demo = Annotated[bool, typer.Option("--demo", help="Use the bundled demo.")]
 ConfigFile = Annotated[Path | None, _file("An ExtenderConfiguration.", "--config")]
 SchedulerConfigFile = Annotated[Path | None, _file("A KubeSchedulerConfiguration to score by.", "--scheduler-config")]
 Output = Annotated[Path | None, _file("YAML, or JSON if it ends in .json. Default: print YAML.", "--output", "-o")]
 PriceList = Annotated[Path | None, _file("A CSV file of prices by instance type.", "--prices")]
-PrometheusUrl = Annotated[str | None, _named("URL", "Read the past, and OpenCost's prices, here.", "--prometheus")]
+PrometheusUrl = Annotated[str | None, named("URL", "Read the past, and OpenCost's prices, here.", "--prometheus")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 
 
@@ -153,8 +138,7 @@ def serve(
     log_level: Annotated[LogLevel, typer.Option(help="debug logs every decision.")] = "info",
 ) -> None:
     """Answer kube-scheduler's filter, prioritize, preempt and bind calls."""
-    log_to_stderr("%(asctime)s %(levelname)-7s %(message)s")
-    logging.getLogger("extender").setLevel(log_level.upper())  # ours alone: a library's debug lines may hold a token
+    log_as_a_service(log_level)
     address = Address.parse(listen, "--listen")
     tls = _tls(tls_cert_file, tls_key_file, client_ca_file, "--tls-cert-file and --tls-key-file")
     if not (address.is_loopback or client_ca_file or insecure_listen):
@@ -185,6 +169,9 @@ def serve(
     if options.lease and options.files:
         raise InputError("a Lease needs a live cluster, not --cluster or --demo")
     uvloop.run(service.serve(options))
+
+
+app.command()(agent)
 
 
 @app.command("check-config")
@@ -229,12 +216,14 @@ def remove_leftovers(
     keep_autoscaling: Annotated[bool, typer.Option("--keep-autoscaling", help="It is still switched on.")] = False,
     keep_conditions: Annotated[bool, typer.Option("--keep-conditions", help="ip.publish is still on.")] = False,
     keep_consolidation: Annotated[bool, typer.Option("--keep-consolidation", help="It is still switched on.")] = False,
+    keep_overcommit: Annotated[bool, typer.Option("--keep-overcommit", help="It is still switched on.")] = False,
     pods: Annotated[
         bool, typer.Option("--pods", help="It no longer schedules, so take its marks and deletion costs off pods too.")
     ] = False,
 ) -> None:
-    """Undo an extender's open moves, and remove its stand-ins, taints, node annotations and conditions."""
+    """Undo an extender's open moves, and remove its stand-ins, taints, node annotations, conditions and offers."""
     staying = {"autoscaling": {"enabled": keep_autoscaling, "namespace": namespace}, "ip": {"publish": keep_conditions}}
+    staying["overcommit"] = {"enabled": keep_overcommit}
     packing = {
         "load": {"strategy": "pack"},
         "rebalance": {"consolidate": {"enabled": keep_consolidation}, "replaceFirst": False},
@@ -382,7 +371,7 @@ def save_snapshot(
 @app.command()
 def recommend(
     namespaces: Annotated[
-        list[str] | None, _named("NAME", "Only this one; repeat it for more.", "--namespace", "-n")
+        list[str] | None, named("NAME", "Only this one; repeat it for more.", "--namespace", "-n")
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -437,7 +426,7 @@ def simulate(
     report: Annotated[Path | None, _file("Also write an HTML report.")] = None,
     prices: PriceList = None,
     pilot: Annotated[
-        list[str] | None, _named("NAME", "Only this one comes through us; repeat it for more.", "--namespace", "-n")
+        list[str] | None, named("NAME", "Only this one comes through us; repeat it for more.", "--namespace", "-n")
     ] = None,
 ) -> None:
     """Run a workload under stock scheduling, Koordinator's load formula and this extender."""
@@ -475,9 +464,4 @@ def _one_file_a_flag(arguments: list[str]) -> Iterator[str]:
 
 
 def main() -> None:
-    log_to_stderr("%(levelname)s: %(message)s")
-    try:
-        app(list(_one_file_a_flag(sys.argv[1:])), prog_name="extender")
-    except (InputError, ApiError, PrometheusError) as error:
-        print(printable(f"error: {error}", keep="\n" * isinstance(error, ApiError)), file=sys.stderr)
-        sys.exit(2)
+    run(app, list(_one_file_a_flag(sys.argv[1:])))

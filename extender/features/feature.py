@@ -41,6 +41,7 @@ class NewPod:
     node_affinity: objects.NodeAffinity
     tolerated: list[objects.Taint] = field(default_factory=list)
     annotations: dict[str, str] = field(default_factory=dict)
+    patch: list[Json] = field(default_factory=list)  # for fields that only one feature changes
 
 
 class _Options(objects.Struct):

@@ -15,10 +15,13 @@ from extender.features.ips.config import IpConfig
 from extender.features.ips.feature import IpsFeature
 from extender.features.load.config import LoadConfig
 from extender.features.load.feature import LoadFeature
+from extender.features.overcommit.config import OvercommitConfig
+from extender.features.overcommit.feature import OvercommitFeature
 from extender.features.permissions import CORE_PERMISSIONS
 from extender.features.prices.config import PricesConfig
 from extender.features.prices.feature import PricesFeature
 from extender.features.prices.price_list import with_price_list
+from extender.features.qos.feature import QosFeature
 from extender.features.rebalance.config import RebalanceConfig
 from extender.features.rebalance.feature import RebalanceFeature
 from extender.features.recommend.config import RecommendConfig
@@ -40,6 +43,8 @@ FEATURES: tuple[type[Feature], ...] = (
     RebalanceFeature,
     PricesFeature,
     RecommendFeature,
+    OvercommitFeature,
+    QosFeature,
 )
 # A later step only breaks the ties of those before it. The scorers of one step are added up.
 RANKING = (
@@ -53,6 +58,7 @@ RANKING = (
     "scale-down",
     "devices",
     "packing",
+    "batch room",
     "load",
 )
 PERMISSIONS = [*CORE_PERMISSIONS, *(one for feature in FEATURES for one in feature.permissions)]
@@ -67,6 +73,7 @@ class Config(CoreConfig):
     autoscaling: AutoscalingConfig = AutoscalingConfig()
     prices: PricesConfig = PricesConfig()
     recommend: RecommendConfig = RecommendConfig()
+    overcommit: OvercommitConfig = OvercommitConfig()
 
     @model_validator(mode="before")
     @classmethod

@@ -20,6 +20,7 @@ LEAVING = "already leaving"
 HARMLESS_OWNERS = *REPLICATING_KINDS, "CloneSet"  # a Job, for one, counts an eviction as a failure
 _NOT_OURS = "another scheduler would place it"
 _CANNOT_SURGE = "it cannot be replaced first, which takes a Deployment that allows a surge"
+_NO_EVICTION_NOW = "its disruption budget allows no eviction now"
 _FROM_A_HOT_NODE = 2
 _SHARED_MODES = {"ReadOnlyMany", "ReadWriteMany"}
 _SYSTEM_CRITICAL = 2_000_000_000
@@ -42,6 +43,8 @@ def _own_objection(candidate: Candidate, config: MovesConfig, aim: Aim, now: flo
     said = metadata.labels | metadata.annotations
     if has_opted_out(candidate.source, now):
         return "opted out"
+    if aim is Aim.RECLAIM:
+        return None
     if not (workload and any(owner.controller for owner in metadata.owner_references)):
         return "no controller would replace it"
     opts_in = said.get(EVICT, "").lower() == "true"
@@ -130,6 +133,10 @@ class Gate:
         workload, standing = pod.workload, self.standing_objection(pod) or budget_objection(self._cluster, pod)
         if standing or workload is None:
             return standing
+        if aim is Aim.RECLAIM:
+            return _NO_EVICTION_NOW if self._cluster.budgets.split([pod])[1] else None
+        if aim is Aim.RELIEF and pod.is_batch and self._cluster.usage.batch:
+            return "it is a Batch pod, whose load does not count"
         if aim is not Aim.DRAIN and pod.scheduler not in self._schedulers:
             return _NOT_OURS
         if aim is Aim.RELIEF and (workload in self._resting_workloads or pod.node in self.resting_nodes):
@@ -145,8 +152,10 @@ class Gate:
 
     def spec_objection(self, candidate: Candidate, aim: Aim = Aim.RELIEF) -> str | None:
         spec = candidate.source.spec
-        if (own := _own_objection(candidate, self._config, aim, self._now)) or aim is Aim.DRAIN:
-            return own or _volume_objection(candidate)
+        if (own := _own_objection(candidate, self._config, aim, self._now)) or aim is Aim.RECLAIM:
+            return own
+        if aim is Aim.DRAIN:
+            return _volume_objection(candidate)
         if spec.scheduler_name not in self._schedulers:
             return _NOT_OURS
         for unknown in fit.not_evaluated(self._cluster, candidate.pod.namespace, spec):
@@ -158,7 +167,7 @@ class Gate:
         assert pod.workload
         if self._spare_replicas(pod.workload) < 1:
             return "its workload has no replica to spare"
-        return "its disruption budget allows no eviction now" if self._cluster.budgets.split([pod])[1] else None
+        return _NO_EVICTION_NOW if self._cluster.budgets.split([pod])[1] else None
 
     def _surge_objection(self, candidate: Candidate) -> str | None:
         cluster, pod, deployment = self._cluster, candidate.pod, candidate.deployment

@@ -20,6 +20,7 @@ class Aim(Enum):
     RELIEF = auto()  # it goes by readings, which must cover the last move
     PRICE = auto()  # no pod with state moves for that
     DRAIN = auto()  # the pod must go anyway, and only needs its replacement first
+    RECLAIM = auto()  # a Batch pod has agreed to go when services need its room, and nothing waits for its replacement
 
 
 class Strategy(NamedTuple):
@@ -72,7 +73,8 @@ def propose(
 ) -> Proposal:
     pod, moves, is_real = candidate.pod, cluster[Moves], not cluster.config[MovesConfig].dry_run
     assert pod.workload
-    move = Move(pod.workload, pod.uid, pod.node, placement.node if placement else "", candidate.load, now)
+    source = "" if strategy.aim is Aim.RECLAIM else pod.node
+    move = Move(pod.workload, pod.uid, source, placement.node if placement else "", candidate.load, now)
     move.reason, move.back_off = strategy.reason, strategy.back_off
     move.bystanders = frozenset(one.uid for one in cluster.replicas.get(pod.workload, ()) if move.may_have_made(one))
     verb = "Evicted" if is_real else "Would evict"

@@ -66,6 +66,8 @@ class SchedulingContext:
     def _outranks(self, other: Pod) -> bool:
         """Among nominated pods of one priority the oldest wins, or each would keep the other out."""
         pod = self.pod
+        if pod.is_batch and not other.is_batch:
+            return False
         if pod.priority != other.priority or pod.uid == other.uid:
             return pod.priority > other.priority
         is_nominated = self.own_reservation is not None and self.own_reservation.stage is Stage.NOMINATED

@@ -71,7 +71,8 @@ def _take_off(pods: Ints, rows: Ints, each: Load, size: FloatTable, shares: Floa
 def _take_off_outgoing(context: SchedulingContext, rows: Ints, shares: FloatTable) -> None:
     """The pod takes the place of one of another revision. Only of one, as the rollout may be paused or stuck."""
     cluster, peers = context.cluster, context.pod.peers
-    if peers and peers.workload.kind == "Deployment" and (each := cluster.estimates.learnt(context.pod, context.now)):
+    is_counted = peers and peers.workload.kind == "Deployment" and any(context.load)
+    if peers and is_counted and (each := cluster.estimates.learnt(context.pod, context.now)):
         revisions = cluster.pod_index.replicas.get(peers.workload, {})
         if outgoing := [context.by_row(on) for revision, on in revisions.items() if revision != peers.revision]:
             _take_off(np.sum(outgoing, axis=0), rows, each, cluster.nodes.size, shares)

@@ -105,6 +105,10 @@ class Plugin:
         """Those that must go beside these victims, for its rules to pass the pod on that node."""
         return []
 
+    def may_preempt(self, pod: Pod, victim: Pod) -> bool:
+        """Whatever their priorities."""
+        return True
+
     def release_delay(self) -> float:
         """How long a victim's room may stay taken after it has gone."""
         return 0

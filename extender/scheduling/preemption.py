@@ -63,9 +63,10 @@ class Preemption:
             yield {name: victims for its_count, name, victims in extended if its_count == count}, True
 
     def _serving(self, pod: Pod, offer: Victims, rejection: Rejection | None, now: float, only_one: bool) -> Victims:
-        names = list(offer)
+        if not (names := [name for name, victims in offer.items() if self._may_preempt(pod, victims)]):
+            return {}
         rows = np.array([self._cluster.nodes.row_of.get(name, UNKNOWN) for name in names], np.int64)
-        evaluation = self._once_gone(pod, rows, (uid for on_node in offer.values() for uid in on_node), now)
+        evaluation = self._once_gone(pod, rows, (uid for name in names for uid in offer[name]), now)
         if not _serves(evaluation, rejection):
             return {}
         passing = evaluation.ranking.positions[:1] if only_one else evaluation.ranking.positions
@@ -74,6 +75,11 @@ class Preemption:
         reservation = self._hold(evaluation, rows[passing], now + _NOMINATION_SECONDS)
         reservation.victims = frozenset(uid for on_node in kept.values() for uid in on_node)
         return kept
+
+    def _may_preempt(self, pod: Pod, uids: list[str]) -> bool:
+        cluster = self._cluster
+        victims = filter(None, map(cluster.pods.get, uids))
+        return all(plugin.may_preempt(pod, victim) for victim in victims for plugin in cluster[Profile].plugins)
 
     def _with_more_victims(
         self, pod: Pod, offer: Victims, rejection: Rejection | None

@@ -28,6 +28,7 @@ def _changes(cluster: Cluster, pod: Pod, raw_pod: Json) -> Iterator[Json]:
     new = NewPod(pod, scheduler in profiles_of(ours), spec.affinity.node_affinity)
     for feature in features:
         feature.mutate_pod(new)
+    yield from new.patch
     barring = (taint for taint in new.tolerated if not any(one.tolerates(taint) for one in spec.tolerations))
     if tolerations := [{"key": taint.key, "operator": "Exists", "effect": taint.effect} for taint in barring]:
         yield _add("/spec/tolerations", [*(raw_spec.get("tolerations") or ()), *tolerations])

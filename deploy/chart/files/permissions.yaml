@@ -1,5 +1,5 @@
 # Made from the features' permissions by `make manifests`.
-defaults: {"autoscaling.enabled": ["auto"], "ip.evictStuckPods": ["none"], "ip.publish": ["false"], "ip.sources": ["auto"], "load.learn": ["true"], "load.source": ["auto"], "rebalance.assistDrains.enabled": ["false"], "rebalance.consolidate.enabled": ["false"], "rebalance.dryRun": ["false"], "rebalance.enabled": ["false"], "rebalance.replaceFirst": ["true"], "webhook.unitAffinity": ["none"]}
+defaults: {"autoscaling.enabled": ["auto"], "ip.evictStuckPods": ["none"], "ip.publish": ["false"], "ip.sources": ["auto"], "load.learn": ["true"], "load.source": ["auto"], "overcommit.enabled": ["false"], "rebalance.assistDrains.enabled": ["false"], "rebalance.consolidate.enabled": ["false"], "rebalance.dryRun": ["false"], "rebalance.enabled": ["false"], "rebalance.replaceFirst": ["true"], "webhook.unitAffinity": ["none"]}
 permissions:
   - {"rule": {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["nodes"], "verbs": ["list", "watch"]}, "when": [], "unless": [], "isNamespaced": false}
@@ -60,3 +60,9 @@ permissions:
   - {"rule": {"apiGroups": ["apps"], "resources": ["statefulsets"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
   - {"rule": {"apiGroups": ["apps"], "resources": ["daemonsets"], "verbs": ["get"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
   - {"rule": {"apiGroups": ["autoscaling.alibabacloud.com"], "resources": ["recommendations"], "verbs": ["create", "patch", "delete"]}, "when": [], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["list", "watch"], "resourceNames": ["slo-controller-config", "ack-slo-config", "ack-slo-pod-config"]}, "when": ["overcommit.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["apiextensions.k8s.io"], "resources": ["customresourcedefinitions"], "verbs": ["list", "watch"], "resourceNames": ["nodeslos.slo.koordinator.sh"]}, "when": ["overcommit.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["limitranges"], "verbs": ["list", "watch"]}, "when": ["overcommit.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["scheduling.k8s.io"], "resources": ["priorityclasses"], "verbs": ["list", "watch"]}, "when": ["overcommit.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["nodes/status"], "verbs": ["patch"]}, "when": ["overcommit.enabled=true"], "unless": ["serve.shadow=true"], "isNamespaced": false}
+  - {"rule": {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}, "when": ["overcommit.enabled=true"], "unless": ["rebalance.dryRun=true", "serve.shadow=true"], "isNamespaced": false}

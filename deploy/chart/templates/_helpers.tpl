@@ -75,9 +75,25 @@ subjects:
 {{- if and (ne (include "extender.autoscalingMode" .) "false") (not (include "extender.shadow" .)) }}yes{{ end }}
 {{- end }}
 
+{{- define "extender.overcommits" -}}
+{{- if and (include "extender.isOn" ((.Values.config).overcommit).enabled) (not (include "extender.shadow" .)) }}yes{{ end }}
+{{- end }}
+
+{{- /* Overcommit is off, but nodes still offer what their last Batch pods hold. Only a role that has made offers says so. */ -}}
+{{- define "extender.hasOffersLeft" -}}
+{{- $role := .Release.IsUpgrade | ternary (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" (include "extender.fullname" .)) dict }}
+{{- if and (hasKey (($role.metadata).annotations | default dict) "scheduler-extender/batch") (not (include "extender.shadow" .)) }}
+  {{- $found := "" }}
+  {{- range (lookup "v1" "Node" "" "").items }}
+    {{- if hasKey (.metadata.annotations | default dict) "scheduler-extender/batch" }}{{ $found = "yes" }}{{ end }}
+  {{- end }}
+  {{- $found }}
+{{- end }}
+{{- end }}
+
 {{- define "extender.webhook" -}}
 {{- $setsAffinity := include "extender.isOn" ((.Values.config).webhook).unitAffinity }}
-{{- $isWanted := or .Values.webhook.enabled $setsAffinity (eq (include "extender.autoscalingMode" .) "true") }}
+{{- $isWanted := or .Values.webhook.enabled $setsAffinity (include "extender.overcommits" .) (eq (include "extender.autoscalingMode" .) "true") }}
 {{- if and $isWanted (not (include "extender.shadow" .)) }}yes{{ end }}
 {{- end }}
 

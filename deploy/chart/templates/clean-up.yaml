@@ -113,6 +113,9 @@ spec:
             {{- if $job.keepsAutoscaling }}
             - --keep-autoscaling
             {{- end }}
+            {{- if and (eq $job.hook "post-upgrade") (include "extender.overcommits" .) }}
+            - --keep-overcommit
+            {{- end }}
             {{- if $job.keepsConditions }}
             - --keep-conditions
             {{- end }}

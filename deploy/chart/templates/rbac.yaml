@@ -19,8 +19,15 @@ kind: ClusterRole
 metadata:
   name: {{ $name }}
   labels: {{- include "extender.labels" . | nindent 4 }}
+  {{- $withdraws := and (not (include "extender.overcommits" .)) (include "extender.hasOffersLeft" .) }}
+  {{- if or $withdraws (include "extender.overcommits" .) }}
+  annotations: {scheduler-extender/batch: "true"}
+  {{- end }}
 rules:
   {{- include "extender.rules" (list . false) | nindent 2 }}
+  {{- if $withdraws }}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  {{- end }}
   {{- /* For `extender doctor`, run in the pod */}}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

@@ -90,6 +90,21 @@ webhooks:
     matchConditions:
       - name: ours
         expression: {{ $ours }}
+  {{- if include "extender.overcommits" . }}
+  # The rest of the pods that ask to be Batch pods.
+  - name: batch.scheduler-extender.local
+    {{- include "extender.webhookClient" $client | nindent 4 }}
+    timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions: {{ append $anywhere (merge (dict "operator" "NotIn") $optIn) | toJson }}
+    objectSelector:
+      matchExpressions: [{{ toJson $heeded }}, {key: koordinator.sh/qosClass, operator: In, values: [BE]}]
+    matchConditions:
+      - name: not-ours
+        expression: "!({{ $ours }})"
+  {{- end }}
   {{- if include "extender.maySteer" . }}
   - name: status.scheduler-extender.local
     {{- include "extender.webhookClient" (set $client "path" "/mutate-status") | nindent 4 }}

@@ -28,9 +28,10 @@ class Bill(msgspec.Struct, rename="camel"):
 def bill_of(cluster: Cluster, now: float) -> Bill:
     nodes, prices, usage = cluster.nodes, cluster[Prices], cluster.usage
     hourly, cores = prices.hourly(), nodes.machine_size[:, 0] * ~nodes.virtual
+    used = usage.measured + usage.whole - usage.latest  # with any Batch pods
     return Bill(
         round(HOURS_A_MONTH * float(hourly.sum()), 2),
-        round(HOURS_A_MONTH * float(prices.idle(usage.measured, usage.fresh(now)).sum()), 2),
+        round(HOURS_A_MONTH * float(prices.idle(used, usage.fresh(now)).sum()), 2),
         round(100 * float(cores[nodes.labels.matching({CAPACITY_TYPE: SPOT})].sum() / max(cores.sum(), 1)), 1),
         bool(prices.is_estimate[hourly > 0].any()),
         cluster.config[PricesConfig].currency,

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from extender.kube import objects
+from extender.kube.koordinator import QOS_ANNOTATIONS
 from extender.kube.objects import condition, epoch
 from extender.kube.quantity import amount
 from extender.state.pods.affinity import AffinityTerm, affinity_terms
@@ -36,6 +37,7 @@ _GROUP_LABELS = "scheduling.x-k8s.io/pod-group", "pod-group.scheduling.sigs.k8s.
 _IGNORED_BY_TERWAY = "k8s.aliyun.com/ignore-by-terway"
 _MULTUS_NETWORKS = "k8s.v1.cni.cncf.io/networks", "v1.multus-cni.io/default-network"
 _ADDED_AT_BINDING = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"  # from Kubernetes 1.35
+_EXPENDABLE_BELOW = -10  # Cluster Autoscaler's cut-off
 _APP_LABELS = "app", "k8s-app", "app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/component"
 
 
@@ -119,6 +121,7 @@ class Pod(msgspec.Struct, eq=False, gc=False):
     gone_by: float = 0.0  # if it is terminating
     has_disks: bool = False
     oom_kills: tuple[OomKill, ...] = ()  # the last of each container
+    qos_annotations: tuple[tuple[str, str], ...] = ()
     row: int = 0
     usage_slot: int = 0
 
@@ -171,9 +174,18 @@ class Pod(msgspec.Struct, eq=False, gc=False):
         return self.workload is not None and self.workload.kind == "DaemonSet"
 
     @property
+    def is_batch(self) -> bool:
+        return any(self.resources.batch)
+
+    @property
+    def is_expendable(self) -> bool:
+        """A Batch pod for which no node is added or kept."""
+        return self.priority < _EXPENDABLE_BELOW and self.is_batch
+
+    @property
     def is_reschedulable(self) -> bool:
         """Whether it would have to move for its node to be removed."""
-        return not (self.terminating or self.is_tied_to_its_node)
+        return not (self.terminating or self.is_tied_to_its_node or self.is_expendable)
 
     def has_annotations(self, wanted: Mapping[str, str]) -> bool:
         return all(hash(pair) in array("q", self.annotation_hashes) for pair in wanted.items())
@@ -313,6 +325,9 @@ def reduce_pod(pod: objects.Pod, *, created_default: float = 0.0, to_place: bool
         gone_by=epoch(metadata.deletion_timestamp),
         has_disks=any(one.persistent_volume_claim or one.ephemeral or one.host_path for one in spec.volumes),
         oom_kills=tuple(_oom_kills(pod)) if status.container_statuses else (),
+        qos_annotations=tuple((key, sys.intern(annotations[key])) for key in QOS_ANNOTATIONS if key in annotations)
+        if annotations
+        else (),
         affinity_terms=affinity_terms(namespace, spec.affinity),
         turned_away_for=status.reason
         if status.phase == "Failed" and not started and status.reason != "DeadlineExceeded"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from extender.kube import objects
+from extender.kube.koordinator import BATCH_RESOURCES
 from extender.kube.quantity import Quantity, amounts
 from extender.state.config import RESOURCES
 
@@ -12,7 +13,7 @@ Load = tuple[float, float]  # CPU in millicores, memory in bytes
 
 # Overcommitted CPU and memory, which Koordinator and ACK sell under other names, in the same units.
 SPARE_RESOURCES = {
-    str(name): (f"kubernetes.io/batch-{name}", f"kubernetes.io/mid-{name}", f"alibabacloud.com/reclaimed-{name}")
+    str(name): (BATCH_RESOURCES[name], f"kubernetes.io/mid-{name}", f"alibabacloud.com/reclaimed-{name}")
     for name in RESOURCES
 }
 # Koordinator's estimator.
@@ -32,6 +33,7 @@ class PodResources:
     extended: _Amounts  # the requests for resources that a device plugin or an operator advertises
     estimate: Load  # its load until readings cover it, if nothing is known of its workload
     assumed: Load  # its load on a node that has no readings
+    batch: Load  # its requests for Batch resources
 
     @property
     def qos_rank(self) -> int:
@@ -127,6 +129,7 @@ def _resources(
         {resource: amount for resource, amount in requests.items() if amount and is_extended(resource)},
         (_estimate("cpu", *cpu), _estimate("memory", *memory)),
         (float(cpu[0] or _WHEN_UNSTATED["cpu"]), float(memory[0] or _WHEN_UNSTATED["memory"])),
+        (requests.get(BATCH_RESOURCES["cpu"], 0), requests.get(BATCH_RESOURCES["memory"], 0)),
     )
 
 

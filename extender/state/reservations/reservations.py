@@ -74,10 +74,13 @@ class Reserved:
         self.load = np.zeros((capacity, 2, 2))
         self.doubt = np.zeros((capacity, 3))  # on the likeliest node
         self.extended = ByResource(capacity)  # likewise
+        self.batch = np.zeros((capacity, 2))  # on each of its nodes
 
     def count(self, reservation: Reservation, sign: int) -> None:
         _count(reservation.rows, sign, reservation.pod.needs_ip, reservation.load, self.pods, self.ips, self.load)
         self.doubt[reservation.rows[0]] += np.multiply(doubt_about(reservation.pod, reservation.load), sign)
+        if reservation.pod.is_batch:
+            self.batch[reservation.rows] += np.multiply(reservation.pod.resources.batch, sign)
         if extended := reservation.pod.resources.extended:
             self.extended.add(reservation.rows[0], extended, sign)
 

@@ -10,6 +10,7 @@ from extender.state.pods.resources import Load
 A_CORE = 1000
 _MEMORY_OF_A_CORE = 4 * 2**30  # as general-purpose machines are built
 _FEARED_REQUESTS = 4
+_SET_APART = 0.0, 0.0
 _LEAST_SHARE = 0.1  # of its requests: replicas that idle now must not make a burst of them look free
 
 
@@ -24,6 +25,8 @@ class Doubt(NamedTuple):
 def doubt_about(pod: Pod, estimate: Load) -> Doubt:
     """A Job's siblings may be early in their work, so only replicas end the doubt."""
     stated = pod.resources
+    if estimate == _SET_APART:
+        return Doubt()
     if estimate != stated.estimate and pod.workload and pod.workload.kind in REPLICATING_KINDS:
         return Doubt()
     cpu = min(stated.limits.get("cpu") or math.inf, max(A_CORE, _FEARED_REQUESTS * stated.assumed[0])) - estimate[0]
@@ -37,6 +40,7 @@ def doubt_about(pod: Pod, estimate: Load) -> Doubt:
 class Estimates:
     def __init__(self) -> None:
         self.memory = 3600.0  # seconds: enough for a restart of all its pods, or a pause at zero
+        self.counts_batch = True
         self._learnt: dict[Workload, tuple[Load, float]] = {}  # the mean of its replicas, and until when it counts
 
     def learn(self, means: Mapping[Workload, Load], now: float) -> None:
@@ -49,6 +53,8 @@ class Estimates:
 
     def of(self, pod: Pod, now: float) -> Load:
         """In whole numbers, which a column can add and take off again exactly."""
+        if not self.counts_batch and pod.is_batch:
+            return _SET_APART
         if (mean := self.learnt(pod, now)) is None:
             return pod.resources.estimate
         if not (pod.workload and pod.workload.kind in REPLICATING_KINDS):

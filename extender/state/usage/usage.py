@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from extender.base.jit import FloatCube, Floats, FloatTable, Ints, Mask, kernel
 from extender.state.config import UsageConfig
@@ -11,6 +12,7 @@ from extender.state.nodes.columns import Slots
 from extender.state.nodes.rows import Rows
 from extender.state.pods.pods import Pod
 from extender.state.pods.resources import Load
+from extender.state.usage.batch import BatchLoad, most_of
 from extender.state.usage.estimates import doubt_about
 
 _START, _END, _CPU, _MEMORY = range(4)  # the fields of a sample; an end of 0 marks an empty place
@@ -71,6 +73,13 @@ class NoReadings(NamedTuple):
     status: int = 0  # of the API server's refusal
 
 
+class OfServices(NamedTuple):
+    """Sums by row."""
+
+    unmeasured: FloatTable  # the requests of those with no reading
+    above_requests: FloatTable  # what the others use beyond theirs
+
+
 class _Departures:
     """One slot for each measured pod that has left within the window."""
 
@@ -98,6 +107,9 @@ class _PodSlots:
         self.shares = np.zeros(0)  # of the estimate, that the node's readings do not cover
         self.used = np.zeros((0, 2), np.float32)  # as last measured
         self.measured_at = np.zeros(0)
+        self.is_service = np.zeros(0, np.bool_)  # these three are kept only while Batch pods are set apart
+        self.is_batch = np.zeros(0, np.bool_)
+        self.stated = np.zeros((0, 2), np.float32)  # a service's requests, and the most that a Batch pod should use
 
 
 class Usage:
@@ -110,6 +122,8 @@ class Usage:
         self._samples = np.zeros((rows.capacity, config.readings_kept, 4))
         self.expiry = config.expiry
         self.read_at = np.zeros(rows.capacity)
+        self.batch: BatchLoad | None = None  # if there is one, only `whole` includes Batch pods
+        self.whole = np.zeros((rows.capacity, 2))  # the latest reading
         self.latest = np.zeros((rows.capacity, 2))
         self.measured = np.zeros((rows.capacity, 2))  # over the window, less what departed pods used
         self.unreported = np.zeros((rows.capacity, 2))  # estimates for the pods that the window does not cover
@@ -119,6 +133,9 @@ class Usage:
         self._horizon = config.window + config.expiry  # no window that counts reaches further back
         rows.keep(self)
         rows.released.subscribe(self.forget)
+
+    def set_batch_apart(self, rows: Rows) -> None:
+        self.batch = BatchLoad(rows, self.expiry)
 
     def fresh_after(self, now: float) -> float:
         """A reading counts if `read_at` is later than this."""
@@ -143,15 +160,18 @@ class Usage:
     def record(self, rows: Ints, starts: Floats, ends: Floats, loads: FloatTable) -> None:
         """Take in readings, each over its own span of time. Call `fade` after the last batch."""
         news = (ends > self.read_at[rows]) & (np.isfinite(loads) & (loads >= 0)).all(axis=1)
-        rows, ends = rows[news], ends[news]
+        rows, starts, ends, loads = rows[news], starts[news], ends[news], loads[news]
+        self.whole[rows] = loads
+        if self.batch:
+            loads = self.batch.taken_out(rows, starts, loads)
         samples = self._samples[rows]
         if self.source == "koordinator":  # it aggregates on the node, so its latest reading is the whole window
             samples[:] = 0
         oldest = samples[:, :, _END].argmin(axis=1)
-        samples[np.arange(len(rows)), oldest] = np.column_stack((starts[news], ends, loads[news]))
+        samples[np.arange(len(rows)), oldest] = np.column_stack((starts, ends, loads))
         samples[samples[:, :, _END] <= (ends - self._config.window)[:, None]] = 0
         self._samples[rows] = samples
-        self.read_at[rows], self.latest[rows] = ends, loads[news]
+        self.read_at[rows], self.latest[rows] = ends, loads
         counts, values = (samples[:, :, _END] > 0).sum(axis=1), samples[:, :, _CPU:]
         if self._config.aggregation == "avg":
             aggregate = values.sum(axis=1) / counts[:, None]
@@ -163,6 +183,27 @@ class Usage:
     def record_pods(self, slots: Ints | int, loads: FloatTable | Load, now: float) -> None:
         """What bound pods use, by their `usage_slot`."""
         self._pods.used[slots], self._pods.measured_at[slots] = loads, now
+
+    def _by_row(self, which: Mask, amounts: NDArray[np.floating]) -> FloatTable:
+        rows = self._pods.rows[which]
+        return np.column_stack([np.bincount(rows, one, len(self.read_at)) for one in amounts[which].T])
+
+    def _are_measured(self, now: float) -> Mask:
+        return self._pods.measured_at > max(now - self._horizon, 0)
+
+    def finish_pods(self, now: float) -> None:
+        """Call after the last `record_pods` of a poll."""
+        if self.batch:
+            pods, is_measured = self._pods, self._are_measured(now)
+            services = self._by_row(pods.is_service & is_measured, pods.used)
+            batch = np.where(is_measured[:, None], pods.used, pods.stated)
+            beyond = self._by_row(pods.is_batch, np.maximum(batch - pods.stated, 0))
+            self.batch.measure(self.whole, services, self._by_row(pods.is_batch, batch), beyond)
+
+    def of_services(self, now: float) -> OfServices:
+        pods, is_measured = self._pods, self._are_measured(now)
+        above = self._by_row(pods.is_service & is_measured, np.maximum(pods.used - pods.stated, 0))
+        return OfServices(self._by_row(pods.is_service & ~is_measured, pods.stated), above)
 
     def of_pod(self, pod: Pod, now: float) -> Load | None:
         """As last measured, if that was lately."""
@@ -181,7 +222,7 @@ class Usage:
     def forget(self, row: int) -> None:
         """The node is gone, and one that takes its name is another machine."""
         self._samples[row] = self.read_at[row] = self.latest[row] = self.measured[row] = self._aggregate[row] = 0
-        self._gone[row] = 0
+        self._gone[row] = self.whole[row] = 0
         self._departed.drop(self._departed.rows == row)
 
     def add(self, pod: Pod, estimate: Load, earlier: Pod | None) -> None:
@@ -194,21 +235,30 @@ class Usage:
         _arrive(self._samples, pod.row, slot, pod.running_since, estimate, pods.shares, self.unreported)
         pods.doubts[slot] = doubt_about(pod, estimate)
         self.doubt[pod.row] += pods.shares[slot] * pods.doubts[slot]
+        if self.batch:
+            pods.is_service[slot], pods.is_batch[slot] = not pod.is_batch, pod.is_batch
+            pods.stated[slot] = most_of(pod) if pod.is_batch else pod.resources.assumed
+            self.batch.count(pod, 1)
 
     def remove(self, pod: Pod, now: float) -> None:
         """Only a measured load is taken out of the window: an estimate could make a hot node look idle."""
         pods, slot = self._pods, pod.usage_slot
         self._uncount(pod)
-        if pods.measured_at[slot] > now - self._horizon:
+        is_measured = pods.measured_at[slot] > now - self._horizon
+        if self.batch:
+            self.batch.depart(pod, pods.used[slot] * is_measured, now)
+        if is_measured and not pods.is_batch[slot]:
             departed, place = self._departed, self._departed.slots.take()
             departed.rows[place], departed.spans[place] = pod.row, (pod.running_since, now)
             departed.loads[place] = pods.used[slot]
             self._discount(np.array([place]), pod.row)
-        pods.measured_at[slot] = 0
+        pods.measured_at[slot] = pods.is_service[slot] = pods.is_batch[slot] = 0
         pods.slots.free(slot)
 
     def _uncount(self, pod: Pod) -> None:
         pods, slot = self._pods, pod.usage_slot
+        if self.batch:
+            self.batch.count(pod, -1)
         if share := pods.shares[slot]:
             self.unreported[pod.row] -= share * pods.estimates[slot]
             self.doubt[pod.row] -= share * pods.doubts[slot]

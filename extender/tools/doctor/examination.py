@@ -12,7 +12,7 @@ from extender.kube.client import ApiError, Client, connect
 from extender.runtime.caches import read_once
 from extender.state import Cluster
 from extender.state.schedulers import Schedulers
-from extender.tools.doctor import detection, workloads
+from extender.tools.doctor import batch, detection, workloads
 from extender.tools.doctor.findings import CHART, Finding, Level, Report, Shell
 from extender.tools.doctor.installations import Installation, find_installations
 from extender.tools.doctor.registrations import check_crd, check_webhook
@@ -45,6 +45,8 @@ def _of_the_model(
     yield from detection.check_stuck_pods(cluster, shell)
     yield from detection.check_autoscalers(cluster)
     yield from detection.check_load(cluster, main, shell, now, hides_prometheus=hides_prometheus)
+    yield from batch.check_overcommit(cluster)
+    yield from batch.check_agents(cluster, shell)
     if names:
         has_webhook = bool(main is None or main.flag("--webhook-listen"))
         yield workloads.check_use(cluster, names[0], ours, shell, has_webhook=has_webhook)

@@ -4,12 +4,11 @@ from typing import Any
 
 from extender.kube import objects
 from extender.kube.client import ApiError, Client, decode
-from extender.kube.resources import CLUSTER_POLICIES, PODS, POLICIES, Resource
+from extender.kube.resources import CLUSTER_POLICIES, CRDS, PODS, POLICIES, Resource
 from extender.state.pods.pods import PROBE
 from extender.tools.doctor.findings import CHART, Finding, Level, Shell
 from extender.tools.doctor.installations import Installation
 
-_CRDS = Resource("CustomResourceDefinition", "apiextensions.k8s.io/v1", "customresourcedefinitions")
 _WEBHOOKS = Resource("MutatingWebhookConfiguration", "admissionregistration.k8s.io/v1", "mutatingwebhookconfigurations")
 _WITHOUT_WEBHOOK = "labelled namespaces do not get our scheduler, and a hard spread counts nodes outside a policy"
 
@@ -36,7 +35,7 @@ async def _is_served(client: Client, resource: Resource) -> bool:
 async def check_crd(client: Client, shell: Shell) -> Finding:
     command = shell.kubectl("apply", "--server-side", "--force-conflicts", f"--filename={CHART}/crds")
     try:
-        fields = _status_fields(await client.get(_CRDS.at(name=str(POLICIES)), dict[str, Any]))
+        fields = _status_fields(await client.get(CRDS.at(name=str(POLICIES)), dict[str, Any]))
     except ApiError as error:
         if error.status == 404 or not await _is_served(client, POLICIES):
             return Finding("crd", Level.PROBLEM, "The ResourcePolicy CRD is missing", command)

@@ -249,7 +249,7 @@ def _readings(cluster: Cluster) -> list[dict[str, Any]]:
     for name in cluster.nodes.existing():
         row = cluster.nodes.row_of[name]
         if (read_at := usage.read_at[row]) > usage.fresh_after(time.time()):
-            cpu, memory = usage.latest[row]
+            cpu, memory = usage.whole[row]
             end, window = datetime.fromtimestamp(read_at, UTC), f"{read_at - usage.covered_from(row):.0f}s"
             used: dict[str, Quantity] = {"cpu": f"{cpu:.0f}m", "memory": f"{memory:.0f}"}
             found.append(manifest_of(NODE_METRICS, objects.NodeMetrics(objects.Metadata(name), end, window, used)))

@@ -18,7 +18,8 @@ _LONGEST_LEAD = 30  # seconds for which a pod may stay hidden while its stand-in
 
 
 def is_steered(cluster: Cluster, pod: Pod) -> bool:
-    return pod.scheduler in cluster.schedulers and not pod.terminating and is_narrowed(cluster, pod)
+    is_wanted = not (pod.terminating or pod.is_expendable)
+    return pod.scheduler in cluster.schedulers and is_wanted and is_narrowed(cluster, pod)
 
 
 def is_narrowed(cluster: Cluster, pod: Pod) -> bool:

@@ -47,6 +47,7 @@ class PodUsageRound:
     def finish(self) -> None:
         means = {workload: (cpu / count, memory / count) for workload, (cpu, memory, count) in self._totals.items()}
         self._cluster.estimates.learn(means, self._now)
+        self._cluster.usage.finish_pods(self._now)
 
 
 class PodUsagePoller(Poller):

@@ -12,6 +12,7 @@ from extender.base.jit import Floats, Ints
 from extender.features.cache import locality
 from extender.features.cache.config import CacheConfig
 from extender.features.prices.prices import HOURS_A_MONTH, Prices
+from extender.kube.koordinator import BATCH_RESOURCES
 from extender.state import RESOURCES, ZONE_LABEL, Cluster, Pod
 from extender.tools.simulate.model.autoscaler import must_stay
 from extender.tools.simulate.model.concentration import Concentration
@@ -117,6 +118,7 @@ class Measures:
             sums["spread"] += minutes * len(real) * real[:, 0].std()
         in_use = np.where(self._is_autoscaled, nodes.present[rows], self._reschedulable > 0)
         sums["in use"] += minutes * np.count_nonzero(in_use[is_real])
+        sums["batch"] += minutes * nodes.requested[BATCH_RESOURCES["cpu"]].sum()
         sums["pod"] += minutes * self._reschedulable.sum()
         self._concentration.sample(minutes)
         hourly = self._cluster[Prices].hourly()[rows] * (in_use | nodes.virtual[rows] | self._is_always_billed)
@@ -156,6 +158,9 @@ class Measures:
             "costPerMonth": sums["cost"] * HOURS_A_MONTH * 3600 / self._scenario.duration,
             "podsDrained": counts["drained"],
             "evictions": counts["evicted"],
+            "batchEvictions": counts["batch evicted"],
+            "batchCoreHours": sums["batch"] / 60_000,
+            "offersWritten": counts["offers"],
             "evictionsPerDay": counts["evicted"] * 86400 / self._scenario.duration,
             "movesPerPodPerDay": counts["evicted"] * 1440 / (sums["pod"] or 1),
             "podsReplacedFirst": counts["replaced first"],

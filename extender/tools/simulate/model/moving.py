@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping
 
 from extender.features.cache.datasets import Datasets
 from extender.features.ips.rescue import Rescue
+from extender.features.overcommit.reclaim import Reclaim
 from extender.features.rebalance.rebalancer import Rebalancer
 from extender.kube import objects
 from extender.moves import surge
@@ -37,6 +38,7 @@ class Moving:
         self._controllers, self._schedulers = controllers, schedulers
         self._cluster, self._counts = site.cluster, site.measures.counts
         self.rebalancer = Rebalancer(site.cluster)
+        self._reclaim = Reclaim(site.cluster, schedulers)
 
     def _replica(self, pod: Pod) -> Replica:
         return self._site.on_node[pod.node][pod.uid]
@@ -62,6 +64,13 @@ class Moving:
         rescue = Rescue(self._cluster, self._agenda.now)
         for pod in itertools.takewhile(lambda _: not rescue.is_spent, rescue.pods()):
             if proposal := rescue.eviction(self._candidate(pod, pod.resources.estimate)):
+                self._carry_out(proposal)
+
+    def reclaim(self) -> None:
+        for shortage in filter(None, self._reclaim.shortages(self._agenda.now)):
+            candidates = [self._candidate(pod, pod.resources.batch) for pod in shortage.victims]
+            for proposal in self._reclaim.evictions(shortage, candidates):
+                self._counts["batch evicted"] += 1
                 self._carry_out(proposal)
 
     def _candidate(self, pod: Pod, load: Load) -> Candidate:

@@ -45,6 +45,7 @@ class Run:
         self._moving = Moving(setting, self._site, self._agenda, self._controllers, self._scheduler_names)
         is_steered = scheduler is Extended and self._cluster[Autoscalers].are_steered
         self._rescues = scheduler is Extended and setting.config.ip.evicts_stuck_pods
+        self._overcommits = scheduler is Extended and setting.config.overcommit.enabled
         self._scaling = Scaling(setting, self._site, self._agenda, self._drain, is_steered=is_steered)
         for name in self._scheduler_names:
             self._cluster.schedulers.note(name)
@@ -63,6 +64,9 @@ class Run:
             agenda.every(_SCAN_SECONDS, self._scaling.scan)
         if self._rebalances:
             agenda.every(max(self._setting.config.rebalance.interval, interval), self._moving.rebalance)
+        if self._overcommits:
+            agenda.every(max(self._setting.config.overcommit.interval, interval), self._site.make_offers)
+            agenda.every(interval / 2, self._moving.reclaim)
         agenda.run(agenda.end)
         for controller in self._controllers.values():
             for replica in controller.members.values():

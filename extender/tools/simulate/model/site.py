@@ -14,6 +14,7 @@ from extender.features.autoscaling.marks import NodeMarks
 from extender.features.ips.columns import NodeIps
 from extender.features.ips.config import IpConfig
 from extender.features.ips.limits import IpLimits
+from extender.features.overcommit.offers import MARK, Offers
 from extender.kube import objects
 from extender.state import Pod, compute_class
 from extender.state.nodes.nodes import EMPTYING_TAINT, OUT_OF_STOCK_ANNOTATION
@@ -57,6 +58,7 @@ class Site:
         self.frozen_ips: dict[str, list[int]] = {name: [] for name in self.names}  # in use when the subnet ran out
         self.tainted: set[str] = set()  # by the extender, for lack of IPs
         self.emptying: set[str] = set()  # likewise, by consolidation
+        self.offers: dict[str, objects.Json] = {}  # to Batch pods, as the last patch of each node
         self.created: dict[str, datetime] = {}  # by the autoscaler
         self.sold_out: dict[str, list[OutOfStock]] = {name: [] for name in self.names}
         self._stuck: dict[str, dict[str, Replica]] = {name: {} for name in self.names}
@@ -87,7 +89,7 @@ class Site:
 
     def _as_reported(self, name: str) -> objects.Node:
         node = msgspec.convert(msgspec.to_builtins(self._setting.nodes[name]), objects.Node)
-        node.metadata.creation_timestamp = self.created.get(name)
+        node.metadata.creation_timestamp, node.metadata.resource_version = self.created.get(name), str(self._agenda.now)
         node.spec.unschedulable |= name in self.yet_to_join  # it keeps its row, for the pods that cannot leave it
         config = self.cluster.config[IpConfig]
         if name in self._yet_to_run_out:
@@ -96,6 +98,9 @@ class Site:
             node.spec.taints += (self.cluster[NodeMarks].own_taint,)
         if name in self.emptying:
             node.spec.taints += (replace(EMPTYING_TAINT, value=self.cluster.config.installation),)
+        if patch := self.offers.get(name):
+            node.metadata.annotations |= patch["metadata"]["annotations"]
+            node.status.allocatable = (node.status.allocatable or node.status.capacity) | patch["status"]["allocatable"]
         if self.without_ips[name]:
             shortage = objects.Condition(config.condition, str(config.condition_bad_value))
             node.status.conditions = (shortage, *node.status.conditions)
@@ -146,6 +151,17 @@ class Site:
         self._ips_in_use[pod.node] += pod.needs_ip
         replica.slot = self.meter.start(self.column_of[pod.node], replica.profile, pod)
         self.measures.count_start(replica.blueprint.pod, pod.row, pod.created, now)
+
+    def make_offers(self) -> None:
+        """As the leader would."""
+        offers, now = self.cluster[Offers], self._agenda.now
+        changes = [one for one in offers.changes(now) if one]
+        for _, name, spare in changes:
+            self.offers.pop(name, None)
+            if (patch := offers.patch(name, spare, now)) and patch["metadata"]["annotations"][MARK]:
+                self.offers[name] = patch
+        self.measures.counts["offers"] += len(changes)
+        self.refresh([one.node for one in changes], now)
 
     def freeze_ips(self, name: str, sign: int) -> None:
         """Its subnet runs out, and nothing says so; or with a `sign` of -1, has IPs again."""

@@ -39,6 +39,8 @@ def _cells(line: Line, today: Line, currency: str) -> dict[str, str]:
     }
     if line.saving_per_month is not None and today.cost_per_month:
         cells["Of today's"] = f"{round(100 * line.saving_per_month / today.cost_per_month)}%"
+    if line.gain_per_month is not None:
+        cells["Saving"] = f"Gains {money(line.gain_per_month, currency, line.is_estimate)}"
     if today.hot_nodes is not None:
         cells["Hot nodes"] = _count(line.hot_nodes)
         cells["Mean CPU"] = _UNKNOWN if line.mean_cpu_percent is None else f"{line.mean_cpu_percent:.0f}%"

@@ -103,6 +103,8 @@ class Table:
             ("costPerMonth", "Cost a month", self.setting.money, -1),
             ("podsDrained", "Pods drained by the autoscaler", plain, -1),
             ("evictions", "Evictions", plain, 0),
+            ("batchEvictions", "Evictions of Batch pods", plain, 0),
+            ("batchCoreHours", "Core-hours for Batch pods", plain, 0),
             ("evictionsPerDay", "Evictions, as a rate a day", plain, 0),
             ("movesPerPodPerDay", "Moves of a pod in a day", partial(fixed, places=2), 0),
             ("podsReplacedFirst", "Evictions with the replacement first", plain, 0),

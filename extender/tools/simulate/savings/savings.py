@@ -5,14 +5,18 @@ from functools import partial
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from extender.base.terminal import counted
 from extender.features.load.config import LoadConfig
+from extender.features.overcommit.prediction import Needs
 from extender.features.prices.bill import Bill, bill_of
 from extender.features.prices.config import DOLLARS
 from extender.features.prices.prices import DEFAULT_RATES, DEFAULT_SPOT_DISCOUNT, HOURS_A_MONTH, Prices
 from extender.features.registry import Config
+from extender.features.slo_config import Colocation
 from extender.tools.recommend.advice import Targets
+from extender.tools.simulate.model.autoscaler import must_stay
 from extender.tools.simulate.savings.owners import Share, by_namespace, by_workload
 from extender.tools.simulate.savings.right_sizing import GUESSED_MARGINS, add_guesses, right_size
 from extender.tools.simulate.savings.rollouts import apply_spot_policies, roll_out, spot_labels_for
@@ -21,6 +25,7 @@ from extender.tools.simulate.savings.scale_down import consolidate, scale_down
 from extender.tools.simulate.scenario.setting import Setting
 
 Steps = list[Callable[[Sandbox], None]]
+_NO_READINGS = "The files hold no usage"
 
 
 class Line(msgspec.Struct, rename="camel"):
@@ -37,6 +42,8 @@ class Line(msgspec.Struct, rename="camel"):
     mean_cpu_percent: float | None = None
     moves: int | None = None  # evictions, by us or by the autoscaler
     pods_rolled: int | None = None  # in rollouts, which are the user's own
+    batch_cores: float | None = None  # that it offers to Batch pods
+    gain_per_month: float | None = None  # what they and their memory would cost to buy
 
 
 class Savings(msgspec.Struct, rename="camel"):
@@ -56,9 +63,29 @@ def _line(key: str, title: str, how: str, sandbox: Sandbox, before: Line | None)
     if before and before.cost_per_month is not None:
         line.saving_per_month = round(before.cost_per_month - cost, 2)
     if (is_read := cluster.usage.fresh(sandbox.now) & ~nodes.virtual).any():
-        percent = 100 * cluster.usage.latest[is_read] / np.maximum(nodes.size[is_read], 1)
+        percent = 100 * cluster.usage.whole[is_read] / np.maximum(nodes.size[is_read], 1)
         line.hot_nodes = int((percent > (scenario.hot_above, scenario.memory_hot_above)).any(axis=1).sum())
         line.mean_cpu_percent = round(float(percent[:, 0].mean()), 1)
+    return line
+
+
+def _batch_line(sandbox: Sandbox, before: Line) -> Line:
+    """It removes no node, and is worth something only to those who have work for it."""
+    cluster, key, title = sandbox.cluster, "overcommit", "Batch overcommit"
+    if not sandbox.setting.snapshot.readings:
+        return Line(key, title, _NO_READINGS)
+    nodes, needs = cluster.nodes, Needs.of(cluster, cluster.usage.whole, sandbox.now)
+    rows = np.flatnonzero(cluster.usage.fresh(sandbox.now) & ~nodes.virtual & ~nodes.departing())
+    spare = np.zeros_like(nodes.size)
+    for row in (one for one in rows.tolist() if not must_stay(sandbox.nodes[nodes.names[one]])):
+        spare[row] = needs.spare(row, Colocation())
+    percents = 100 * (cluster.usage.whole + spare)[rows, 0] / np.maximum(nodes.size[rows, 0], 1)
+    line = replace(before, key=key, title=title, setting="overcommit.enabled", saving_per_month=None, moves=0)
+    line.batch_cores, line.mean_cpu_percent = (
+        round(float(spare[:, 0].sum()) / 1000, 1),
+        round(float(percents.mean()), 1),
+    )
+    line.gain_per_month = round(HOURS_A_MONTH * float((spare * cluster[Prices].rates()).sum()), 2)
     return line
 
 
@@ -82,27 +109,34 @@ def _lines(setting: Setting, today: Sandbox, targets: Targets) -> Iterator[Line]
     has_spot = any(map(spot_labels_for, setting.nodes.values()))
     spot: Steps = [apply_spot_policies, partial(roll_out, only_for_spot=True)] * has_spot
     sizing: Steps = [partial(right_size, targets=targets)] * bool(targets.of)
-    no_readings, no_spot = "The files hold no usage", "No node is an on-demand one of a cloud that we know"
+    no_spot = "No node is an on-demand one of a cloud that we know"
     yield tried("packing", "Packing", "load.strategy: pack", packing, [roll_out], "")
     how = "rebalance.consolidate.enabled too"
-    yield tried("consolidation", "Packing and consolidation", how, packing, emptying, no_readings)
+    yield tried("consolidation", "Packing and consolidation", how, packing, emptying, _NO_READINGS)
     yield tried("spot", "The spot policy", "The example cluster-on-spot.yaml", own, spot, no_spot)
-    yield tried("rightSizing", "Right-sizing", "extender recommend", own, sizing, no_readings)
+    yield tried("rightSizing", "Right-sizing", "extender recommend", own, sizing, _NO_READINGS)
     every: Steps = [*sizing, *spot[:1], *(emptying or [roll_out])]
     yield tried("all", "All together", "All of the above", packing, every, "")
+    yield _batch_line(today, alone)
 
 
 def _notes(setting: Setting, bill: Bill, lines: list[Line], is_guessed: bool, targets: Targets) -> Iterator[str]:
     if setting.pilot:
         yield f"Only the pods in {', '.join(setting.pilot)} come through us, or change."
-    if any(one.key == "autoscaler" for one in lines):
-        in_all = bill.money(bill.cost_per_month - (lines[-1].cost_per_month or 0))
+    if "autoscaler" in (by_key := {one.key: one for one in lines}):
+        in_all = bill.money(bill.cost_per_month - (by_key["all"].cost_per_month or 0))
         yield f"The autoscaler needs nothing of ours, so the savings below it start from its cost. The sum is {in_all}."
     yield (
         "A node counts as saved only if all of its pods could go elsewhere, by their requests, budgets and volumes. "
         "An autoscaler must then remove it, and the pools' minimum sizes are not known. Heat is that of one moment. "
         "The order of the moves can make a node's difference."
     )
+    if cores := by_key["overcommit"].batch_cores:
+        yield (
+            f"Batch overcommit would offer {cores:g} idle cores at this moment, and fewer after a peak. Its gain is "
+            "what they and their memory would cost to buy, so it is a saving only if you have such work. The lines "
+            "above use the same idle room."
+        )
     if is_guessed and targets.of:
         cpu, memory = (f"{one - 1:.0%}" for one in GUESSED_MARGINS.values())
         yield (

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 
 from extender.base.documents import InputError
+from extender.base.problems import Problems
 from extender.features.autoscaling.autoscalers import Autoscalers, Running
 from extender.features.autoscaling.marks import IP_TAINT
 from extender.features.ips.events import NO_IP_ANNOTATION
@@ -14,6 +15,7 @@ from extender.features.ips.limits import IpLimits
 from extender.features.prices.bill import money
 from extender.features.prices.prices import Prices
 from extender.features.registry import Config, new_cluster
+from extender.features.slo_config import SloConfig
 from extender.kube import objects, resources
 from extender.moves.config import MovesConfig, Namespaces
 from extender.state import Cluster, Pod, Workload, reduce_pod
@@ -204,6 +206,8 @@ class Setting:
     def _read_fixtures(self, manifests: list[Manifest]) -> list[Manifest]:
         kinds = resources.POLICIES, resources.PVCS, resources.DATASETS, resources.NAMESPACES, resources.SERVICES
         found = [manifest for manifest in manifests if any(map(manifest.is_a, (*kinds, resources.CLUSTER_POLICIES)))]
+        of_slo = SloConfig(Problems()).handlers()
+        found += [manifest for manifest in manifests if any(map(manifest.enters_by, of_slo))]
         found += [short.pvc_of(dataset, str(self._file)) for dataset in self.scenario.datasets]
         for index, written in enumerate(self.scenario.policies):
             found.append(manifest := short.policy_of(written, f"{self._file}: policies[{index}]"))

@@ -142,6 +142,7 @@ class Meter:
         (slots,) = np.nonzero((self._owners > 0) & ~np.isnan(self.of_pods[:, 0]))
         loads, owners, size = self.of_pods.take(slots, axis=0), self._owners[slots], len(self._numbers) + 1
         cluster.usage.record_pods(self._usage_slots[slots], loads, now)
+        cluster.usage.finish_pods(now)
         counts, cpu, memory = (np.bincount(owners, weights, size).tolist() for weights in (None, *loads.T))
         measured = ((workload, at) for workload, at in self._numbers.items() if workload and counts[at])
         cluster.estimates.learn({one: (cpu[at] / counts[at], memory[at] / counts[at]) for one, at in measured}, now)

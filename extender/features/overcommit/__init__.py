@@ -1,0 +1,1 @@
+"""Batch overcommit: what services request and do not use is offered to pods that can give it back."""

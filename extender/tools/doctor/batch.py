@@ -1,0 +1,37 @@
+"""Overcommit and the agent, where they are switched on."""
+
+from collections.abc import Iterator
+
+from extender.base.terminal import counted
+from extender.features.overcommit.config import OvercommitConfig
+from extender.features.overcommit.offers import Offers, batch_columns
+from extender.features.qos.feature import is_agent
+from extender.features.slo_config import KOORDINATOR_RUNS, SloConfig
+from extender.state import Cluster
+from extender.tools.doctor.findings import Finding, Level, Shell, some
+
+
+def check_overcommit(cluster: Cluster) -> Iterator[Finding]:
+    nodes, offers = cluster.nodes, cluster[Offers]
+    (cores, memory), (bound, _) = (
+        batch_columns(one)[offers.ours].sum(axis=0) for one in (nodes.allocatable, nodes.requested)
+    )
+    offered = f"{cores / 1000:,.1f} cores and {memory / 2**30:,.1f} GiB on {counted(int(offers.ours.sum()), 'node')}"
+    if cluster[SloConfig].has_koordinator:
+        yield Finding("overcommit", Level.NOTE, KOORDINATOR_RUNS)
+    elif cluster.config[OvercommitConfig].enabled:
+        text = f"Batch pods are offered {offered}, and hold {bound / 1000:,.1f} cores"
+        yield Finding("overcommit", Level.OK if cores else Level.NOTE, text)
+    elif offers.ours.any():
+        yield Finding("overcommit", Level.NOTE, f"It is off, and {offered} stay until their last Batch pods end")
+
+
+def check_agents(cluster: Cluster, shell: Shell) -> Iterator[Finding]:
+    agents = sorted((pod for pod in cluster.pods.values() if pod.node and is_agent(pod)), key=lambda pod: pod.node)
+    if serving := sum(pod.ready for pod in agents):
+        yield Finding("agent", Level.OK, f"It serves {counted(serving, 'node')}")
+    if unready := [pod for pod in agents if not pod.ready]:
+        text = f"It does not serve {some([pod.node for pod in unready])} in full. Its log says why"
+        yield Finding(
+            "agent", Level.NOTE, text, shell.kubectl("logs", unready[0].name, f"--namespace={unready[0].namespace}")
+        )
