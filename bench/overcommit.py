@@ -49,12 +49,12 @@ def scenario(batch_use: int | None) -> Scenario:
 
 
 def on_traces(rig: Rig) -> Section:
-    koordinators = slo_config(colocation={"cpuReclaimThresholdPercent": 60})
+    acks = slo_config(colocation={"cpuReclaimThresholdPercent": 65})
     ways = {
         "Stock, with the same pods": (Stock, 100, []),
         "Services alone": (Extended, None, []),
         "Overcommit": (Extended, 100, []),
-        "With Koordinator's threshold of 60": (Extended, 100, [koordinators]),
+        "With ACK's threshold of 65": (Extended, 100, [acks]),
         "Batch pods that use 80% of their request": (Extended, 80, []),
     }
     section = Section("Batch pods on a fully requested cluster", ["", *(title for title, _ in FIGURES.values())])
@@ -82,7 +82,7 @@ def at_scale(rig: Rig) -> Section:
     world.add(*build.pods("waiting", 1000, cpu=64, status=build.UNSCHEDULABLE))
     rounds = {
         "Offers": lambda: cluster[Offers].changes(world.now),
-        "Evictions": lambda: Reclaim(cluster, {"default-scheduler"}).shortages(world.now),
+        "Evictions": lambda: Reclaim(cluster, {"default-scheduler"}, world.placer.rejections).shortages(world.now),
     }
     section = Section("A round of overcommit at 5,000 nodes", ["For", "CPU in all, ms", "Longest step, ms"])
     for name, start in rounds.items():

@@ -154,7 +154,7 @@ class LiveReplica(WatchingReplica):
     async def _control(self) -> None:
         cluster, client, writes, events = self.cluster, self._client, self._writes, self._events
         mover = Mover(cluster, client, writes, events)
-        runtime = Runtime(client, writes, events, mover, cluster.schedulers)
+        runtime = Runtime(client, writes, events, mover, cluster.schedulers, self._placer.rejections)
         by_policy = _together(one.controllers(runtime) | one.move_strategies(runtime) for one in cluster[Features])
         log.info("controllers start")
         # Without the policies, these would take every pod to have none.
@@ -178,7 +178,7 @@ class ShadowReplica(WatchingReplica):
         closed = WriteQueue(self._client, 1, may_write=lambda: False)
         events = CountedEvents(self.observer.ledger)
         mover = Mover(self.cluster, self._client, closed, events)
-        runtime = Runtime(self._client, closed, events, mover, AnyScheduler())
+        runtime = Runtime(self._client, closed, events, mover, AnyScheduler(), self._placer.rejections)
         dry_runs = _together(feature.move_strategies(runtime) for feature in self.cluster[Features])
         watching = partial(keep_all_running, dry_runs | {"observer": self.observer.run})
         return {

@@ -17,6 +17,7 @@ from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
 from extender.runtime.writes import Work, WriteQueue
 from extender.scheduling import Plugin
+from extender.scheduling.rejections import Rejections
 from extender.state import Cluster, Pod, Reservation
 from extender.state.handlers import core_handlers
 
@@ -30,6 +31,7 @@ class Runtime:
     events: Events
     mover: Mover
     schedulers: Container[str]  # whose pods may be moved
+    rejections: Rejections
 
 
 @dataclass

@@ -24,7 +24,8 @@ _TRUSTED = *_FOR_NODES, *_FOR_NAMESPACES
 SLO_CONFIG_MAPS = tuple(dict.fromkeys(key.partition("/")[2] for key in _TRUSTED))
 KOORDINATOR_RUNS = f"Koordinator is installed (the CRD {KOORDINATORS_CRD} exists), and this is left to it"
 _LONGEST = 2**16  # of a key's text, as of an annotation's
-_CPU_HEADROOM, _MEMORY_HEADROOM = 15, 20  # points of a node, between what is offered and where Batch pods give way
+# Points of a node above the reclaim thresholds, from which Batch pods are slowed, or evicted for CPU or memory.
+_SUPPRESS_HEADROOM, _CPU_HEADROOM, _MEMORY_HEADROOM = 5, 15, 20
 
 
 def from_json(text: str) -> Json:
@@ -47,10 +48,10 @@ def overlaid(base: Json, changes: Json) -> Json:
 
 
 class Colocation(objects.Frozen, frozen=True):
-    """Where ACK's defaults and Koordinator's differ, these are ACK's."""
+    """The defaults are Koordinator's, but for `enable`."""
 
     enable: bool = True
-    cpu_reclaim_threshold_percent: Percent = 65
+    cpu_reclaim_threshold_percent: Percent = 60
     memory_reclaim_threshold_percent: Percent = 65
     cpu_calculate_policy: Annotated[str, msgspec.Meta(pattern="^(usage|maxUsageRequest|request)$")] = "usage"
     memory_calculate_policy: Annotated[str, msgspec.Meta(pattern="^(usage|maxUsageRequest|request)$")] = "usage"
@@ -123,7 +124,8 @@ class SloConfig:
                 stated, cpu_evict_threshold_percent=stated.cpu_evict_threshold_percent or cpu
             )
         memory = min(offered.memory_reclaim_threshold_percent + _MEMORY_HEADROOM, 100)
-        return Thresholds(True, cpu, cpu, memory_evict_threshold_percent=memory)
+        suppress = min(offered.cpu_reclaim_threshold_percent + _SUPPRESS_HEADROOM, 100)
+        return Thresholds(True, suppress, cpu, memory_evict_threshold_percent=memory)
 
     def _parse(self, key: str, kind: type) -> _ByNodes | None:
         for place in _TRUSTED:

@@ -68,13 +68,16 @@ def test_one_label_puts_a_pod_on_a_fully_requested_node_and_stock_scheduling_can
     with_webhook(rig, release)
     plane.create(*build.pods("job", 6, BEST_EFFORT, cpu=1, memory="1Gi"))
     rig.expect("job", a=4, refused=2)
-    assert (offer_of(plane, "a"), rig.settled("stock")) == ("4500", {"refused": 1})
+    assert (offer_of(plane, "a"), rig.settled("stock")) == ("4k", {"refused": 1})
     first = plane.pods("job")[0]
     assert first["spec"]["containers"][0]["resources"] == {
         "requests": {"cpu": "0", "memory": "0", CPU: "1k", MEMORY: str(GIB)},
         "limits": {"cpu": "1", "memory": str(GIB)},
     }
-    metrics.nodes, metrics.pods = lambda: {"a": 9.5}, lambda: {"web": 5.5} | {f"job-{at}": 1 for at in range(6)}
+    metrics.nodes, metrics.pods = (
+        lambda: {"a": 5 + rig.pools("job")["a"]},
+        lambda: {"web": 5} | {f"job-{at}": 1 for at in range(6)},
+    )
     config = slo_config(resource_threshold={"clusterStrategy": {"enable": True, "cpuEvictTimeWindowSeconds": 2}})
     plane.create(config)
     rig.callback(plane.delete, config)
@@ -115,13 +118,12 @@ def test_a_service_that_lacks_only_an_ip_or_a_slot_gets_it_whether_or_not_it_may
     rig.expect("job", a=2, refused=1)
     plane.create(pod("web", schedulerName=OURS))
     rig.expect("web", a=1)
-    assert not plane.events("EvictedForServices")
     polite = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "polite"}}
     plane.create(polite | {"value": 0, "preemptionPolicy": "Never"})
     rig.callback(plane.delete, polite)
     until(lambda: plane.call("POST", PODS, pod("api", schedulerName=OURS, priorityClassName="polite"), allow=[403]))
     rig.expect("api", a=1)
-    until(lambda: len(plane.events("EvictedForServices")) == 1)
+    until(lambda: len(plane.events("EvictedForServices")) == (2 if "ips" in size else 1))  # it preempts for a slot
     assert rig.pools("job") == {"refused": 1}
 
 

@@ -50,7 +50,8 @@ class Colocated(World):
         self.nodes = {one["metadata"]["name"]: one for one in manifests if one["kind"] == "Node"}
         self.sources, self._versions = {}, itertools.count(1)
         super().__init__(*manifests, overcommit={"enabled": enabled}, **config)
-        self.offers, self.reclaim = self.cluster[Offers], Reclaim(self.cluster, {"default-scheduler"})
+        self.offers = self.cluster[Offers]
+        self.reclaim = Reclaim(self.cluster, {"default-scheduler"}, self.placer.rejections)
 
     def add(self, *manifests):
         pods = (one for one in manifests if one["kind"] == "Pod")

@@ -21,12 +21,13 @@ class CgroupTree:
         self.spend(path, 0)
         return path
 
-    def start(self, manifest, quota="100000", memory="max"):
+    def start(self, manifest, quota="100000", memory="max", *, is_guaranteed=False):
         """Gives the pod its status. Returns its container's cgroup."""
         uid = manifest["metadata"].setdefault("uid", str(uuid.uuid4()))
         name, files = hashlib.sha256(uid.encode()).hexdigest(), {"cpu.max": f"{quota} 100000", "memory.max": memory}
-        in_slice = f"kubepods-burstable-pod{uid.replace('-', '_')}.slice"
-        pod = self._make(self.burstable / (in_slice if self._is_systemd else f"pod{uid}"), files)
+        parent = self.kubepods if is_guaranteed else self.burstable
+        in_slice = f"{parent.stem}-pod{uid.replace('-', '_')}.slice"
+        pod = self._make(parent / (in_slice if self._is_systemd else f"pod{uid}"), files)
         status = {"name": "main", "containerID": f"containerd://{name}", "image": "example", "imageID": ""}
         manifest["status"] = {"containerStatuses": [status]}
         return self._make(pod / (f"cri-containerd-{name}.scope" if self._is_systemd else name), files)

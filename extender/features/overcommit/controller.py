@@ -45,7 +45,7 @@ async def keep_offers(cluster: Cluster, writes: WriteQueue) -> None:
 
 
 async def keep_reclaiming(cluster: Cluster, runtime: Runtime) -> None:
-    reclaim = Reclaim(cluster, runtime.schedulers)
+    reclaim = Reclaim(cluster, runtime.schedulers, runtime.rejections)
 
     async def one_round() -> None:
         details = PodDetails(runtime.client, cluster)

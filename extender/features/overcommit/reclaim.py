@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from extender.features.overcommit.offers import Offers
 from extender.features.overcommit.pressure import Pressure
 from extender.features.overcommit.shortage import Shortage, Victims
-from extender.features.overcommit.waiting import HeldByBatch, shortages_of_services
+from extender.features.overcommit.waiting import HeldByBatch, WaitingServices
 from extender.moves.candidate import Candidate
 from extender.moves.config import MovesConfig
 from extender.moves.gate import Gate
 from extender.moves.proposal import Aim, Proposal, Strategy, propose
+from extender.scheduling.rejections import Rejections
 from extender.state import Cluster, Pod, Workload
 
 RECLAIM = Strategy("batch", "EvictedForServices", 30, Aim.RECLAIM)
@@ -26,8 +27,9 @@ def _owned(pod: Pod) -> Pod:
 
 
 class Reclaim:
-    def __init__(self, cluster: Cluster, schedulers: Container[str]) -> None:
+    def __init__(self, cluster: Cluster, schedulers: Container[str], rejections: Rejections) -> None:
         self._cluster, self._schedulers, self._now = cluster, schedulers, 0.0
+        self._waiting = WaitingServices(cluster, schedulers, rejections)
         self._pressure = Pressure(cluster)
         self._gate = Gate(cluster, schedulers, RECLAIM.reason, 0)
         self._evicted = self._for(60)  # until the watch shows it
@@ -49,7 +51,7 @@ class Reclaim:
         cluster, victims = self._cluster, Victims(self._may_go, self._is_going)
         if cluster[Offers].is_on and cluster[HeldByBatch].requested["pods"].any():
             self._now, self._gate = now, Gate(cluster, self._schedulers, RECLAIM.reason, now)
-            of_services = shortages_of_services(cluster, self._schedulers, self._helped, victims, now)
+            of_services = self._waiting.shortages(self._helped, victims, now)
             for shortage in chain(of_services, self._pressure.shortages(victims, now)):
                 yield shortage
                 if self._gate.is_spent:

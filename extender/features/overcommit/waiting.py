@@ -1,11 +1,12 @@
 """Services that lack only what Batch pods hold on some node, such as an IP or a pod slot.
 
-kube-scheduler preempts for most of them. These are the rest: pods that may not preempt or do not outrank the Batch
-pods, and those that another scheduler has bound to a node with no IP.
+kube-scheduler preempts only for what its own filters miss, and only for a pod that may preempt and outranks its
+victims. This is for the others, and for those that another scheduler has bound to a node with no IP.
 """
 
 from collections import Counter
 from collections.abc import Container, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from extender.features.ips.limits import IpLimits
 from extender.features.overcommit.shortage import Shortage, Victims, least_loss
 from extender.moves.recent import Moves
 from extender.scheduling import Evaluation, SchedulingContext, evaluate, fit
+from extender.scheduling.rejections import Rejections
 from extender.state import LIKELY, STAND_IN, Cluster, Pod, Reservation, Stage
 from extender.state.nodes.columns import ByResource
 
@@ -65,16 +67,18 @@ def _hopeful_rows(cluster: Cluster, pod: Pod) -> Ints:
     return np.flatnonzero(hopeful)
 
 
-def _for_pending(cluster: Cluster, pod: Pod, victims: Victims, now: float) -> Shortage | None:
+def _for_pending(cluster: Cluster, pod: Pod, reach: Ints, victims: Victims, now: float) -> Shortage | None:
     def supposing(gone: dict[int, list[Pod]]) -> Evaluation:
         rows = np.fromiter(gone, np.int64)
         return evaluate(SchedulingContext(cluster, pod, rows, now, limits_only=True, victims=list(gone.values())))
 
-    if not len(hopeful := _hopeful_rows(cluster, pod)):
+    if not len(hopeful := np.intersect1d(_hopeful_rows(cluster, pod), reach)):
         return None
     found = ((row, _in_the_way(cluster, pod, row, victims)) for row in hopeful[:_MOST_NODES].tolist())
     options = {row: option for row, option in found if option}
-    unharmed: dict[int, list[Pod]] = {row: [] for row in fit.feasible_rows(cluster, pod).tolist()}
+    unharmed: dict[int, list[Pod]] = {
+        row: [] for row in np.intersect1d(fit.feasible_rows(cluster, pod), reach).tolist()
+    }
     unharmed |= {row: going for row, (going, chosen) in options.items() if not chosen}
     if not options or (unharmed and not supposing(unharmed).is_rejected):  # room is on its way, as when an IP cools
         return None
@@ -95,27 +99,36 @@ def _for_stuck(cluster: Cluster, pod: Pod, victims: Victims) -> Shortage | None:
     return Shortage([min(able, key=least_loss)], f"a service needs its IP on {pod.node}", pod)
 
 
-def _is_given_up_on(cluster: Cluster, pod: Pod, now: float) -> bool:
-    if not (pod.pending and (pod.is_unschedulable or pod.is_hidden)) or pod.terminating or pod.is_in_a_group:
-        return False
-    has_room_coming = pod.nominated_node or pod.uid in cluster.reservations.open
-    is_clear = not fit.not_evaluated(cluster, pod.namespace, pod.spec)
-    return is_clear and not has_room_coming and now >= pod.pending.unscheduled_since + _PATIENCE
+class WaitingServices(NamedTuple):
+    cluster: Cluster
+    schedulers: Container[str]
+    rejections: Rejections
 
+    def _is_given_up_on(self, pod: Pod, now: float) -> bool:
+        if not (pod.pending and (pod.is_unschedulable or pod.is_hidden)) or pod.terminating or pod.is_in_a_group:
+            return False
+        is_ours = pod.scheduler in self.schedulers and STAND_IN not in pod.labels
+        has_room_coming = pod.nominated_node or pod.uid in self.cluster.reservations.open
+        return is_ours and not has_room_coming and now >= pod.pending.unscheduled_since + _PATIENCE
 
-def shortages_of_services(
-    cluster: Cluster, schedulers: Container[str], helped: Container[str], victims: Victims, now: float
-) -> Iterator[Shortage | None]:
-    """One for each service that waits; None where no Batch pod is the cause."""
-    for pod in cluster[IpLimits].events.stuck():
-        is_moved = pod.workload and any(one.uid == pod.uid for one in cluster[Moves].recent.get(pod.workload, ()))
-        if not (pod.is_batch or pod.terminating or is_moved or pod.uid in helped):
-            yield _for_stuck(cluster, pod, victims)
-    hopeless = set[object]()
-    for pod in sorted((one for one in cluster.pending.values() if not one.is_batch), key=lambda one: -one.priority):
-        kind, shortage = (pod.workload or pod.uid, id(pod.resources)), None
-        is_ours = pod.scheduler in schedulers and STAND_IN not in pod.labels and cluster.pending.get(pod.uid) is pod
-        if is_ours and kind not in hopeless and pod.uid not in helped and _is_given_up_on(cluster, pod, now):
-            shortage = _for_pending(cluster, pod, victims, now)
-            hopeless.update([kind] * (shortage is None))
-        yield shortage
+    def _within_reach(self, pod: Pod) -> Ints:
+        """Where we cannot evaluate a constraint, such as a volume's, only kube-scheduler's last offer is sure."""
+        if not fit.not_evaluated(self.cluster, pod.namespace, pod.spec):
+            return np.flatnonzero(self.cluster.nodes.present)
+        rejection = self.rejections.by_uid.get(pod.uid)
+        return self.rejections.feasible_of(rejection) if rejection else np.empty(0, np.int64)
+
+    def shortages(self, helped: Container[str], victims: Victims, now: float) -> Iterator[Shortage | None]:
+        """One for each service that waits; None where no Batch pod is the cause."""
+        cluster, hopeless = self.cluster, set[object]()
+        for pod in cluster[IpLimits].events.stuck():
+            is_moved = pod.workload and any(one.uid == pod.uid for one in cluster[Moves].recent.get(pod.workload, ()))
+            if not (pod.is_batch or pod.terminating or is_moved or pod.uid in helped):
+                yield _for_stuck(cluster, pod, victims)
+        services = (pod for pod in cluster.pending.values() if not (pod.is_batch or pod.uid in helped))
+        for pod in sorted(services, key=lambda one: -one.priority):
+            kind, shortage = (pod.workload or pod.uid, id(pod.resources), *pod.spec.pvc_names), None
+            if kind not in hopeless and cluster.pending.get(pod.uid) is pod and self._is_given_up_on(pod, now):
+                shortage = _for_pending(cluster, pod, self._within_reach(pod), victims, now)
+                hopeless.update([kind] * (shortage is None))
+            yield shortage

@@ -115,6 +115,9 @@ class Settings:
         found = self._for_pod(pod, of_cluster if of_cluster.enable else MemoryQos(), "memory-qos", MEMORY_QOS)
         if found.policy == "none":
             return MemoryQos()
-        is_wanted = found.policy == "auto" or (is_beside_batch if of_cluster.enable is None else of_cluster.enable)
-        is_unstated = not (found.min_limit_percent or found.low_limit_percent)
-        return msgspec.structs.replace(found, low_limit_percent=100) if is_wanted and is_unstated else found
+        if found.min_limit_percent or found.low_limit_percent:
+            return found
+        if found.policy == "auto" or of_cluster.enable:  # the multi-generational LRU all but ignores memory.low
+            return msgspec.structs.replace(found, min_limit_percent=100)
+        # Unasked, nothing is pinned: cold page cache would keep the memory that was offered to Batch pods.
+        return msgspec.structs.replace(found, low_limit_percent=100 * (is_beside_batch and of_cluster.enable is None))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from extender.features.qos.agent.cgroups import GONE, Kubepods, Plan
 from extender.features.qos.agent.cpu_burst import Bursts
-from extender.features.qos.agent.cpu_qos import fair_share, files_for_batch
+from extender.features.qos.agent.cpu_qos import fair_share, files_for_batch, files_for_guaranteed
 from extender.features.qos.agent.cpu_use import CpuMeter, Use
 from extender.features.qos.agent.memory_qos import Protection
 from extender.features.qos.agent.pods import Pod
@@ -60,6 +60,8 @@ class Rounds:
                 if qos_class == BEST_EFFORT and settings.has_cpu_qos:
                     has_idle = "cpu.idle" not in self._lacking
                     _add(plan, {cgroup: files_for_batch(cgroup, share, kernel_has_idle=has_idle)})
+                elif batch and settings.has_cpu_qos and cgroup.path.parent == self.kubepods.root.path:
+                    _add(plan, {cgroup: files_for_guaranteed(cgroup)})
         _add(plan, protection.plan_for_ancestors())
         return plan
 

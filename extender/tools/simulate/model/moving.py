@@ -15,6 +15,7 @@ from extender.moves.machine import OPEN, Action, Seen
 from extender.moves.move import Move
 from extender.moves.proposal import Proposal
 from extender.moves.recent import Moves
+from extender.scheduling.rejections import Rejections
 from extender.state import Load, Pod
 from extender.tools.simulate.model.agenda import Agenda
 from extender.tools.simulate.model.controller import Controller
@@ -38,7 +39,7 @@ class Moving:
         self._controllers, self._schedulers = controllers, schedulers
         self._cluster, self._counts = site.cluster, site.measures.counts
         self.rebalancer = Rebalancer(site.cluster)
-        self._reclaim = Reclaim(site.cluster, schedulers)
+        self._reclaim = Reclaim(site.cluster, schedulers, Rejections(site.cluster))
 
     def _replica(self, pod: Pod) -> Replica:
         return self._site.on_node[pod.node][pod.uid]

@@ -9,7 +9,7 @@ from extender.features.rebalance.heat import Heat
 from extender.moves.gate import Gate
 from extender.moves.recent import Moves
 from tests.support.batch import KOORDINATOR, Colocated, batch_pod, slo_config
-from tests.support.build import UNSCHEDULABLE, budget, node, owned_by, pod, stamp
+from tests.support.build import UNSCHEDULABLE, budget, node, owned_by, pod, pvc, stamp
 from tests.support.scene import READY
 from tests.support.world import START
 
@@ -138,6 +138,13 @@ def test_a_service_that_lacks_only_an_ip_or_a_slot_gets_one_and_no_batch_pod_tak
 )
 def test_nobody_is_killed_for_a_pod_that_it_would_not_help(manifests):
     assert Colocated(node("a", ips=1), job("j"), *manifests).evictions() == []
+
+
+def test_for_a_service_with_a_volume_room_is_made_only_on_a_node_that_kube_scheduler_has_offered():
+    world = Colocated(node("a", ips=1), node("b", ips=1), job("on-a"), job("on-b", on="b"), waiting(pvcs=["data"]))
+    world.add(pvc("data"))
+    assert world.filter(waiting(pvcs=["data"]), ["b"]) == []
+    assert world.evictions() == ["on-b"]
 
 
 def test_a_refused_eviction_holds_no_room():

@@ -136,12 +136,24 @@ def test_the_pod_beats_its_namespace_which_beats_the_cluster(node):
 
 def test_batch_pods_are_idle_and_share_what_services_leave(node):
     pods = [node.run(batch_pod(name), quota="800000").parent for name in "ab"]
-    for services, quota in ((0, "400001"), (6, "100001"), (7, "50001")):
+    for services, quota in ((0, "325001"), (6, "25001"), (8, "5001")):
         node.round(cores=services + 3, throttled=pods)
         assert [(value(one, "cpu.idle"), value(one, "cpu.max")) for one in pods] == [("1", quota)] * 2
     node.configure(slo_config(resource_qos={"clusterStrategy": {"beClass": {"cpuQOS": {"enable": False}}}}))
     node.round()
     assert [(value(one, "cpu.idle"), value(one, "cpu.max")) for one in pods] == [("0", "800000")] * 2
+
+
+def test_beside_a_batch_pod_a_guaranteed_one_has_more_weight_if_a_quota_holds_it(node):
+    pods = node.service("a", is_guaranteed=True), node.service("b", is_guaranteed=True, quota="max"), node.service("c")
+
+    def weights():
+        return node.round() or [value(one.parent, "cpu.weight") for one in pods]
+
+    batch = node.run(batch_pod("batch"))
+    assert weights() == weights() == ["390", "39", "39"]
+    shutil.rmtree(batch.parent)
+    assert weights() == ["39"] * 3
 
 
 @settings(derandomize=True, deadline=None)
@@ -166,6 +178,17 @@ def test_memory_is_protected_up_to_the_root_and_throttled_before_the_limit(node)
     assert [int(value(web, f"memory.{one}")) // MIB for one in ("min", "low", "high")] == [50, 100, 180]
     assert {value(one, "memory.low") for one in (web.parent, node.burstable, node.kubepods)} == {str(100 * MIB)}
     assert (value(plain, "memory.low"), value(node.mount, "memory.low")) == ("0", "0")
+
+
+def test_auto_and_the_clusters_switch_pin_the_request(node):
+    own, plain = node.service("own", {MEMORY: {"policy": "auto"}}), node.service()
+
+    def pinned():
+        return node.round() or [int(value(one, "memory.min")) // MIB for one in (own, plain)]
+
+    assert pinned() == [100, 0]
+    node.configure(slo_config(resource_qos={"clusterStrategy": {"lsClass": {"memoryQOS": {"enable": True}}}}))
+    assert pinned() == [100, 100]
 
 
 def test_beside_a_batch_pod_every_service_is_protected_unless_it_declines(node):
