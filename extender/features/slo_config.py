@@ -22,6 +22,7 @@ _FOR_NODES = "koordinator-system/slo-controller-config", "kube-system/ack-slo-co
 _FOR_NAMESPACES = "koordinator-system/ack-slo-pod-config", "kube-system/ack-slo-pod-config"
 _TRUSTED = *_FOR_NODES, *_FOR_NAMESPACES
 SLO_CONFIG_MAPS = tuple(dict.fromkeys(key.partition("/")[2] for key in _TRUSTED))
+AGENT_LABEL = "scheduler-extender/agent"  # on its pods
 KOORDINATOR_RUNS = f"Koordinator is installed (the CRD {KOORDINATORS_CRD} exists), and this is left to it"
 _LONGEST = 2**16  # of a key's text, as of an annotation's
 # Points of a node above the reclaim thresholds, from which Batch pods are slowed, or evicted for CPU or memory.

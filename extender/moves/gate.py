@@ -135,7 +135,7 @@ class Gate:
             return standing
         if aim is Aim.RECLAIM:
             return _NO_EVICTION_NOW if self._cluster.budgets.split([pod])[1] else None
-        if aim is Aim.RELIEF and pod.is_batch and self._cluster.usage.batch:
+        if aim is Aim.RELIEF and pod.is_batch and not self._cluster.usage.counts_batch:
             return "it is a Batch pod, whose load does not count"
         if aim is not Aim.DRAIN and pod.scheduler not in self._schedulers:
             return _NOT_OURS

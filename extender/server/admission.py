@@ -1,4 +1,4 @@
-"""The mutating webhooks: one for new pods, and one for their status. They admit everything, whatever goes wrong."""
+"""The mutating webhooks, for new pods and for their status. They admit everything, whatever goes wrong."""
 
 import base64
 import logging
@@ -30,6 +30,11 @@ def _for_new_pod(cluster: Cluster, review: AdmissionRequest) -> list[Json]:
         case {"metadata": {"labels": dict(labels)}} if review.dry_run and PROBE in labels:
             return [{"op": "add", "path": "/metadata/labels", "value": labels | {PROBE: "answered"}}]
     return patch_for(cluster, review.namespace, review.object) if review.operation == "CREATE" else []
+
+
+def _for_batch_pod(cluster: Cluster, review: AdmissionRequest) -> list[Json]:
+    is_new = review.operation == "CREATE"
+    return patch_for(cluster, review.namespace, review.object, only_if_batch=True) if is_new else []
 
 
 def _for_status(cluster: Cluster, review: AdmissionRequest) -> list[Json]:
@@ -65,6 +70,10 @@ async def _mutate(
 
 def admission_app(cluster: Cluster, not_ready_reason: NotReadyReason) -> web.Application:
     app = web.Application(client_max_size=wire.MAX_OBJECT_BYTES)
-    for path, changes in (("/mutate", _for_new_pod), ("/mutate-status", _for_status)):
+    for path, changes in {
+        "/mutate": _for_new_pod,
+        "/mutate-batch": _for_batch_pod,
+        "/mutate-status": _for_status,
+    }.items():
         app.router.add_post(path, partial(_mutate, partial(changes, cluster), not_ready_reason))
     return app

@@ -107,10 +107,9 @@ class Cluster:
         part: T = self._parts[kind]
         return part
 
-    def set_batch_load_apart(self) -> None:
-        """From then on, a node's load is that of its services. Call it before any pod is added."""
-        self.usage.set_batch_apart(self.rows)
-        self.estimates.counts_batch = False
+    def count_batch_load(self, is_counted: bool) -> None:
+        """If not, a node's load is that of its services."""
+        self.usage.counts_batch = self.estimates.counts_batch = is_counted
 
     def advance(self, now: float) -> None:
         """End whatever only time ends."""

@@ -64,5 +64,6 @@ permissions:
   - {"rule": {"apiGroups": ["apiextensions.k8s.io"], "resources": ["customresourcedefinitions"], "verbs": ["list", "watch"], "resourceNames": ["nodeslos.slo.koordinator.sh"]}, "when": ["overcommit.enabled=true"], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["limitranges"], "verbs": ["list", "watch"]}, "when": ["overcommit.enabled=true"], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": ["scheduling.k8s.io"], "resources": ["priorityclasses"], "verbs": ["list", "watch"]}, "when": ["overcommit.enabled=true"], "unless": [], "isNamespaced": false}
+  - {"rule": {"apiGroups": ["metrics.k8s.io"], "resources": ["pods"], "verbs": ["list"]}, "when": ["overcommit.enabled=true"], "unless": [], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["nodes/status"], "verbs": ["patch"]}, "when": ["overcommit.enabled=true"], "unless": ["serve.shadow=true"], "isNamespaced": false}
   - {"rule": {"apiGroups": [""], "resources": ["pods/eviction"], "verbs": ["create"]}, "when": ["overcommit.enabled=true"], "unless": ["rebalance.dryRun=true", "serve.shadow=true"], "isNamespaced": false}

@@ -93,7 +93,7 @@ webhooks:
   {{- if include "extender.overcommits" . }}
   # The rest of the pods that ask to be Batch pods.
   - name: batch.scheduler-extender.local
-    {{- include "extender.webhookClient" $client | nindent 4 }}
+    {{- include "extender.webhookClient" (set $client "path" "/mutate-batch") | nindent 4 }}
     timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}

@@ -34,7 +34,8 @@ class LoadFeature(Feature):
         cluster.add(NodeThresholds(cluster))
 
     def pollers(self, client: Client) -> list[Poller]:
-        of_pods = [PodUsagePoller(client, self.cluster)] if self.cluster.config[LoadConfig].learns else []
+        is_wanted = self.cluster.config[LoadConfig].learns or self.cluster.usage.batch
+        of_pods = [PodUsagePoller(client, self.cluster)] if is_wanted else []
         return [LoadPoller(client, self.cluster), *of_pods]
 
     def gauges(self) -> Iterator[Sample]:

@@ -10,7 +10,7 @@ from extender.features.slo_config import SloConfig
 from extender.scheduling import Detail, Rule, SchedulingContext, Scorer, Severity, Status
 from extender.scheduling.status import status
 
-NO_ROOM = status(Severity.HARD, "batch", "node(s) had no settled offer for a Batch pod of this size")
+NO_ROOM = status(Severity.HARD, "batch", "node(s) could not spare enough for this Batch pod")
 NOTHING_NEW = status(Severity.HARD, "batch", "node(s) offered nothing new to Batch pods")
 
 
@@ -41,7 +41,7 @@ class BatchRoom(Rule, frozen=True):
 
     def explain(self, context: SchedulingContext, status: Status, row: int) -> Detail:
         if status is NO_ROOM:
-            return Detail("its offer is changing, or is held for pods being placed", "wait a moment")
+            return Detail("its offer is changing, or services need the room", "wait, or request less")
         if context.cluster[Offers].is_on:
             return Detail("it has no fresh reading", "mend the source of load")
         return Detail("overcommit is off", "set overcommit.enabled, or create the pod again")

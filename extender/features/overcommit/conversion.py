@@ -15,6 +15,7 @@ from extender.kube.resources import LIMIT_RANGES, PRIORITY_CLASSES
 from extender.runtime.handler import EventHandler, Optional, by_name, kept_in
 from extender.state import Cluster, Load, Pod
 from extender.state.handlers import depended_on
+from extender.state.pods.resources import WHEN_UNSTATED
 
 
 class _Bounds(objects.Struct):
@@ -68,7 +69,7 @@ class _Conversion(NamedTuple):
             own = amount(resource, requests.get(resource, limits.get(resource, 0)))
             batch_limit = amount(batch, limits.pop(batch, 0))
             if asked := amount(batch, requests.get(batch, batch_limit)) or own:
-                limit = max(amount(resource, limits.get(resource, 0)) or batch_limit, asked)
+                limit = max(amount(resource, limits.get(resource, 0)) or batch_limit or WHEN_UNSTATED[resource], asked)
                 if amount(resource, limits.get(resource, 0)) != limit:
                     limits[resource] = _quantity(resource, limit)
                 # Explicit, or the request would become the limit.
@@ -91,9 +92,8 @@ class _Conversion(NamedTuple):
         spec, assumed = pod.spec, pod.resources.assumed
         main, init = (tuple(map(self._container, one)) for one in (spec.containers or (), spec.init_containers))
         whole = spec.resources and self._whole_pod(spec.resources, main + init, assumed)
-        for batch, usual in zip(BATCH_RESOURCES.values(), assumed, strict=True):
-            if not _sum_of(main + init, batch):  # it states nothing, so no limit could be right
-                main[0].resources.requests[batch] = str(int(usual))
+        for resource, batch in BATCH_RESOURCES.items():  # if it states nothing, no limit could be right
+            main[0].resources.requests.setdefault(batch, str(WHEN_UNSTATED[resource]))
         spec = replace(spec, containers=main, init_containers=init, resources=whole)
         if (lower := self.priority_class) is None or spec.priority <= lower.value:
             return spec

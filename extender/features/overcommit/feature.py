@@ -20,7 +20,7 @@ from extender.features.slo_config import SLO_CONFIG_MAPS, SloConfig
 from extender.kube import objects
 from extender.kube.client import Client
 from extender.kube.koordinator import BATCH_RESOURCES, KOORDINATORS_CRD
-from extender.kube.resources import CONFIG_MAPS, CRDS, LIMIT_RANGES, NODES, PRIORITY_CLASSES
+from extender.kube.resources import CONFIG_MAPS, CRDS, LIMIT_RANGES, NODES, POD_METRICS, PRIORITY_CLASSES
 from extender.runtime.handler import EventHandler
 from extender.runtime.metrics import Sample
 from extender.runtime.tasks import Job
@@ -38,6 +38,7 @@ class OvercommitFeature(Feature):
         Permission("list watch", CONFIG_MAPS, _PURPOSE, names=SLO_CONFIG_MAPS, when=_ON),
         Permission("list watch", CRDS, _PURPOSE, names=(KOORDINATORS_CRD,), when=_ON),
         *(Permission("list watch", one, _PURPOSE, when=_ON) for one in (LIMIT_RANGES, PRIORITY_CLASSES)),
+        Permission("list", POD_METRICS, _PURPOSE, when=_ON),
         Permission("patch", NODES, _PURPOSE, "status", when=_ON),
         to_evict(_PURPOSE, _ON),
     )
@@ -50,7 +51,9 @@ class OvercommitFeature(Feature):
         self._conversions = cluster.add(Conversions(cluster))
         if self._is_enabled:
             cluster.add(HeldByBatch(cluster))
-            cluster.set_batch_load_apart()
+            cluster.usage.follow_batch_pods(cluster.rows)
+            cluster.count_batch_load(False)
+            cluster.advanced.subscribe(lambda _: cluster.count_batch_load(not self._offers.is_on))
 
     def handlers(self) -> list[EventHandler[Any]]:
         return [*self._slo.handlers(), *self._conversions.handlers()] if self._is_enabled else []

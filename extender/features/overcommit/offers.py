@@ -18,7 +18,7 @@ from extender.features.slo_config import SloConfig
 from extender.kube import objects
 from extender.kube.koordinator import BATCH_RESOURCES
 from extender.kube.objects import Json
-from extender.state import Cluster, Load
+from extender.state import Cluster, Load, UsageConfig
 from extender.state.nodes.columns import ByResource
 
 MARK = "scheduler-extender/batch"
@@ -65,6 +65,8 @@ class Offers:
         self._seen = np.zeros((rows, 2))
         self._before_raise, self._raised_until = np.zeros((rows, 2)), np.zeros(rows)
         self._sent, self._sent_until = np.zeros((rows, 2)), np.zeros(rows)
+        self._spare, self._spare_until = np.zeros((rows, 2)), np.zeros(rows)
+        self._closed_until = np.zeros(rows)
         cluster.rows.keep(self)
         cluster.node_set.subscribe(self._set_node)
         cluster.node_removed.subscribe(self._remove_node)
@@ -99,18 +101,27 @@ class Offers:
             self.ours[row] = self._theirs[row] = self._peaks[row] = self._seen[row] = self._sent_until[row] = 0
 
     def usable(self, now: float) -> FloatTable:
-        """By row, what the kubelet is sure to admit, whichever of our writes it has seen."""
+        """By row, what the node can spare, and its kubelet is sure to admit whichever of our writes it has seen.
+
+        The offer alone would not do: it is at least what is bound, so a queue would refill it before it could fall.
+        """
         offered = batch_columns(self._nodes.allocatable)
-        for amounts, until in ((self._before_raise, self._raised_until), (self._sent, self._sent_until)):
+        holds = (self._before_raise, self._raised_until), (self._sent, self._sent_until)
+        for amounts, until in (*holds, (self._spare, self._spare_until), (0, self._closed_until)):
             np.minimum(offered, amounts, out=offered, where=(until > now)[:, None])
         return offered
+
+    def close(self, row: int, now: float) -> None:
+        """Until the readings show why its Batch pods had to go."""
+        self._closed_until[row] = now + self._cluster.config[UsageConfig].window
 
     def _taken(self, row: int) -> Floats:
         return np.asarray(_batch_row(self._nodes.requested, row) + self._cluster.reservations.held.batch[row])
 
     def _open_nodes(self, now: float) -> Mask:
         nodes, may_offer = self._nodes, self.is_on and not self._cluster[SloConfig].unread
-        return self._cluster.usage.fresh(now) & ~(nodes.departing() | nodes.emptying | nodes.virtual) & may_offer
+        is_closed = nodes.departing() | nodes.emptying | nodes.virtual | (self._closed_until > now)
+        return self._cluster.usage.fresh(now) & ~is_closed & may_offer
 
     def predict(self, now: float) -> Needs:
         since, self._predicted_at = self._predicted_at or now, now
@@ -120,10 +131,12 @@ class Offers:
     def changes(self, now: float) -> Iterator[Change | None]:
         """One for each node, so that the caller can pause; None where there is nothing to write."""
         needs, is_open, nodes = self.predict(now), self._open_nodes(now), self._nodes
+        lasts = _IN_DOUBT + self._cluster.config[OvercommitConfig].interval
         for name in nodes.named((is_open | self.ours) & ~self._theirs):
             if name in self._versions and (row := nodes.row_of[name]) < len(is_open):
                 strategy = self._cluster[SloConfig].colocation(nodes.details[row].labels)
                 spare = needs.spare(row, strategy) * (is_open[row] and strategy.enable)
+                self._spare[row], self._spare_until[row] = spare, now + lasts
                 urgency = self._urgency(row, spare, strategy.resource_diff_threshold)
                 yield Change(urgency, name, spare) if urgency else None
 

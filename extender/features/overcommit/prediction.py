@@ -6,6 +6,7 @@ import numpy as np
 
 from extender.base.jit import Floats, FloatTable
 from extender.features.slo_config import Colocation
+from extender.kube.koordinator import BATCH_RESOURCES
 from extender.state import LIKELY, RESOURCES, Cluster
 
 # Of a peak's lead over the present use. Memory is remembered for longer, as it cannot be squeezed.
@@ -28,6 +29,9 @@ class Needs(NamedTuple):
         services, reserve = usage.of_services(now), nodes.machine_size - nodes.size
         system = usage.batch.system if usage.batch else 0
         coming, overhead = cluster.reservations.held.load[:, LIKELY], np.maximum(reserve, system)
+        # Memory that Batch pods hold beyond their requests is as taken as a service's. They would yield such CPU.
+        beyond = usage.whole[:, 1] - usage.latest[:, 1] - nodes.requested[BATCH_RESOURCES["memory"]]
+        overhead[:, 1] += np.maximum(beyond, 0)
         unmeasured = np.minimum(peaks + services.unmeasured, usage.whole)  # such a pod counts at its request
         used = np.maximum(peaks + usage.unreported, unmeasured) + coming + overhead - system
         requested = np.column_stack([nodes.requested[name] for name in RESOURCES]) + coming + overhead

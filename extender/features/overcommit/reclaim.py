@@ -1,5 +1,7 @@
 """Rounds in which Batch pods give way to services. The controller and the simulator each drive them."""
 
+import math
+from collections import ChainMap
 from collections.abc import Container, Iterator
 from itertools import chain
 
@@ -34,7 +36,8 @@ class Reclaim:
         self._gate = Gate(cluster, schedulers, RECLAIM.reason, 0)
         self._evicted = self._for(60)  # until the watch shows it
         self._spared = self._for(900)  # by what they say of themselves
-        self._helped = self._for(300)  # services, so that one with a fault of its own does not empty a node
+        # Services, so that one with a fault of its own does not empty a node. One that is bound gets one try.
+        self._helped, self._tried = self._for(300), self._for(math.inf)
 
     def _for(self, seconds: float) -> TTLCache[str, bool]:
         return TTLCache(_MOST_REMEMBERED, seconds, lambda: self._now)
@@ -51,7 +54,7 @@ class Reclaim:
         cluster, victims = self._cluster, Victims(self._may_go, self._is_going)
         if cluster[Offers].is_on and cluster[HeldByBatch].requested["pods"].any():
             self._now, self._gate = now, Gate(cluster, self._schedulers, RECLAIM.reason, now)
-            of_services = self._waiting.shortages(self._helped, victims, now)
+            of_services = self._waiting.shortages(ChainMap(self._helped, self._tried), victims, now)
             for shortage in chain(of_services, self._pressure.shortages(victims, now)):
                 yield shortage
                 if self._gate.is_spent:
@@ -81,5 +84,7 @@ class Reclaim:
                 return
             self._gate.count(pod)
             self._evicted[pod.uid] = True
+            if not service:
+                cluster[Offers].close(pod.row, self._now)
         if service:
-            self._helped[service.uid] = True
+            (self._tried if service.node else self._helped)[service.uid] = True

@@ -3,7 +3,8 @@
 from functools import partial
 
 from extender.features.feature import Feature, Runtime
-from extender.features.qos.settings import AGENT_LABEL, fault_in
+from extender.features.qos.settings import fault_in
+from extender.features.slo_config import AGENT_LABEL
 from extender.runtime.events import Events
 from extender.runtime.pacing import in_slices, paced
 from extender.runtime.tasks import Job

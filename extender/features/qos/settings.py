@@ -12,7 +12,6 @@ from extender.kube import objects
 from extender.kube.koordinator import BEST_EFFORT, CPU_BURST, MEMORY_QOS
 
 Labels = Mapping[str, str]
-AGENT_LABEL = "scheduler-extender/agent"
 _PINNED = "LSE", "LSR"  # Koordinator's classes for pods that have cores of their own
 # A pod may state these to no effect: the first is the node's to set, and the rest need Alibaba's kernel.
 _IGNORED = (

@@ -18,7 +18,7 @@ SPARE_RESOURCES = {
 }
 # Koordinator's estimator.
 _ESTIMATED_PERCENT = {"cpu": 85, "memory": 70}
-_WHEN_UNSTATED = {"cpu": 250, "memory": 200 * 2**20}
+WHEN_UNSTATED = {"cpu": 250, "memory": 200 * 2**20}
 _MOST = 2**50  # beyond any node, yet small enough to be added to a float and taken off again exactly
 
 _Amounts = dict[str, int]
@@ -128,7 +128,7 @@ def _resources(
         limits,
         {resource: amount for resource, amount in requests.items() if amount and is_extended(resource)},
         (_estimate("cpu", *cpu), _estimate("memory", *memory)),
-        (float(cpu[0] or _WHEN_UNSTATED["cpu"]), float(memory[0] or _WHEN_UNSTATED["memory"])),
+        (float(cpu[0] or WHEN_UNSTATED["cpu"]), float(memory[0] or WHEN_UNSTATED["memory"])),
         (requests.get(BATCH_RESOURCES["cpu"], 0), requests.get(BATCH_RESOURCES["memory"], 0)),
     )
 
@@ -141,4 +141,4 @@ def _estimate(resource: str, request: int, limit: int) -> float:
     if 0 < limit < request:  # the limit of a sidecar, say, which does not bound the pod
         return float(request)
     stated = max(request, limit)
-    return float((stated * _ESTIMATED_PERCENT[resource] + 50) // 100 if stated else _WHEN_UNSTATED[resource])
+    return float((stated * _ESTIMATED_PERCENT[resource] + 50) // 100 if stated else WHEN_UNSTATED[resource])

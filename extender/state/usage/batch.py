@@ -2,6 +2,7 @@
 
 A Batch pod may swing between nothing and its limit faster than pods are measured. So the rest is taken to be what the
 services and the system used when they were, but no less than the reading leaves with every Batch pod at its limit.
+Without pod metrics, Batch pods are taken to use what they request.
 """
 
 from collections import deque
@@ -22,6 +23,8 @@ class BatchLoad:
     def __init__(self, rows: Rows, horizon: float) -> None:
         self._horizon = horizon
         self._departures: deque[tuple[float, int, Floats]] = deque()
+        self._measured_at = 0.0
+        self._requests = np.zeros((rows.capacity, 2))
         self._limits = np.zeros((rows.capacity, 2))
         self._beyond = np.zeros((rows.capacity, 2))  # what those that state no limit have used above their requests
         self._services = np.zeros((rows.capacity, 2))  # as last measured
@@ -33,6 +36,7 @@ class BatchLoad:
     def count(self, pod: Pod, sign: int) -> None:
         if pod.is_batch:
             self._limits[pod.row] += sign * most_of(pod)
+            self._requests[pod.row] += np.multiply(pod.resources.batch, sign)
 
     def depart(self, pod: Pod, used: Floats, now: float) -> None:
         """A service's departure too."""
@@ -51,13 +55,18 @@ class BatchLoad:
             np.add.at(gone, rows, most * (at > self._read_from[rows])[:, None])
         return gone
 
-    def measure(self, whole: FloatTable, services: FloatTable, batch: FloatTable, beyond: FloatTable) -> None:
+    def measure(
+        self, whole: FloatTable, services: FloatTable, batch: FloatTable, beyond: FloatTable, now: float
+    ) -> None:
         """After a poll of the pods. Its readings are not quite those of the nodes, so the system takes two to grow."""
+        self._measured_at = now
         unexplained = np.maximum(whole - services - batch - self.departed(), 0)
         self.system[:] = np.minimum(unexplained, self._unexplained)
         self._unexplained[:], self._services[:], self._beyond[:] = unexplained, services, beyond
 
     def taken_out(self, rows: Ints, starts: Floats, loads: FloatTable) -> FloatTable:
         self._read_from[rows] = starts
+        if starts.max(initial=0) > self._measured_at + self._horizon:
+            return np.asarray(np.maximum(loads - self._requests[rows], 0))
         least = loads - self._limits[rows] - self._beyond[rows] - self.departed()[rows]
         return np.asarray(np.clip(self._services[rows] + self.system[rows], least, loads))

@@ -107,7 +107,7 @@ class _PodSlots:
         self.shares = np.zeros(0)  # of the estimate, that the node's readings do not cover
         self.used = np.zeros((0, 2), np.float32)  # as last measured
         self.measured_at = np.zeros(0)
-        self.is_service = np.zeros(0, np.bool_)  # these three are kept only while Batch pods are set apart
+        self.is_service = np.zeros(0, np.bool_)  # these three are kept only while Batch pods are followed
         self.is_batch = np.zeros(0, np.bool_)
         self.stated = np.zeros((0, 2), np.float32)  # a service's requests, and the most that a Batch pod should use
 
@@ -122,7 +122,8 @@ class Usage:
         self._samples = np.zeros((rows.capacity, config.readings_kept, 4))
         self.expiry = config.expiry
         self.read_at = np.zeros(rows.capacity)
-        self.batch: BatchLoad | None = None  # if there is one, only `whole` includes Batch pods
+        self.batch: BatchLoad | None = None
+        self.counts_batch = True  # otherwise, only `whole` includes Batch pods
         self.whole = np.zeros((rows.capacity, 2))  # the latest reading
         self.latest = np.zeros((rows.capacity, 2))
         self.measured = np.zeros((rows.capacity, 2))  # over the window, less what departed pods used
@@ -134,8 +135,9 @@ class Usage:
         rows.keep(self)
         rows.released.subscribe(self.forget)
 
-    def set_batch_apart(self, rows: Rows) -> None:
-        self.batch = BatchLoad(rows, self.expiry)
+    def follow_batch_pods(self, rows: Rows) -> None:
+        """Call it before any pod is added."""
+        self.batch = BatchLoad(rows, self._horizon)
 
     def fresh_after(self, now: float) -> float:
         """A reading counts if `read_at` is later than this."""
@@ -162,7 +164,7 @@ class Usage:
         news = (ends > self.read_at[rows]) & (np.isfinite(loads) & (loads >= 0)).all(axis=1)
         rows, starts, ends, loads = rows[news], starts[news], ends[news], loads[news]
         self.whole[rows] = loads
-        if self.batch:
+        if self.batch and not self.counts_batch:
             loads = self.batch.taken_out(rows, starts, loads)
         samples = self._samples[rows]
         if self.source == "koordinator":  # it aggregates on the node, so its latest reading is the whole window
@@ -193,12 +195,12 @@ class Usage:
 
     def finish_pods(self, now: float) -> None:
         """Call after the last `record_pods` of a poll."""
-        if self.batch:
-            pods, is_measured = self._pods, self._are_measured(now)
+        if self.batch and (is_measured := self._are_measured(now)).any():
+            pods = self._pods
             services = self._by_row(pods.is_service & is_measured, pods.used)
             batch = np.where(is_measured[:, None], pods.used, pods.stated)
             beyond = self._by_row(pods.is_batch, np.maximum(batch - pods.stated, 0))
-            self.batch.measure(self.whole, services, self._by_row(pods.is_batch, batch), beyond)
+            self.batch.measure(self.whole, services, self._by_row(pods.is_batch, batch), beyond, now)
 
     def of_services(self, now: float) -> OfServices:
         pods, is_measured = self._pods, self._are_measured(now)

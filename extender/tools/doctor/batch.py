@@ -3,12 +3,19 @@
 from collections.abc import Iterator
 
 from extender.base.terminal import counted
+from extender.features.autoscaling.autoscalers import Autoscalers
+from extender.features.autoscaling.signs import CLUSTER_AUTOSCALER
 from extender.features.overcommit.config import OvercommitConfig
 from extender.features.overcommit.offers import Offers, batch_columns
 from extender.features.qos.feature import is_agent
 from extender.features.slo_config import KOORDINATOR_RUNS, SloConfig
 from extender.state import Cluster
 from extender.tools.doctor.findings import Finding, Level, Shell, some
+
+_UNLIKE_GROUPS = (
+    "Offers differ from node to node, so --balance-similar-node-groups of Cluster Autoscaler finds no groups alike. "
+    "Give services a zone spread of their own, or leave such groups out in colocation-config"
+)
 
 
 def check_overcommit(cluster: Cluster) -> Iterator[Finding]:
@@ -22,6 +29,8 @@ def check_overcommit(cluster: Cluster) -> Iterator[Finding]:
     elif cluster.config[OvercommitConfig].enabled:
         text = f"Batch pods are offered {offered}, and hold {bound / 1000:,.1f} cores"
         yield Finding("overcommit", Level.OK if cores else Level.NOTE, text)
+        if any(one.name == CLUSTER_AUTOSCALER for one in cluster[Autoscalers].running):
+            yield Finding("overcommit", Level.NOTE, _UNLIKE_GROUPS)
     elif offers.ours.any():
         yield Finding("overcommit", Level.NOTE, f"It is off, and {offered} stay until their last Batch pods end")
 

@@ -35,7 +35,14 @@ def one_each(cpu=4.5, **options):
 
 def test_requests_hold_the_nodes_until_they_are_right_sized(nodes_saved):
     saved = nodes_saved(*nodes(4), *one_each())
-    assert saved == {"packing": 0, "consolidation": 0, "spot": 0, "rightSizing": 3, "all": 3}
+    assert saved == {"packing": 0, "consolidation": 0, "spot": 0, "rightSizing": 3, "all": 3, "overcommit": None}
+
+
+def test_overcommit_gains_what_the_idle_room_would_cost_and_removes_no_node(tmp_path):
+    today, *_, batch = cloud.savings(tmp_path, with_readings(*nodes(4), *one_each())).lines
+    assert (batch.nodes, batch.cost_per_month, batch.mean_cpu_percent) == (4, today.cost_per_month, 60)
+    assert batch.batch_cores == pytest.approx(32 * (60 - today.mean_cpu_percent) / 100, abs=0.1)
+    assert 0.4 < batch.gain_per_month / today.cost_per_month < 0.65
 
 
 def test_packing_frees_the_nodes_that_the_requests_allow(nodes_saved):
@@ -164,7 +171,7 @@ def test_no_pod_is_lost_and_no_node_is_overfilled(tmp_path, monkeypatch, seed):
         return line(key, title, how, sandbox, before)
 
     monkeypatch.setattr(table, "_line", checked)
-    assert cloud.savings(tmp_path, snapshot).lines[-1].pods_rolled
+    assert cloud.savings(tmp_path, snapshot).lines[-2].pods_rolled
 
 
 @pytest.mark.parametrize("seed", range(3))

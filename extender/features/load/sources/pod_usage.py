@@ -46,7 +46,7 @@ class PodUsageRound:
 
     def finish(self) -> None:
         means = {workload: (cpu / count, memory / count) for workload, (cpu, memory, count) in self._totals.items()}
-        self._cluster.estimates.learn(means, self._now)
+        self._cluster.estimates.learn(means if self._cluster.config[LoadConfig].learns else {}, self._now)
         self._cluster.usage.finish_pods(self._now)
 
 

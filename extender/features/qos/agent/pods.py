@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from extender.features.qos.agent.cgroups import Cgroup
-from extender.features.qos.settings import AGENT_LABEL
+from extender.features.slo_config import AGENT_LABEL
 from extender.kube import objects
 from extender.kube.koordinator import BATCH_RESOURCES, BEST_EFFORT, qos_class
 from extender.kube.quantity import amount
@@ -48,9 +48,12 @@ class Pod(objects.Object):
 
     @property
     def qos_class(self) -> str:
-        asked = (name for container, _ in self._containers() for name in container.resources.requests)
-        is_batch = not set(BATCH_RESOURCES.values()).isdisjoint(asked)
-        return BEST_EFFORT if is_batch else qos_class(self.metadata.labels, self.metadata.annotations)
+        """A pod that holds CPU as a service does is one, whatever its label."""
+        requests = [container.resources.requests for container, _ in self._containers()]
+        if any(name in one for one in requests for name in BATCH_RESOURCES.values()):
+            return BEST_EFFORT
+        labelled = qos_class(self.metadata.labels, self.metadata.annotations)
+        return "" if labelled == BEST_EFFORT and any(amount("cpu", one.get("cpu", 0)) for one in requests) else labelled
 
     @property
     def is_resizing(self) -> bool:

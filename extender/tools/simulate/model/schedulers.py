@@ -162,7 +162,7 @@ class Extended(Stock):
 
     def on_readings(self, taken_at: float, site: Site) -> None:
         config = self.cluster.config[LoadConfig]
-        if config.learns and taken_at >= self._pods_polled_at + config.pod_poll_interval:
+        if (config.learns or self.cluster.usage.batch) and taken_at >= self._pods_polled_at + config.pod_poll_interval:
             self._pods_polled_at = taken_at
             site.meter.report_pods(self.cluster, taken_at)
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from extender.base.jit import FloatCube, Floats, FloatTable, Ints, kernel
+from extender.features.load.config import LoadConfig
 from extender.kube.quantity import amounts
 from extender.state import RESOURCES, Cluster, Pod, Workload
 from extender.state.nodes.columns import Slots
@@ -144,5 +145,6 @@ class Meter:
         cluster.usage.record_pods(self._usage_slots[slots], loads, now)
         cluster.usage.finish_pods(now)
         counts, cpu, memory = (np.bincount(owners, weights, size).tolist() for weights in (None, *loads.T))
-        measured = ((workload, at) for workload, at in self._numbers.items() if workload and counts[at])
+        learns = cluster.config[LoadConfig].learns
+        measured = ((workload, at) for workload, at in self._numbers.items() if workload and counts[at] and learns)
         cluster.estimates.learn({one: (cpu[at] / counts[at], memory[at] / counts[at]) for one, at in measured}, now)

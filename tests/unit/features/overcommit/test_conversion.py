@@ -1,3 +1,5 @@
+from operator import ge
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -27,7 +29,7 @@ def converted(manifest, *others):
 @pytest.mark.parametrize(
     ("stated", "batch", "limits"),
     [
-        ({"requests": {"cpu": 1, "memory": "1Mi"}}, (1000, MIB), {"cpu": "1000m", "memory": str(MIB)}),
+        ({"requests": {"cpu": 1, "memory": "1Mi"}}, (1000, MIB), {"cpu": "1000m", "memory": str(200 * MIB)}),
         ({"requests": {"cpu": 1}, "limits": {"cpu": 2, "memory": "2Mi"}}, (1000, 2 * MIB), {"cpu": 2, "memory": "2Mi"}),
         (
             {"requests": {CPU: "1k"}, "limits": {CPU: "2k", MEMORY: "1Mi"}},
@@ -61,6 +63,14 @@ def test_other_pods_stay_as_they_are():
     assert converted(pod("p", meta={"annotations": {"alibabacloud.com/qosClass": "BE"}})).priority == -1000
 
 
+def test_outside_our_namespaces_a_pod_changes_its_scheduler_only_if_it_is_converted():
+    def patch(manifest, *others):
+        return patch_for(Colocated(*others, schedulerName="ours").cluster, "default", manifest, only_if_batch=True)
+
+    assert patch(asking({}))[0]["value"] == "ours-sampled"
+    assert patch(asking({}), KOORDINATOR) == patch(asking({}, meta=owned_by("DaemonSet", "logs"))) == []
+
+
 @st.composite
 def containers(draw):
     stated = {"requests": {}, "limits": {}}
@@ -73,11 +83,12 @@ def containers(draw):
 
 @settings(derandomize=True, max_examples=150, deadline=None)
 @given(st.lists(containers(), min_size=1, max_size=3), st.lists(containers(), max_size=2))
-def test_any_pod_asks_for_as_much_as_before_holds_no_ordinary_room_and_is_converted_only_once(main, init):
+def test_any_pod_asks_for_no_less_than_before_holds_no_ordinary_room_and_is_converted_only_once(main, init):
     world = Colocated()
     before = world.record(pod("p", BEST_EFFORT, containers=main, initContainers=init))
     spec = world.cluster[Conversions].spec_for(before)
     after = resources_of(spec, PodStatus())
-    assert after.batch == before.resources.assumed and not (after.requests.get("cpu") or after.requests.get("memory"))
+    assert all(map(ge, after.batch, map(before.resources.requests.get, ("cpu", "memory"), (0, 0))))
+    assert not (after.requests.get("cpu") or after.requests.get("memory"))
     again = replace(before, resources=after, pending=before.pending._replace(spec=spec))
     assert resources_of(world.cluster[Conversions].spec_for(again), PodStatus()).batch == after.batch

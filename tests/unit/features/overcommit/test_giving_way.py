@@ -6,6 +6,7 @@ import pytest
 
 from extender.features.ips.limits import IpLimits
 from extender.features.rebalance.heat import Heat
+from extender.features.slo_config import AGENT_LABEL
 from extender.moves.gate import Gate
 from extender.moves.recent import Moves
 from tests.support.batch import KOORDINATOR, Colocated, batch_pod, slo_config
@@ -70,6 +71,36 @@ def test_when_services_stay_busy_the_youngest_go_and_no_more_than_it_takes():
     world.delete("j0")
     world.terminate("j1")
     assert world.evictions() == [] and not world.cluster[Moves].recent
+
+
+@pytest.mark.parametrize(("before", "after", "size"), [((1, 5), (7, 5), (1, 1)), ((1, 5), (1, 60), (0.1, 11))])
+def test_a_queue_of_batch_pods_does_not_refill_the_room_that_services_have_taken_back(before, after, size):
+    world, running, evicted = Colocated(node("a"), pod("web", on="a")), set(), []
+    for step in range(120):
+        web = before if step < 10 else after
+        whole = tuple(round(own + len(running) * each, 1) for own, each in zip(web, size, strict=True))
+        world.read(15, a=whole, pods={"web": web} | dict.fromkeys(running, size))
+        evicted += (gone := world.evictions())
+        for name in gone:
+            world.delete(name)
+            running.remove(name)
+        if world.offer_of("a") and world.passing(new := job(f"j{step}", *size, on=None)):
+            world.add(new | {"spec": new["spec"] | {"nodeName": "a"}})
+            running.add(f"j{step}")
+        world.publish()
+    assert 3 <= len(evicted) <= 5
+
+
+def test_under_the_agents_quota_a_batch_pod_that_starves_is_sent_on():
+    for labels, evicted in (({AGENT_LABEL: "true"}, ["j"]), ({}, [])):
+        world = Colocated(node("a"), pod("web", on="a"), pod("agent", labels, on="a"), job("j", 2))
+        assert [world.read(a=7.05, pods={"web": 7, "j": 0.05}).evictions() for _ in range(3)] == [[], [], evicted]
+
+
+def test_without_pod_metrics_wide_limits_hide_no_service_and_beside_koordinator_nothing_is_hidden():
+    for others, cores in (([], 7), ([KOORDINATOR], 10)):
+        world = Colocated(node("a"), *(job(name, 1, limit=4) for name in "xyz"), *others).read(a=10)
+        assert world.cluster.usage.latest[1, 0] == 1000 * cores
 
 
 def test_a_batch_pod_is_not_killed_for_using_idle_cycles():
@@ -142,7 +173,7 @@ def test_nobody_is_killed_for_a_pod_that_it_would_not_help(manifests):
 
 def test_for_a_service_with_a_volume_room_is_made_only_on_a_node_that_kube_scheduler_has_offered():
     world = Colocated(node("a", ips=1), node("b", ips=1), job("on-a"), job("on-b", on="b"), waiting(pvcs=["data"]))
-    world.add(pvc("data"))
+    world.add(pvc("data", {}))
     assert world.filter(waiting(pvcs=["data"]), ["b"]) == []
     assert world.evictions() == ["on-b"]
 
@@ -158,4 +189,5 @@ def test_a_service_that_another_scheduler_has_bound_gets_the_ip_of_one_batch_pod
     world.wait(60)
     assert world.evictions() == ["new"]
     world.delete("new")
-    assert world.evictions() == []
+    world.wait(301)
+    assert world.cluster[IpLimits].events.stuck() and world.evictions() == []

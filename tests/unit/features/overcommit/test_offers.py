@@ -57,6 +57,22 @@ def test_with_stale_readings_nothing_new_is_offered_and_what_is_bound_or_reserve
     assert world.publish() and world.offer_of("a") == (1.5, 3)
 
 
+def test_a_node_that_is_taken_out_takes_no_pod_in_place_of_one_that_ends():
+    world = offering(batch_pod("one", on="a"), batch_pod("two", on="a"))
+    world.add(slo_config(colocation={"enable": False}))
+    world.publish()
+    world.delete("one")
+    assert (world.offer_of("a"), world.allowed(batch_pod("next"))) == ((2, 2), set())
+
+
+def test_memory_that_a_batch_pod_uses_beyond_its_request_is_not_offered_again():
+    world = Colocated(node("a"), batch_pod("large", 1, 2, on="a"))
+    for _ in range(8):
+        world.read(a=(1, 40), pods={"large": (1, 40)})
+    world.publish()
+    assert world.offer_of("a")[1] < 28
+
+
 def test_a_raise_waits_for_the_kubelet_and_a_cut_holds_before_it_lands():
     world = Colocated(node("a")).read(a=2)
     world.publish()

@@ -18,7 +18,7 @@ from extender.features.slo_config import SloConfig
 from extender.kube import objects
 from extender.kube.convert import convert
 from tests.support import build
-from tests.support.batch import batch_pod, config_map, slo_config
+from tests.support.batch import BEST_EFFORT, batch_pod, config_map, slo_config
 from tests.support.cgroups import CgroupTree
 
 BURST, MEMORY = "koordinator.sh/cpuBurst", "koordinator.sh/memoryQOS"
@@ -142,6 +142,12 @@ def test_batch_pods_are_idle_and_share_what_services_leave(node):
     node.configure(slo_config(resource_qos={"clusterStrategy": {"beClass": {"cpuQOS": {"enable": False}}}}))
     node.round()
     assert [(value(one, "cpu.idle"), value(one, "cpu.max")) for one in pods] == [("0", "800000")] * 2
+
+
+def test_a_labelled_pod_that_requests_ordinary_cpu_is_a_service(node):
+    node.run(build.pod("logs", BEST_EFFORT, cpu=2))
+    before = node.contents()
+    assert node.round() == [] and node.contents() == before
 
 
 def test_beside_a_batch_pod_a_guaranteed_one_has_more_weight_if_a_quota_holds_it(node):
