@@ -49,12 +49,12 @@ def scenario(batch_use: int | None) -> Scenario:
 
 
 def on_traces(rig: Rig) -> Section:
-    acks = slo_config(colocation={"cpuReclaimThresholdPercent": 65})
+    koordinators = slo_config(colocation={"cpuReclaimThresholdPercent": 60})
     ways = {
         "Stock, with the same pods": (Stock, 100, []),
         "Services alone": (Extended, None, []),
         "Overcommit": (Extended, 100, []),
-        "With ACK's threshold of 65": (Extended, 100, [acks]),
+        "With Koordinator's threshold of 60": (Extended, 100, [koordinators]),
         "Batch pods that use 80% of their request": (Extended, 80, []),
     }
     section = Section("Batch pods on a fully requested cluster", ["", *(title for title, _ in FIGURES.values())])

@@ -47,7 +47,7 @@ workloads:
     replicas: 30
     requests: {cpu: 1, memory: 2Gi}
     limits: {cpu: 2}
-    labels: {tier: front}
+    labels: {tier: front}              # with config.overcommit.enabled, koordinator.sh/qosClass: BE makes Batch pods
     nodeSelector: {}
     tolerations: [dedicated, virtual-kubelet.io/provider]   # keys, or whole tolerations
     datasets: [catalog]

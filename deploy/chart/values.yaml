@@ -109,7 +109,7 @@ agent:
   enabled: false
   namespace: ""          # default: the release's, with -agent added; any imagePullSecrets must be there too
   createNamespace: true  # with the Pod Security level privileged, which a host mount takes
-  resources: {}          # merged over the defaults, which are requests of 20m and 64Mi, and a limit of 128Mi
+  resources: {}          # merged over the defaults, which are a request for 64Mi, and a limit of 128Mi
   securityContext: {}    # merged over the container's, as for seLinuxOptions
   nodeSelector: {}       # it runs on every Linux node but virtual ones, whatever their taints
 

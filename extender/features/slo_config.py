@@ -49,10 +49,10 @@ def overlaid(base: Json, changes: Json) -> Json:
 
 
 class Colocation(objects.Frozen, frozen=True):
-    """The defaults are Koordinator's, but for `enable`."""
+    """Where ACK's defaults and Koordinator's differ, these are ACK's."""
 
     enable: bool = True
-    cpu_reclaim_threshold_percent: Percent = 60
+    cpu_reclaim_threshold_percent: Percent = 65
     memory_reclaim_threshold_percent: Percent = 65
     cpu_calculate_policy: Annotated[str, msgspec.Meta(pattern="^(usage|maxUsageRequest|request)$")] = "usage"
     memory_calculate_policy: Annotated[str, msgspec.Meta(pattern="^(usage|maxUsageRequest|request)$")] = "usage"
@@ -70,8 +70,12 @@ class Thresholds(objects.Frozen, frozen=True):
     memory_evict_lower_percent: Percent | None = None
 
 
+class _Selector(objects.LabelSelector, forbid_unknown_fields=True):
+    """Labels without `matchLabels` around them would select every node."""
+
+
 class _Entry(objects.Struct):
-    node_selector: objects.LabelSelector | None = None  # with none, it selects no node
+    node_selector: _Selector | None = None  # with none, it selects no node
 
 
 class _Strategies(objects.Struct):

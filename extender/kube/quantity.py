@@ -39,6 +39,7 @@ def amounts(quantities: Mapping[str, Quantity], key: str) -> dict[str, int]:
 
 def spelled(resource: str, value: float) -> str:
     """An amount as people write it."""
+    resource = resource.removeprefix("kubernetes.io/batch-")
     if resource == "cpu":
         return f"{value:.0f}m"
     return f"{value / 2**20:.0f}Mi" if resource in ("memory", "ephemeral-storage") else f"{value:.0f}"

@@ -68,15 +68,15 @@ def test_one_label_puts_a_pod_on_a_fully_requested_node_and_stock_scheduling_can
     with_webhook(rig, release)
     plane.create(*build.pods("job", 6, BEST_EFFORT, cpu=1, memory="1Gi"))
     rig.expect("job", a=4, refused=2)
-    assert (offer_of(plane, "a"), rig.settled("stock")) == ("4k", {"refused": 1})
+    assert (offer_of(plane, "a"), rig.settled("stock")) == ("4500", {"refused": 1})
     first = plane.pods("job")[0]
     assert first["spec"]["containers"][0]["resources"] == {
         "requests": {"cpu": "0", "memory": "0", CPU: "1k", MEMORY: str(GIB)},
         "limits": {"cpu": "1", "memory": str(GIB)},
     }
     metrics.nodes, metrics.pods = (
-        lambda: {"a": 5 + rig.pools("job")["a"]},
-        lambda: {"web": 5} | {f"job-{at}": 1 for at in range(6)},
+        lambda: {"a": 5.5 + rig.pools("job")["a"]},
+        lambda: {"web": 5.5} | {f"job-{at}": 1 for at in range(6)},
     )
     config = slo_config(resource_threshold={"clusterStrategy": {"enable": True, "cpuEvictTimeWindowSeconds": 2}})
     plane.create(config)

@@ -82,7 +82,8 @@ spec:
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
-          {{- $resources := "{requests: {cpu: 20m, memory: 64Mi}, limits: {memory: 128Mi}}" }}
+          {{- /* A small request for CPU gives the same weight as none, and would keep it off a full node. */}}
+          {{- $resources := "{requests: {cpu: '0', memory: 64Mi}, limits: {memory: 128Mi}}" }}
           resources: {{- include "extender.overlaid" (list $resources .Values.agent.resources) | nindent 12 }}
           # Root owns the cgroups' files, so it takes no capability.
           {{- $security := "{runAsUser: 0, allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}, seccompProfile: {type: RuntimeDefault}}" }}

@@ -15,7 +15,7 @@ from extender.kube.resources import LIMIT_RANGES, PRIORITY_CLASSES
 from extender.runtime.handler import EventHandler, Optional, by_name, kept_in
 from extender.state import Cluster, Load, Pod
 from extender.state.handlers import depended_on
-from extender.state.pods.resources import WHEN_UNSTATED
+from extender.state.pods.resources import WHEN_UNSTATED, resources_of
 
 
 class _Bounds(objects.Struct):
@@ -121,6 +121,13 @@ class Conversions:
 
     def assume_the_charts_class(self) -> None:
         self._classes[self._class_name] = PriorityClass(objects.Metadata(self._class_name), -1000, "Never")
+
+    def admitted(self, pod: Pod) -> Pod:
+        """For the tools, which have no webhook."""
+        if not (pod.pending and (spec := self.spec_for(pod))):
+            return pod
+        resources, pending = resources_of(spec, objects.PodStatus()), pod.pending._replace(spec=spec)
+        return replace(pod, resources=resources, priority=spec.priority, pending=pending)
 
     def spec_for(self, pod: Pod) -> objects.PodSpec | None:
         """None for a pod that stays as it is."""

@@ -8,6 +8,7 @@ from extender.features.autoscaling.signs import CLUSTER_AUTOSCALER
 from extender.features.overcommit.config import OvercommitConfig
 from extender.features.overcommit.offers import Offers, batch_columns
 from extender.features.qos.feature import is_agent
+from extender.features.qos.settings import Settings
 from extender.features.slo_config import KOORDINATOR_RUNS, SloConfig
 from extender.state import Cluster
 from extender.tools.doctor.findings import Finding, Level, Shell, some
@@ -24,6 +25,14 @@ def check_overcommit(cluster: Cluster) -> Iterator[Finding]:
         batch_columns(one)[offers.ours].sum(axis=0) for one in (nodes.allocatable, nodes.requested)
     )
     offered = f"{cores / 1000:,.1f} cores and {memory / 2**30:,.1f} GiB on {counted(int(offers.ours.sum()), 'node')}"
+    Settings(cluster[SloConfig], {})  # reads each key, so that a faulty one is among the broken objects
+    if (waiting := sorted(pod.key for pod in cluster.pending.values() if pod.is_batch and pod.is_unschedulable)) and (
+        offers.is_on or offers.ours.any()
+    ):
+        why = "no node can spare enough" if offers.is_on else "overcommit is off, so delete them"
+        yield Finding(
+            "overcommit", Level.NOTE, f"{counted(len(waiting), 'Batch pod')} Pending ({some(waiting)}): {why}"
+        )
     if cluster[SloConfig].has_koordinator:
         yield Finding("overcommit", Level.NOTE, KOORDINATOR_RUNS)
     elif cluster.config[OvercommitConfig].enabled:
@@ -44,3 +53,6 @@ def check_agents(cluster: Cluster, shell: Shell) -> Iterator[Finding]:
         yield Finding(
             "agent", Level.NOTE, text, shell.kubectl("logs", unready[0].name, f"--namespace={unready[0].namespace}")
         )
+    if waiting := [pod for pod in cluster.pending.values() if is_agent(pod) and pod.is_unschedulable]:
+        command = shell.kubectl("describe", "pod", waiting[0].name, f"--namespace={waiting[0].namespace}")
+        yield Finding("agent", Level.NOTE, f"It does not fit on {counted(len(waiting), 'node')}", command)

@@ -15,6 +15,7 @@ from extender.features.ips.limits import IpLimits
 from extender.features.load.config import LoadConfig
 from extender.features.load.heat import doubts
 from extender.features.load.sources.node_usage import CLOCK_PROBLEM
+from extender.features.overcommit.conversion import Conversions
 from extender.kube import objects
 from extender.kube.objects import Struct, timestamp
 from extender.kube.quantity import spelled
@@ -184,6 +185,8 @@ def _changes(evaluation: Evaluation, refused: list[Refused]) -> list[str]:
             changes.append(f"{group.remedy} ({where})")
     if _asked(evaluation.context.cluster, pod):
         changes.insert(0, "the autoscaler adds a node, as it has been asked to")
+    if pod.is_batch and not changes:
+        return ["a node offers more to Batch pods, or the pod requests less; `extender doctor` says what is offered"]
     changes = changes or [f"{one.remedy}, and also let the pod reach that node" for one in by_extender(everywhere)]
     return changes or ["add a node"]
 
@@ -262,7 +265,9 @@ def _notes(evaluation: Evaluation, source: objects.Pod) -> list[str]:
             f"Nodes that hold pods are packed first, up to {load.target.cpu:g}% of CPU and {load.target.memory:g}% "
             "of memory; load counts the room that is left"
         )
-    if (ours := cluster.config.scheduler_name) and pod.scheduler not in cluster.schedulers:
+    if pod.is_batch and not cluster.usage.counts_batch:
+        notes.append("It is a Batch pod, so it goes by the nodes' offers, and its load does not count")
+    elif (ours := cluster.config.scheduler_name) and pod.scheduler not in cluster.schedulers:
         notes.append(f"The pod names the scheduler {pod.spec.scheduler_name}, and the extender serves {ours}")
     if pod.pending and pod.pending.unschedulable_message:
         notes.append(f"kube-scheduler last said: {pod.pending.unschedulable_message}")
@@ -310,6 +315,7 @@ def _as_new(cluster: Cluster, source: objects.Pod, now: float) -> Pod:
     pod = reduce_pod(source, created_default=now, to_place=True)
     if pod.uid in cluster.pending:
         return pod
+    pod = cluster[Conversions].admitted(pod)
     return with_tolerations(cluster, unit_affinity.noted(pod, unit_affinity.due(cluster, pod)))
 
 

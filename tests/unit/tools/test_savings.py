@@ -40,8 +40,8 @@ def test_requests_hold_the_nodes_until_they_are_right_sized(nodes_saved):
 
 def test_overcommit_gains_what_the_idle_room_would_cost_and_removes_no_node(tmp_path):
     today, *_, batch = cloud.savings(tmp_path, with_readings(*nodes(4), *one_each())).lines
-    assert (batch.nodes, batch.cost_per_month, batch.mean_cpu_percent) == (4, today.cost_per_month, 60)
-    assert batch.batch_cores == pytest.approx(32 * (60 - today.mean_cpu_percent) / 100, abs=0.1)
+    assert (batch.nodes, batch.cost_per_month, batch.mean_cpu_percent) == (4, today.cost_per_month, 65)
+    assert batch.batch_cores == pytest.approx(32 * (65 - today.mean_cpu_percent) / 100, abs=0.1)
     assert 0.4 < batch.gain_per_month / today.cost_per_month < 0.65
 
 

@@ -105,7 +105,7 @@ class Kubepods:
         """Raises Unservable."""
         self.node = Cgroup(mount)
         if not self.node.has("cgroup.controllers"):
-            raise Unservable(f"{mount} is not cgroup v2")
+            raise Unservable(f"{mount} is not cgroup v2" if mount.is_dir() else f"{mount} is no folder")
         if (path := next((found for pattern in _KUBEPODS for found in mount.glob(pattern)), None)) is None:
             raise Unservable(f"{mount} has no kubepods cgroup")
         self.root, self._changed = Cgroup(path), set[Cgroup]()

@@ -5,13 +5,11 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 
 from extender.base.jit import Floats, FloatTable, Ints, kernel
 from extender.features.load.config import LoadConfig
 from extender.features.load.thresholds import NodeThresholds
 from extender.features.overcommit.conversion import Conversions
-from extender.kube.objects import PodStatus
 from extender.scheduling import STATUSES, Placer, SchedulingContext, fit, scoring, unit_affinity
 from extender.scheduling.scorers.images import ImageLocality
 from extender.scheduling.scorers.node_affinity import NodeAffinity
@@ -20,7 +18,6 @@ from extender.scheduling.scorers.taints import TaintToleration
 from extender.scheduling.scorers.topology_spread import PodTopologySpread
 from extender.scheduling.unit_tolerations import with_tolerations
 from extender.state import RESOURCES, Cluster, Load, Pod, PolicyUnit
-from extender.state.pods.resources import resources_of
 from extender.tools.simulate.model.plugins import HostPorts, feasible_rows, objections
 from extender.tools.simulate.model.site import Site
 
@@ -154,10 +151,7 @@ class Extended(Stock):
         cluster[Conversions].assume_the_charts_class()
 
     def admitted(self, pod: Pod) -> Pod:
-        if spec := self.cluster[Conversions].spec_for(pod):
-            assert pod.pending
-            resources, pending = resources_of(spec, PodStatus()), pod.pending._replace(spec=spec)
-            pod = replace(pod, resources=resources, priority=spec.priority, pending=pending)
+        pod = self.cluster[Conversions].admitted(pod)
         return with_tolerations(self.cluster, unit_affinity.noted(pod, unit_affinity.due(self.cluster, pod)))
 
     def on_readings(self, taken_at: float, site: Site) -> None:

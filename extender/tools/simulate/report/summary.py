@@ -51,6 +51,10 @@ def summarise(table: Table) -> list[Point]:
         Point("Pods without an IP", f"The number of pods sent to a node with no IP left is {_compared(table, no_ip)}"),
         Point("Node-hours", f"Over {span} h, the node-hours in use are {_compared(table, hours)}"),
     ]
+    if table.runs[OURS][0]["batchCoreHours"]:
+        cpu, cores = _Figure("meanCpuPercent", "CPU use", unit="%"), table.runs[OURS][0]["batchCoreHours"]
+        text = f"They get {plain(cores)} core-hours, and the mean use of CPU is {_compared(table, cpu)}"
+        points.append(Point("Batch pods", text))
     known = (table.today or {}) if table.setting.is_replay else {}
     replayed = [one for one in (hot, node, zone, no_ip, hours, pending) if one.key in known]
     points.append(Point("Where the extender does worse", " ".join(_losses(table, replayed))))

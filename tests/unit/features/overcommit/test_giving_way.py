@@ -64,9 +64,9 @@ def test_a_batch_pod_preempts_only_batch_pods_whatever_its_priority():
 
 def test_when_services_stay_busy_the_youngest_go_and_no_more_than_it_takes():
     world = Colocated(node("a"), pod("web", on="a"), *(job(f"j{age}", age=age) for age in range(4)))
-    busy = {"web": 5} | {f"j{age}": 1 for age in range(4)}
-    assert world.read(a=9, pods=busy).evictions() == []
-    assert world.read(a=9, pods=busy).evictions() == ["j0", "j1"]
+    busy = {"web": 5.2} | {f"j{age}": 1 for age in range(4)}
+    assert world.read(a=9.2, pods=busy).evictions() == []
+    assert world.read(a=9.2, pods=busy).evictions() == ["j0", "j1"]
     assert world.evictions() == []
     world.delete("j0")
     world.terminate("j1")
@@ -94,7 +94,7 @@ def test_a_queue_of_batch_pods_does_not_refill_the_room_that_services_have_taken
 def test_under_the_agents_quota_a_batch_pod_that_starves_is_sent_on():
     for labels, evicted in (({AGENT_LABEL: "true"}, ["j"]), ({}, [])):
         world = Colocated(node("a"), pod("web", on="a"), pod("agent", labels, on="a"), job("j", 2))
-        assert [world.read(a=7.05, pods={"web": 7, "j": 0.05}).evictions() for _ in range(3)] == [[], [], evicted]
+        assert [world.read(a=7.55, pods={"web": 7.5, "j": 0.05}).evictions() for _ in range(3)] == [[], [], evicted]
 
 
 def test_without_pod_metrics_wide_limits_hide_no_service_and_beside_koordinator_nothing_is_hidden():

@@ -22,20 +22,20 @@ def test_the_offer_is_the_threshold_less_the_use_and_the_reserve():
     reserved["status"]["allocatable"] = reserved["status"]["capacity"] | {"cpu": "9", "memory": "95Gi"}
     world = Colocated(node("a"), reserved, node("hot"), node("unread"), virtual_node())
     assert world.read(a=(2, 15), b=(2, 15), hot=(7, 70), virtual=0).publish() == {"a", "b"}
-    assert [*map(world.offer_of, world.nodes)] == [(4, 50), (3, 45), None, None, None]
+    assert [*map(world.offer_of, world.nodes)] == [(4.5, 50), (3.5, 45), None, None, None]
 
 
 def test_a_peak_is_remembered_and_fades_also_through_a_failover():
     world = offering(cores=5)
     for _ in range(10):
         world.read(a=(1, 15)).publish()
-    assert world.offer_of("a")[0] < 2
+    assert world.offer_of("a")[0] < 2.5
     successor = Colocated(world.nodes["a"]).read(a=(1, 15))
     successor.publish()
-    assert successor.offer_of("a")[0] < 2
+    assert successor.offer_of("a")[0] < 2.5
     for _ in range(180):
         world.read(a=(1, 15)).publish()
-    assert world.offer_of("a")[0] > 4.4
+    assert world.offer_of("a")[0] > 4.9
 
 
 def test_only_a_real_change_is_written():
@@ -46,7 +46,7 @@ def test_only_a_real_change_is_written():
 def test_a_new_service_counts_before_any_reading_shows_it():
     world = offering()
     world.place(pod("web", cpu=4))
-    assert world.publish() and world.offer_of("a")[0] == 0.6
+    assert world.publish() and world.offer_of("a")[0] == 1.1
 
 
 def test_with_stale_readings_nothing_new_is_offered_and_what_is_bound_or_reserved_stays():
@@ -147,11 +147,12 @@ ON_A = {"nodeSelector": {"matchLabels": {"kubernetes.io/hostname": "a"}}}
     ("colocation", "a", "b"),
     [
         ({"enable": True, "cpuReclaimThresholdPercent": 50, "degradeTimeMinutes": 15}, (3, 50), (3, 50)),
-        ('\ufeff{"memoryReclaimThresholdPercent": "75", "enable": null}\r\n', (4, 60), (4, 60)),
+        ('\ufeff{"memoryReclaimThresholdPercent": "75", "enable": null}\r\n', (4.5, 60), (4.5, 60)),
         ({"enable": False}, None, None),
-        ({"nodeConfigs": [ON_A | {"enable": True}]}, (4, 50), None),
-        ({"enable": True, "nodeConfigs": [ON_A | {"cpuReclaimThresholdPercent": 80}]}, (6, 50), (4, 50)),
-        ({"memoryCalculatePolicy": "request", "cpuCalculatePolicy": "maxUsageRequest"}, (2, 25), (4, 65)),
+        ({"nodeConfigs": [ON_A | {"enable": True}]}, (4.5, 50), None),
+        ({"enable": True, "nodeConfigs": [ON_A | {"cpuReclaimThresholdPercent": 80}]}, (6, 50), (4.5, 50)),
+        ({"memoryCalculatePolicy": "request", "cpuCalculatePolicy": "maxUsageRequest"}, (2.5, 25), (4.5, 65)),
+        ({"nodeConfigs": [{"nodeSelector": {"pool": "a"}, "enable": False}]}, None, None),
         ('{"enable": tru', None, None),
         ({"cpuReclaimThresholdPercent": 650}, None, None),
         ("[" * 5000, None, None),

@@ -136,7 +136,7 @@ def test_the_pod_beats_its_namespace_which_beats_the_cluster(node):
 
 def test_batch_pods_are_idle_and_share_what_services_leave(node):
     pods = [node.run(batch_pod(name), quota="800000").parent for name in "ab"]
-    for services, quota in ((0, "325001"), (6, "25001"), (8, "5001")):
+    for services, quota in ((0, "350001"), (6, "50001"), (8, "5001")):
         node.round(cores=services + 3, throttled=pods)
         assert [(value(one, "cpu.idle"), value(one, "cpu.max")) for one in pods] == [("1", quota)] * 2
     node.configure(slo_config(resource_qos={"clusterStrategy": {"beClass": {"cpuQOS": {"enable": False}}}}))
