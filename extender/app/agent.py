@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from extender.app.command_line import Kubeconfig, LogLevel, log_as_a_service, named, new_app
-from extender.base.documents import reading
+from extender.base.errors import InputError
 from extender.features.qos.agent.service import serve
 
 app = new_app()
@@ -29,6 +29,8 @@ def agent(
     """Apply CPU Burst, and CPU and memory QoS, to the pods of one node. Restores what it changed when it stops."""
     log_as_a_service(log_level)
     if report:
-        with reading(report):
+        try:
             report.write_text("starting")
+        except OSError as error:
+            raise InputError(f"{report}: {error.strerror}") from None
     asyncio.run(serve(node, cgroups, report, kubeconfig))

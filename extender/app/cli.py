@@ -23,11 +23,13 @@ from extender.app.command_line import Kubeconfig, LogLevel, log_as_a_service, na
 from extender.app.leftovers import clean_up, other_installations
 from extender.app.pod_marks import unmark_pods
 from extender.app.replica import Lease
-from extender.base.documents import InputError, validated
+from extender.base.documents import validated
+from extender.base.errors import InputError
 from extender.base.escapes import printable
 from extender.features.load.config import LoadConfig, PrometheusConfig
 from extender.features.registry import Config, new_cluster, read_config, with_prices_of, with_profiles_of
 from extender.kube.client import connect
+from extender.runtime.prometheus import PrometheusError
 from extender.server.listeners import Address, Tls
 from extender.server.scheduler_config import scheduler_config
 from extender.state import DEFAULT_SCHEDULER
@@ -464,4 +466,4 @@ def _one_file_a_flag(arguments: list[str]) -> Iterator[str]:
 
 
 def main() -> None:
-    run(app, list(_one_file_a_flag(sys.argv[1:])))
+    run(app, list(_one_file_a_flag(sys.argv[1:])), PrometheusError)

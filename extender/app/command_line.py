@@ -7,10 +7,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.base.escapes import log_to_stderr, printable
 from extender.kube.client import ApiError
-from extender.runtime.prometheus import PrometheusError
 
 
 def named(metavar: str, text: str, *names: str) -> object:
@@ -37,10 +36,10 @@ def log_as_a_service(level: LogLevel) -> None:
     logging.getLogger("extender").setLevel(level.upper())  # ours alone: a library's debug lines may hold a token
 
 
-def run(app: typer.Typer, arguments: list[str]) -> None:
+def run(app: typer.Typer, arguments: list[str], *more_errors: type[Exception]) -> None:
     log_to_stderr("%(levelname)s: %(message)s")
     try:
         app(arguments, prog_name="extender")
-    except (InputError, ApiError, PrometheusError) as error:
+    except (InputError, ApiError, *more_errors) as error:
         print(printable(f"error: {error}", keep="\n" * isinstance(error, ApiError)), file=sys.stderr)
         sys.exit(2)

@@ -13,6 +13,8 @@ import pydantic
 import yaml
 from pydantic.alias_generators import to_camel
 
+from extender.base.errors import InputError
+
 MAX_FILE_BYTES = 2**30
 MAX_SETTINGS_BYTES = 2**26  # of a file that holds no cluster
 MAX_ALIASED_BYTES = 2**24
@@ -25,10 +27,6 @@ _BLANKS = re.compile(r"[ \t\r\n]*")
 _FALSE_SPACE = "[\xa0\u2000-\u200b\u202f\u205f\u2060\u3000\ufeff]"
 _IN_A_WORD = re.compile(rf"(?:-*|[\w./-]+:)({_FALSE_SPACE})")
 _IN_A_LINE = re.compile(rf"(?:^[ -]*(?=\t)|(?:^|[]:,}}\"'|>-]) *(?!\t))(\t|{_FALSE_SPACE})")
-
-
-class InputError(Exception):
-    """Something the user supplied cannot be used. The message says where, and what was expected."""
 
 
 class Model(pydantic.BaseModel):

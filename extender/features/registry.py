@@ -5,7 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from extender.base.documents import InputError, Model, read_document, validated
+from extender.base.documents import Model, read_document, validated
+from extender.base.errors import InputError
 from extender.features.autoscaling.config import AutoscalingConfig
 from extender.features.autoscaling.feature import AutoscalingFeature
 from extender.features.cache.config import CacheConfig

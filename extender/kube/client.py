@@ -16,7 +16,7 @@ import orjson
 from aiohttp import ClientSession
 from yarl import URL
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.kube.credentials import Credentials, from_service_account, is_in_cluster
 from extender.kube.nesting import pruned
 from extender.kube.objects import Struct

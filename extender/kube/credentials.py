@@ -8,7 +8,7 @@ from typing import Any
 
 from yarl import URL
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.kube.proxies import proxy_for
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")

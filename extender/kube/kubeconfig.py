@@ -14,7 +14,8 @@ from kubernetes.aio.client import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 from kubernetes.aio.config.kube_config import ConfigNode, KubeConfigLoader, KubeConfigMerger
 
-from extender.base.documents import InputError, read_documents
+from extender.base.documents import read_documents
+from extender.base.errors import InputError
 from extender.kube import exec_plugin
 from extender.kube.credentials import Credentials, authorization
 from extender.kube.objects import epoch

@@ -70,10 +70,7 @@ async def _mutate(
 
 def admission_app(cluster: Cluster, not_ready_reason: NotReadyReason) -> web.Application:
     app = web.Application(client_max_size=wire.MAX_OBJECT_BYTES)
-    for path, changes in {
-        "/mutate": _for_new_pod,
-        "/mutate-batch": _for_batch_pod,
-        "/mutate-status": _for_status,
-    }.items():
+    routes = {"/mutate": _for_new_pod, "/mutate-batch": _for_batch_pod, "/mutate-status": _for_status}
+    for path, changes in routes.items():
         app.router.add_post(path, partial(_mutate, partial(changes, cluster), not_ready_reason))
     return app

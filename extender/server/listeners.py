@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from aiohttp import web
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 
 log = logging.getLogger(__name__)
 

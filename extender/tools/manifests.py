@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from extender.base.documents import InputError, read_documents
+from extender.base.documents import read_documents
+from extender.base.errors import InputError
 from extender.features.autoscaling.autoscalers import Autoscalers
 from extender.features.autoscaling.signs import FINDING, Finding
 from extender.features.cache.datasets import pvc_of

@@ -8,7 +8,7 @@ from functools import partial
 from extender.base.jit import Floats
 from extender.features.feature import Runtime
 from extender.features.overcommit.config import OvercommitConfig
-from extender.features.overcommit.offers import Offers
+from extender.features.overcommit.offers import Change, Offers
 from extender.features.overcommit.reclaim import Reclaim
 from extender.features.slo_config import KOORDINATOR_RUNS, SloConfig
 from extender.kube.client import ApiError, Write
@@ -29,19 +29,21 @@ async def set_offer(cluster: Cluster, name: str, spare: Floats) -> Write | None:
     return Write("patch", NODES.at(name=name, subresource="status"), patch) if patch else None
 
 
-async def keep_offers(cluster: Cluster, writes: WriteQueue) -> None:
-    interval = cluster.config[OvercommitConfig].interval
-    most = max(int(_SHARE_OF_WRITES * cluster.config.api.writes_per_second * interval), 1)
+async def most_urgent(cluster: Cluster, now: float) -> list[Change]:
+    """As many as one round may write."""
+    most = _SHARE_OF_WRITES * cluster.config.api.writes_per_second * cluster.config[OvercommitConfig].interval
+    changes = [one async for one in in_slices(cluster[Offers].changes(now)) if one]
+    return heapq.nlargest(max(int(most), 1), changes, key=lambda one: one.urgency)
 
+
+async def keep_offers(cluster: Cluster, writes: WriteQueue) -> None:
     async def publish() -> None:
         has_koordinator = cluster[SloConfig].has_koordinator
         cluster.problems.note("Overcommit", "is off", KOORDINATOR_RUNS * has_koordinator)
-        if not has_koordinator:
-            changes = [one async for one in in_slices(cluster[Offers].changes(time.time())) if one]
-            for _, name, spare in heapq.nlargest(most, changes, key=lambda one: one.urgency):
-                writes.add("batch-offer", name, partial(set_offer, cluster, name, spare))
+        for _, name, spare in () if has_koordinator else await most_urgent(cluster, time.time()):
+            writes.add("batch-offer", name, partial(set_offer, cluster, name, spare))
 
-    await paced(publish, interval)
+    await paced(publish, cluster.config[OvercommitConfig].interval)
 
 
 async def keep_reclaiming(cluster: Cluster, runtime: Runtime) -> None:

@@ -123,14 +123,14 @@ class Offers:
         is_closed = nodes.departing() | nodes.emptying | nodes.virtual | (self._closed_until > now)
         return self._cluster.usage.fresh(now) & ~is_closed & may_offer
 
-    def predict(self, now: float) -> Needs:
+    def _predict(self, now: float) -> Needs:
         since, self._predicted_at = self._predicted_at or now, now
         self._peaks[:] = faded(self._peaks, self._cluster.usage.measured, now - since)
         return Needs.of(self._cluster, self._peaks, now)
 
     def changes(self, now: float) -> Iterator[Change | None]:
         """One for each node, so that the caller can pause; None where there is nothing to write."""
-        needs, is_open, nodes = self.predict(now), self._open_nodes(now), self._nodes
+        needs, is_open, nodes = self._predict(now), self._open_nodes(now), self._nodes
         lasts = _IN_DOUBT + self._cluster.config[OvercommitConfig].interval
         for name in nodes.named((is_open | self.ours) & ~self._theirs):
             if name in self._versions and (row := nodes.row_of[name]) < len(is_open):

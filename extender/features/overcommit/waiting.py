@@ -76,9 +76,8 @@ def _for_pending(cluster: Cluster, pod: Pod, reach: Ints, victims: Victims, now:
         return None
     found = ((row, _in_the_way(cluster, pod, row, victims)) for row in hopeful[:_MOST_NODES].tolist())
     options = {row: option for row, option in found if option}
-    unharmed: dict[int, list[Pod]] = {
-        row: [] for row in np.intersect1d(fit.feasible_rows(cluster, pod), reach).tolist()
-    }
+    fitting = np.intersect1d(fit.feasible_rows(cluster, pod), reach)
+    unharmed: dict[int, list[Pod]] = {row: [] for row in fitting.tolist()}
     unharmed |= {row: going for row, (going, chosen) in options.items() if not chosen}
     if not options or (unharmed and not supposing(unharmed).is_rejected):  # room is on its way, as when an IP cools
         return None

@@ -21,18 +21,14 @@ _UNLIKE_GROUPS = (
 
 def check_overcommit(cluster: Cluster) -> Iterator[Finding]:
     nodes, offers = cluster.nodes, cluster[Offers]
-    (cores, memory), (bound, _) = (
-        batch_columns(one)[offers.ours].sum(axis=0) for one in (nodes.allocatable, nodes.requested)
-    )
+    cores, memory = batch_columns(nodes.allocatable)[offers.ours].sum(axis=0)
+    bound, _ = batch_columns(nodes.requested)[offers.ours].sum(axis=0)
     offered = f"{cores / 1000:,.1f} cores and {memory / 2**30:,.1f} GiB on {counted(int(offers.ours.sum()), 'node')}"
     Settings(cluster[SloConfig], {})  # reads each key, so that a faulty one is among the broken objects
-    if (waiting := sorted(pod.key for pod in cluster.pending.values() if pod.is_batch and pod.is_unschedulable)) and (
-        offers.is_on or offers.ours.any()
-    ):
+    waiting = sorted(pod.key for pod in cluster.pending.values() if pod.is_batch and pod.is_unschedulable)
+    if waiting and (offers.is_on or offers.ours.any()):
         why = "no node can spare enough" if offers.is_on else "overcommit is off, so delete them"
-        yield Finding(
-            "overcommit", Level.NOTE, f"{counted(len(waiting), 'Batch pod')} Pending ({some(waiting)}): {why}"
-        )
+        yield Finding("overcommit", Level.NOTE, f"Batch pods are Pending ({some(waiting)}): {why}")
     if cluster[SloConfig].has_koordinator:
         yield Finding("overcommit", Level.NOTE, KOORDINATOR_RUNS)
     elif cluster.config[OvercommitConfig].enabled:
@@ -50,9 +46,8 @@ def check_agents(cluster: Cluster, shell: Shell) -> Iterator[Finding]:
         yield Finding("agent", Level.OK, f"It serves {counted(serving, 'node')}")
     if unready := [pod for pod in agents if not pod.ready]:
         text = f"It does not serve {some([pod.node for pod in unready])} in full. Its log says why"
-        yield Finding(
-            "agent", Level.NOTE, text, shell.kubectl("logs", unready[0].name, f"--namespace={unready[0].namespace}")
-        )
+        command = shell.kubectl("logs", unready[0].name, f"--namespace={unready[0].namespace}")
+        yield Finding("agent", Level.NOTE, text, command)
     if waiting := [pod for pod in cluster.pending.values() if is_agent(pod) and pod.is_unschedulable]:
         command = shell.kubectl("describe", "pod", waiting[0].name, f"--namespace={waiting[0].namespace}")
         yield Finding("agent", Level.NOTE, f"It does not fit on {counted(len(waiting), 'node')}", command)

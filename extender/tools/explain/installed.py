@@ -6,7 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from extender.base.documents import InputError, parse_yaml, validated
+from extender.base.documents import parse_yaml, validated
+from extender.base.errors import InputError
 from extender.features.load.config import PrometheusConfig
 from extender.features.registry import Config, read_config
 from extender.kube import objects

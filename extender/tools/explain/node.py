@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.features.feature import handlers, pollers
 from extender.features.rebalance import spare_nodes
 from extender.features.rebalance.config import RebalanceConfig

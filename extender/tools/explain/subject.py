@@ -3,7 +3,7 @@
 import time
 from pathlib import Path
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.features.cache.datasets import Datasets
 from extender.features.feature import handlers, pollers
 from extender.kube import objects

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.features.prices.config import PricesConfig
 from extender.features.prices.prices import HOURS_A_MONTH, Prices
 from extender.features.recommend.objects import HPAS, RECOMMENDATIONS, ContainerRecommendation, Hpa, Recommendation

@@ -6,7 +6,7 @@ import aiohttp
 import msgspec
 from aiohttp import web
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.tools.shadow.ledger import Summary
 
 _PATH = "/shadow"

@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from extender.base.documents import InputError, read_model
+from extender.base.documents import read_model
+from extender.base.errors import InputError
 from extender.features.registry import Config, with_prices_of
 from extender.tools.manifests import DEMO_SCENARIOS, read_manifests
 from extender.tools.simulate.model.measures import Result

@@ -10,7 +10,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extender.base.documents import InputError, read_documents
+from extender.base.documents import read_documents
+from extender.base.errors import InputError
 from extender.features.ips.columns import NodeIps
 from extender.features.registry import Config, new_cluster, read_config
 from extender.kube import objects

@@ -21,7 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.kube import client as client_module
 from extender.kube.client import ApiError, connect, load_credentials
 from extender.kube.proxies import proxy_for

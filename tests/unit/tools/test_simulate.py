@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.tools.manifests import DEMO_SCENARIOS
 from extender.tools.simulate.compare import compare, read_setting
 from extender.tools.simulate.report.page import as_html

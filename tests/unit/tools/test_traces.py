@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.tools.simulate.scenario.traces import read_traces
 
 HEADER = "trace,minute,cpu_percent,memory_percent\n"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.base.problems import Problems
 from extender.features.autoscaling.autoscalers import Autoscalers, Running
 from extender.features.autoscaling.marks import IP_TAINT

@@ -1,8 +1,10 @@
+import asyncio
 from random import Random
 
 import pytest
 
 from extender.features.overcommit.batch_room import NO_ROOM, NOTHING_NEW
+from extender.features.overcommit.controller import most_urgent
 from extender.features.overcommit.offers import MARK
 from extender.features.slo_config import KOORDINATORS_CRD, SloConfig
 from extender.scheduling import fit
@@ -41,6 +43,15 @@ def test_a_peak_is_remembered_and_fades_also_through_a_failover():
 def test_only_a_real_change_is_written():
     world, random = offering(), Random(1)
     assert not any(world.read(a=(round(random.uniform(1.8, 2.2), 3), 15)).publish() for _ in range(100))
+
+
+def test_a_round_takes_a_fifth_of_the_write_budget_and_falling_offers_come_first():
+    names = [f"n{index}" for index in range(20)]
+    world = Colocated(*map(node, names), api={"writesPerSecond": 1}).read(n0=2)
+    world.publish()
+    world.read(**dict.fromkeys(names, 0) | {"n0": 4})
+    due = asyncio.run(most_urgent(world.cluster, world.now))
+    assert (len(due), due[0].node) == (6, "n0")
 
 
 def test_a_new_service_counts_before_any_reading_shows_it():

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from extender.base.documents import InputError
+from extender.base.errors import InputError
 from extender.features.prices.bill import bill_of, money
 from extender.features.prices.config import PricesConfig
 from extender.features.prices.price_list import with_price_list
