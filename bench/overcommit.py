@@ -19,7 +19,7 @@ from extender.tools.simulate.scenario.setting import Setting
 from tests.support import build
 from tests.support.batch import batch_pod, slo_config
 
-NODES, CORES, SEEDS = 50, 32, range(1, 4)
+NODES, CORES, SEEDS = 50, 32, range(1, 11)
 FIGURES = {
     "meanCpuPercent": ("Mean CPU, %", ".1f"),
     "cpuHotPercent": ("Node time above 80%, %", ".3f"),
@@ -80,6 +80,8 @@ def at_scale(rig: Rig) -> Section:
     cluster, names = world.cluster, world.cluster.nodes.existing()
     world.add(*(batch_pod(f"batch-{name}-{index}", on=name) for name in names for index in range(4)))
     world.add(*build.pods("waiting", 1000, cpu=64, status=build.UNSCHEDULABLE))
+    world.wait(15)
+    world.add(*(build.reading(name, 8, "90Gi") for name in names[:50]))
     rounds = {
         "Offers": lambda: cluster[Offers].changes(world.now),
         "Evictions": lambda: Reclaim(cluster, {"default-scheduler"}, world.placer.rejections).shortages(world.now),

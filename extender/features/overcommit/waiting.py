@@ -126,7 +126,8 @@ class WaitingServices(NamedTuple):
                 yield _for_stuck(cluster, pod, victims)
         services = (pod for pod in cluster.pending.values() if not (pod.is_batch or pod.uid in helped))
         for pod in sorted(services, key=lambda one: -one.priority):
-            kind, shortage = (pod.workload or pod.uid, id(pod.resources), *pod.spec.pvc_names), None
+            alike = pod.namespace, pod.workload, id(pod.labels), id(pod.resources), pod.spec.reach
+            kind, shortage = (*alike, *pod.spec.pvc_names), None
             if kind not in hopeless and cluster.pending.get(pod.uid) is pod and self._is_given_up_on(pod, now):
                 shortage = _for_pending(cluster, pod, self._within_reach(pod), victims, now)
                 hopeless.update([kind] * (shortage is None))
