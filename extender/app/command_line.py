@@ -38,8 +38,9 @@ def log_as_a_service(level: LogLevel) -> None:
 
 def run(app: typer.Typer, arguments: list[str], *more_errors: type[Exception]) -> None:
     log_to_stderr("%(levelname)s: %(message)s")
+    expected: tuple[type[Exception], ...] = InputError, ApiError, *more_errors
     try:
         app(arguments, prog_name="extender")
-    except (InputError, ApiError, *more_errors) as error:
+    except expected as error:
         print(printable(f"error: {error}", keep="\n" * isinstance(error, ApiError)), file=sys.stderr)
         sys.exit(2)
