@@ -29,7 +29,8 @@ def loaded_cluster(plane, rig):
     cores = {f"{zone}-{index}": 4.5 - "abc".index(zone) + index / 40 for zone in "abc" for index in range(20)}
     plane.create(*(node(name, zone=name[0]) for name in cores), node("c-new", zone="c"))
     plane.create(*(pod(f"old-{name}", cpu=3, memory="10Gi", on=name) for name in cores))
-    rig.metrics(**cores, **{"c-new": 0})
+    # Times are in whole seconds, and a reading from the pods' own second would not cover them.
+    rig.metrics(**cores, **{"c-new": 0}).frozen_at = time.time() + 1
 
 
 def placed(rig, prefix, count):

@@ -220,7 +220,9 @@ class ControlPlane(ExitStack):
         label = "scheduler-extender/config"  # by which `explain` would find these configs
         for one in self.call("GET", f"/api/v1/configmaps?labelSelector={label}")["items"]:
             self.patch(one | {"apiVersion": "v1", "kind": "ConfigMap"}, {"metadata": {"labels": {label: None}}})
-        for one in self.call("GET", "/api/v1/namespaces/default/services")["items"]:
+        # The API server would put its own back at any moment of the next test.
+        ours = "/api/v1/namespaces/default/services?fieldSelector=metadata.name!=kubernetes"
+        for one in self.call("GET", ours)["items"]:
             self.delete(one | {"apiVersion": "v1", "kind": "Service"})
         paths = [f"{api}/namespaces/default/{plural}" for api, plurals in namespaced.items() for plural in plurals]
         for path in [*paths, "/api/v1/nodes", "/api/v1/persistentvolumes", _CLUSTER_POLICIES, _PROFILES]:
